@@ -1,0 +1,9 @@
+// Package shopcache is the map of a library that gets a shop's backend through
+// a flash sale. It holds no code; import the package that you need.
+//
+//   - [github.com/shopcache/shopcache/cache] reads rows through process memory
+//     and Redis, with one load per key and no old value behind an invalidation.
+//
+// Every package takes a rueidis client and a Config in New, reports through
+// Stats, and stops with Close, which leaves the client open.
+package shopcache
