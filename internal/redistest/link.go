@@ -22,7 +22,8 @@ type Link struct {
 }
 
 // Link returns a new client and the link that carries all its connections. Both
-// are closed at the end of the test.
+// are closed at the end of the test. The client has one connection to each
+// primary, open already, so that a fault meets a command and not a handshake.
 func (s *Server) Link(tb testing.TB) (rueidis.Client, *Link) {
 	tb.Helper()
 	addrs, link := s.Addrs(), &Link{}
@@ -33,6 +34,7 @@ func (s *Server) Link(tb testing.TB) (rueidis.Client, *Link) {
 		link.proxies = append(link.proxies, proxy)
 	}
 	option := s.ClientOption()
+	option.PipelineMultiplex = -1
 	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
 		i := slices.Index(addrs, addr)
 		if i < 0 {
@@ -43,6 +45,9 @@ func (s *Server) Link(tb testing.TB) (rueidis.Client, *Link) {
 	client := connect(tb, option)
 	// This runs before the client's Close, which would wait on a silent link.
 	tb.Cleanup(link.Cut)
+	for _, primary := range client.Nodes() {
+		require.NoError(tb, primary.Do(context.Background(), primary.B().Ping().Build()).Error())
+	}
 	return client, link
 }
 

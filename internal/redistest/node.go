@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -29,7 +30,12 @@ const (
 	portAttempts        = 20
 )
 
-var errPortTaken = errors.New("port is taken")
+var (
+	errPortTaken = errors.New("port is taken")
+
+	portDeck   = rand.Perm(lastPort - firstPort)
+	portsDealt atomic.Int32
+)
 
 // node is one redis-server, whose ports and folder outlast its process.
 type node struct {
@@ -65,7 +71,11 @@ func launchNode(clustered bool, args []string) (*node, error) {
 	return nil, fmt.Errorf("no free port in %d attempts", portAttempts)
 }
 
-func pickPort() string { return strconv.Itoa(firstPort + rand.IntN(lastPort-firstPort)) }
+// pickPort deals ports like cards, so that a new node does not get the port of
+// one that a parallel test has killed.
+func pickPort() string {
+	return strconv.Itoa(firstPort + portDeck[int(portsDealt.Add(1))%len(portDeck)])
+}
 
 func (n *node) addr() string { return net.JoinHostPort(host, n.port) }
 

@@ -136,3 +136,18 @@ func TestLinkBreaksOnlyItsOwnClient(t *testing.T) {
 		}
 	})
 }
+
+func TestLinkLosesTheReplyToACommandThatRan(t *testing.T) {
+	t.Parallel()
+	Each(t, func(t *testing.T, srv *Server) {
+		client, link := srv.Link(t)
+		direct := srv.Client(t)
+		link.LoseReplies()
+		for _, key := range spread(Name(t))[:len(srv.Addrs())] {
+			require.Error(t, set(t.Context(), client, key, "v"))
+			got, err := get(t.Context(), direct, key)
+			require.NoError(t, err)
+			assert.Equal(t, "v", got)
+		}
+	})
+}
