@@ -1,0 +1,34 @@
+package cache
+
+import "encoding/json"
+
+// Codec turns values into the bytes that Redis stores. It must be safe for
+// concurrent use, and must not reuse the slices that Marshal returns.
+//
+// A Codec may also have a method Name() string. The name goes into each entry,
+// and an entry under another name is a miss.
+type Codec[V any] interface {
+	Marshal(V) ([]byte, error)
+	Unmarshal([]byte) (V, error)
+}
+
+type jsonCodec[V any] struct{}
+
+func (jsonCodec[V]) Name() string { return "json" }
+
+// Marshal passes a pointer, or a MarshalJSON with a pointer receiver would be
+// skipped while its UnmarshalJSON is used.
+func (jsonCodec[V]) Marshal(value V) ([]byte, error) { return json.Marshal(&value) }
+
+func (jsonCodec[V]) Unmarshal(data []byte) (V, error) {
+	var value V
+	err := json.Unmarshal(data, &value)
+	return value, err
+}
+
+func codecName[V any](codec Codec[V]) string {
+	if named, ok := codec.(interface{ Name() string }); ok {
+		return named.Name()
+	}
+	return "-"
+}

@@ -1,0 +1,12 @@
+// Package cache reads rows through process memory and Redis. An application
+// gives [New] a function that loads a row; from then on the source sees one
+// load per key across all instances, and no old value comes back behind an
+// invalidation.
+//
+// Values are shared between callers. Treat what Get returns as read-only, and
+// copy it before changing a map, a slice or anything behind a pointer.
+//
+// The application has two duties. It calls [Loader.Invalidate] after each
+// commit, or commits through [Loader.Write]. And its Load sees committed
+// writes: it reads no lagging replica, and takes no transaction from ctx.
+package cache

@@ -1,0 +1,36 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrNotFound means that there is no such row. Load returns it, and Get passes it on.
+	ErrNotFound = errors.New("cache: not found")
+	// ErrOverloaded means that the source is at MaxLoads and there is nothing to serve instead.
+	ErrOverloaded = errors.New("cache: too many loads")
+	// ErrPending means that Redis has not confirmed an invalidation. The Loader
+	// keeps retrying, and until then does not trust Redis for those keys. Other
+	// instances may serve the old value meanwhile.
+	ErrPending = errors.New("cache: invalidation pending")
+	// ErrClosed is returned by calls after Close.
+	ErrClosed = errors.New("cache: closed")
+	// ErrInvalid means that a key, a batch or a Config was refused. Nothing was changed.
+	ErrInvalid = errors.New("cache: invalid argument")
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+// failedCommit is the error of a commit that itself matches ErrPending, from
+// some other invalidation. It hides that one match, since ErrPending from Write
+// tells the caller that the commit went through.
+type failedCommit struct{ cause error }
+
+func (e failedCommit) Error() string      { return e.cause.Error() }
+func (e failedCommit) As(target any) bool { return errors.As(e.cause, target) }
+func (e failedCommit) Is(target error) bool {
+	return !errors.Is(target, ErrPending) && errors.Is(e.cause, target)
+}

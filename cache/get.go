@@ -1,0 +1,154 @@
+package cache
+
+import (
+	"context"
+)
+
+// Get returns the value for a key, or ErrNotFound.
+//
+// It looks in process memory, then in Redis. On a miss one instance loads the
+// row, and the callers on all instances wait for that load. Each leaves when
+// its own ctx ends; the load goes on for the others. With Redis down, Get reads
+// the source under MaxLoads and keeps the result in memory.
+//
+// The value may be shared with other callers, and must not be changed.
+func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
+	if c := l.local.get(key); c != nil {
+		l.counters.localHits.Inc()
+		if c.found {
+			return c.value, nil
+		}
+		return c.value, ErrNotFound
+	}
+	return l.get(ctx, key, false)
+}
+
+// StrictLoader is a view of a Loader for reads that must not lag, such as the
+// price at checkout. Get one from [Loader.Strict].
+type StrictLoader[K comparable, V any] struct{ loader *Loader[K, V] }
+
+// Strict returns a view whose reads see every Invalidate, Write and Clear that
+// returned nil before they began, on any instance. They cost a Redis call, never
+// give a stale value, and go to the source when Redis is down.
+func (l *Loader[K, V]) Strict() StrictLoader[K, V] { return StrictLoader[K, V]{l} }
+
+// Get is [Loader.Get] without process memory or stale values.
+func (s StrictLoader[K, V]) Get(ctx context.Context, key K) (V, error) {
+	return s.loader.get(ctx, key, true)
+}
+
+// GetMany is [Loader.GetMany] without process memory or stale values.
+func (s StrictLoader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
+	return s.loader.getMany(ctx, keys, true)
+}
+
+// request is one key that a caller wants from beyond the local level.
+type request[K comparable, V any] struct {
+	key     K
+	id      string
+	seat    seat[K, V]
+	outcome *outcome[V] // nil until it is answered
+}
+
+func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
+	var none V
+	id, err := l.id(key)
+	if err != nil {
+		return none, err
+	}
+	one := [1]request[K, V]{{key: key, id: id}}
+	l.fetch(ctx, one[:], strict)
+	switch o := one[0].outcome; {
+	case o.err != nil:
+		return none, o.err
+	case !o.copy.found:
+		return none, ErrNotFound
+	default:
+		return o.copy.value, nil
+	}
+}
+
+// fetch gives every request an outcome. A caller that cannot accept a flight's
+// answer boards again. That next flight starts after the caller arrived, so
+// there is never a third.
+func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], strict bool) {
+	arrived := l.flights.tick()
+	parent := l.scopeOf(ctx)
+	for again, open := false, true; open; again = true {
+		if err := l.admit(ctx); err != nil {
+			failed := &outcome[V]{err: err}
+			for i := range requests {
+				if requests[i].outcome == nil {
+					requests[i].outcome = failed
+				}
+			}
+			break
+		}
+		l.board(ctx, requests, parent, strict, again)
+
+		open = false
+		for i := range requests {
+			if r := &requests[i]; r.outcome == nil {
+				if o := l.flights.wait(ctx, r.seat); o != nil && l.acceptable(o, arrived, strict) {
+					r.outcome = o
+				} else {
+					open = true
+				}
+			}
+		}
+	}
+	for i := range requests {
+		l.counters.answers[requests[i].outcome.origin].Add(1)
+	}
+}
+
+// board seats the open requests, and launches the flights that they lead.
+func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], parent *scope, strict, again bool) {
+	var room [1]*flight[K, V]
+	led := room[:0]
+	for i := range requests {
+		r := &requests[i]
+		if r.outcome != nil {
+			continue
+		}
+		leased, err := parent.leases(r.id)
+		switch {
+		case err != nil:
+		case leased:
+			// Waiting for the lease would be waiting for ourselves.
+			r.seat = seat[K, V]{flight: l.flights.detached(r.key, r.id), leader: true}
+			r.seat.flight.lookup.next = loadUnshared
+		default:
+			r.seat, err = l.flights.join(r.key, r.id, strict)
+		}
+		if err != nil {
+			r.outcome = &outcome[V]{err: err}
+			continue
+		}
+		if again {
+			r.seat.flight.lostBefore.Store(true)
+		}
+		if parent.holdsPlace() {
+			l.flights.sponsor(r.seat.flight)
+		}
+		if r.seat.leader {
+			led = append(led, r.seat.flight)
+		}
+	}
+	l.launch(ctx, led)
+}
+
+// acceptable decides whether a caller may take a flight's answer. Anyone may
+// take one that was shown to be current after they arrived. An older one is as
+// good as a local copy, and is held to the same checks.
+func (l *Loader[K, V]) acceptable(o *outcome[V], arrived uint64, strict bool) bool {
+	switch {
+	case o.asOf > arrived:
+		return true
+	case o.exclusive:
+		return false
+	case o.err != nil:
+		return true
+	}
+	return !strict && l.local.current(o.copy)
+}

@@ -1,0 +1,122 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/pipeline"
+)
+
+// loaded is the source's answer for one flight, on its way to Redis.
+type loaded[V any] struct {
+	value   V
+	filling filling
+	err     error
+
+	began, sent proof // before the load, and before call
+	call        pipeline.Call
+}
+
+// load reads the flights' keys from the source in one call, stores what it may,
+// and lands them.
+func (l *Loader[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
+	if len(flights) == 0 {
+		return
+	}
+	results := make([]loaded[V], len(flights))
+	hasPlace, err := l.takePlace(flights)
+	began := l.flights.beginLoad(flights)
+	var rows rows[K, V]
+	if err == nil {
+		for i, f := range flights {
+			results[i].began = l.prove(f.id)
+		}
+		rows, err = l.readSource(ctx, flights, hasPlace)
+	}
+
+	for i, f := range flights {
+		r := &results[i]
+		if r.err = err; err == nil {
+			var found bool
+			r.value, found = rows.get(f.key)
+			r.filling, r.err = l.encode(r.value, found)
+		}
+		l.store(f, r)
+	}
+	for i, f := range flights {
+		o := l.conclude(f, &results[i])
+		if o.asOf == 0 {
+			o.asOf = began
+		}
+		if o.err != nil && f.lookup.refresh {
+			l.logger.DebugContext(ctx, "a refresh failed", "key", f.id)
+		}
+		l.leases.drop(f.lookup.token)
+		l.land(f, o)
+	}
+}
+
+func (l *Loader[K, V]) encode(value V, found bool) (f filling, err error) {
+	f.fresh, f.kept = l.cfg.lifetimes(found)
+	if !found {
+		f.kind = kindNotFound
+		return f, nil
+	}
+	f.kind = kindValue
+	defer recoverAs(&err, "Codec.Marshal")
+	if f.body, err = l.cfg.Codec.Marshal(value); err != nil {
+		err = fmt.Errorf("cache: encoding a value of %s: %w", l.cfg.Name, err)
+	}
+	return f, err
+}
+
+// store starts the fill, or after a failure the release, where one is called for.
+func (l *Loader[K, V]) store(f *flight[K, V], r *loaded[V]) {
+	k := &f.lookup
+	r.sent = l.prove(f.id)
+	switch {
+	case k.next == loadLocally:
+	case l.pending.covers(f.id):
+		// The lease, if any, has survived an invalidation that Redis did not get.
+	case r.err == nil && k.next == loadLeased:
+		r.call = l.redis.fill(f.id, k.token, r.filling, false)
+	case r.err != nil && (k.next == loadLeased || k.stale != nil):
+		r.call = l.redis.release(f.id, k.token, k.seen)
+	}
+}
+
+// conclude turns a load and Redis's word on it into an outcome. An asOf of 0
+// stands for the start of the load.
+func (l *Loader[K, V]) conclude(f *flight[K, V], r *loaded[V]) outcome[V] {
+	k := &f.lookup
+	var confirmed, unanswered bool
+	if r.call != (pipeline.Call{}) {
+		var err error
+		confirmed, err = r.call.Wait(context.Background()).AsBool()
+		unanswered = err != nil
+	}
+
+	if r.err != nil {
+		overdue := l.subscriber.RedisTime(time.Now()) - k.staleSince
+		if confirmed && k.stale != nil && overdue < l.cfg.StaleIfError.Milliseconds() {
+			return outcome[V]{copy: k.stale, origin: fromStale, asOf: r.sent.tick, exclusive: true}
+		}
+		return outcome[V]{err: r.err}
+	}
+
+	found := r.filling.kind == kindValue
+	if confirmed {
+		return outcome[V]{copy: l.copyOf(r.value, found, r.sent, r.filling.fresh), asOf: r.sent.tick, keep: true}
+	}
+	o := outcome[V]{copy: l.copyOf(r.value, found, r.began, r.filling.fresh)}
+	if k.next == loadLocally || unanswered {
+		o.keep = true
+		return o
+	}
+	if k.next == loadLeased {
+		l.counters.refusedFills.Add(1)
+	}
+	o.exclusive = true
+	return o
+}

@@ -1,0 +1,152 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/internal/token"
+)
+
+// Loader reads rows of one kind through process memory and Redis. It is safe
+// for concurrent use. Make one per kind of row, and keep it until shutdown.
+type Loader[K comparable, V any] struct {
+	local    *local[K, V]
+	counters counters
+
+	cfg        Config[K, V]
+	keys       keyspace
+	spell      func(K) (string, error)
+	logger     *slog.Logger
+	redis      remote
+	subscriber *pubsub.Subscriber
+
+	flights   flights[K, V]
+	leases    leases
+	refreshes refreshes
+	pending   pending
+	places    chan struct{} // one element for each running load
+
+	work    lifecycle.Group // what Close lets finish
+	running lifecycle.Group // what it then stops
+	// Close ends closing at once, and aborting when its patience is over.
+	closing, aborting context.Context
+	closeOnce         func() error
+}
+
+// New checks the config and returns a Loader. It does not wait for Redis.
+func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[K, V], error) {
+	if client == nil {
+		return nil, invalid("%w", settings.ErrNoClient)
+	}
+	spell, err := speller(cfg.Key)
+	if err = errors.Join(cfg.complete(), err); err != nil {
+		return nil, invalid("%w", err)
+	}
+	level, err := newLocal[K, V](cfg.LocalSize)
+	if err != nil {
+		return nil, invalid("LocalSize: %w", err)
+	}
+
+	l := &Loader[K, V]{
+		local:     level,
+		cfg:       cfg,
+		keys:      newKeyspace(cfg.Name),
+		spell:     spell,
+		logger:    settings.Logger(cfg.Logger, "cache", cfg.Name),
+		flights:   flights[K, V]{open: map[flightKey]*flight[K, V]{}, writing: map[string]int{}},
+		leases:    leases{held: map[string]heldLease{}},
+		refreshes: refreshes{ids: map[string]bool{}},
+		pending:   pending{ids: map[string]uint64{}, added: lifecycle.NewSignal()},
+		places:    make(chan struct{}, cfg.MaxLoads),
+	}
+	l.start(client)
+	return l, nil
+}
+
+func (l *Loader[K, V]) start(client rueidis.Client) {
+	var beginClosing, abort context.CancelFunc
+	l.closing, beginClosing = context.WithCancel(context.Background())
+	l.aborting, abort = context.WithCancel(context.Background())
+	l.closeOnce = sync.OnceValue(func() error { return l.shutDown(beginClosing, abort) })
+
+	l.redis = remote{
+		Pipeline: pipeline.New(l.aborting, pipeline.Config{
+			Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running,
+		}),
+		channel:  l.keys.channel(),
+		origin:   token.New(),
+		encoding: encodingOf(l.cfg.Schema, codecName(l.cfg.Codec)),
+	}
+	l.subscriber = pubsub.Start(l.aborting, pubsub.Config{
+		Client: client, Pipeline: l.redis.Pipeline, Channel: l.redis.channel,
+		OnMessage: l.onMessage, OnState: l.onState, Logger: l.logger, Running: &l.running,
+	})
+	l.running.Go(func() { l.leases.run(l.aborting, l.redis) })
+	l.running.Go(func() { l.retryPending(l.aborting) })
+}
+
+// admit says why a read cannot go beyond the local level. Just after New it
+// waits for the first heartbeat, which sets the clock and lets copies be kept.
+func (l *Loader[K, V]) admit(ctx context.Context) error {
+	if l.subscriber.State() == pubsub.Starting {
+		select {
+		case <-l.subscriber.Settled():
+		case <-time.After(l.cfg.RedisTimeout - time.Since(l.local.started)):
+		case <-l.closing.Done():
+		case <-ctx.Done():
+		}
+	}
+	if l.closing.Err() != nil {
+		return ErrClosed
+	}
+	return ctx.Err()
+}
+
+// Close lets running loads and writes finish and delivers pending
+// invalidations, within five seconds in all, and stops the Loader's goroutines.
+// It returns ErrPending if invalidations were left undelivered. The client stays
+// open. Later calls return ErrClosed, and a second Close returns nil.
+func (l *Loader[K, V]) Close() error {
+	if !l.work.Enter() {
+		_ = l.closeOnce() // wait for the first call, which reports
+		return nil
+	}
+	l.work.Leave()
+	return l.closeOnce()
+}
+
+func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
+	l.work.Shut()
+	beginClosing()
+	l.local.close()
+
+	finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+	defer cancel()
+	l.work.Wait(finish)
+	for l.pending.some.Load() && lifecycle.Sleep(finish, 5*time.Millisecond) {
+	}
+	abort()
+
+	stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+	defer cancel()
+	l.work.Wait(stop)
+	l.running.Wait(stop)
+
+	switch keys, clearing := l.pending.size(); {
+	case clearing:
+		return fmt.Errorf("%w: %s closed with a Clear undelivered", ErrPending, l.cfg.Name)
+	case keys > 0:
+		return fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, l.cfg.Name, keys)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package cache
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+)
+
+// local is the level in process memory.
+//
+// A message names a Redis key, which cannot be turned back into a K. So nothing
+// is deleted: each id hashes to a counter, and a copy is good only while that
+// counter and the epoch stand where they stood before Redis was asked. The same
+// check keeps out a reply that was overtaken by an invalidation.
+type local[K comparable, V any] struct {
+	copies  *otter.Cache[K, *localCopy[V]] // nil when the level is off
+	epoch   atomic.Uint32
+	trusted atomic.Bool
+	closed  atomic.Bool
+	stripes []atomic.Uint32
+	seed    maphash.Seed
+	started time.Time
+}
+
+// stamp records what this instance had heard about an id at one moment.
+type stamp struct {
+	stripe       *atomic.Uint32
+	count, epoch uint32
+}
+
+// localCopy is an answer, with the conditions under which it can be given again.
+type localCopy[V any] struct {
+	stamp   stamp
+	expires time.Duration // since local.started
+	found   bool
+	value   V
+}
+
+func newLocal[K comparable, V any](size int) (*local[K, V], error) {
+	// With four stripes or more to a copy, few copies go with a neighbour.
+	stripes := 1 << min(max(bits.Len(uint(max(size, 0)))+2, 14), 22)
+	l := &local[K, V]{stripes: make([]atomic.Uint32, stripes), seed: maphash.MakeSeed(), started: time.Now()}
+	if size < 0 {
+		return l, nil
+	}
+	// Expiry is checked in current. otter's own would read the clock a second time.
+	var err error
+	l.copies, err = otter.New(&otter.Options[K, *localCopy[V]]{MaximumSize: size})
+	return l, err
+}
+
+func (l *local[K, V]) get(key K) *localCopy[V] {
+	if l.copies == nil {
+		return nil
+	}
+	if c, ok := l.copies.GetIfPresent(key); ok && l.current(c) {
+		return c
+	}
+	return nil
+}
+
+func (l *local[K, V]) current(c *localCopy[V]) bool {
+	return c.stamp.stripe.Load() == c.stamp.count && l.epoch.Load() == c.stamp.epoch && time.Since(l.started) < c.expires
+}
+
+func (l *local[K, V]) put(key K, c *localCopy[V]) {
+	// If trust is withdrawn after this check, the epoch moves after it too.
+	if l.copies != nil && l.current(c) && l.trusted.Load() && !l.closed.Load() {
+		l.copies.Set(key, c)
+	}
+}
+
+func (l *local[K, V]) stripe(id string) *atomic.Uint32 {
+	return &l.stripes[maphash.String(l.seed, id)&uint64(len(l.stripes)-1)]
+}
+
+func (l *local[K, V]) stamp(id string) stamp {
+	stripe := l.stripe(id)
+	return stamp{stripe: stripe, count: stripe.Load(), epoch: l.epoch.Load()}
+}
+
+func (l *local[K, V]) outdate(id string) { l.stripe(id).Add(1) }
+
+func (l *local[K, V]) outdateAll() { l.epoch.Add(1) }
+
+// trust says whether copies may be kept. Withdrawing it drops those that were.
+func (l *local[K, V]) trust(trusted bool) {
+	l.trusted.Store(trusted)
+	if !trusted {
+		l.outdateAll()
+	}
+}
+
+func (l *local[K, V]) size() int {
+	if l.copies == nil {
+		return 0
+	}
+	return l.copies.EstimatedSize()
+}
+
+// close drops the copies for good, and their memory with them.
+func (l *local[K, V]) close() {
+	l.closed.Store(true)
+	l.outdateAll()
+	if l.copies != nil {
+		l.copies.InvalidateAll()
+	}
+}

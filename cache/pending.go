@@ -1,0 +1,144 @@
+package cache
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+)
+
+const (
+	// maxPending is the number of keys past which one Clear stands in for them all.
+	maxPending = 100_000
+	retryEvery = 200 * time.Millisecond
+)
+
+// pending holds the invalidations that Redis has not confirmed. Each has a
+// number, so that a retry already on its way does not settle a later one.
+type pending struct {
+	some  atomic.Bool
+	added lifecycle.Signal
+
+	mu     sync.Mutex
+	serial uint64
+	ids    map[string]uint64
+	clear  *pendingClear
+}
+
+// pendingClear lists the primaries that are done. Only the retrying goroutine touches it.
+type pendingClear struct{ swept map[string]bool }
+
+// covers reports whether Redis may still hold an invalidated value for id.
+func (p *pending) covers(id string) bool {
+	if !p.some.Load() {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.clear != nil || p.ids[id] != 0
+}
+
+func (p *pending) add(ids []string) {
+	p.change(func() {
+		p.serial++
+		for _, id := range ids {
+			p.ids[id] = p.serial
+		}
+		if len(p.ids) > maxPending {
+			p.ids, p.clear = map[string]uint64{}, &pendingClear{swept: map[string]bool{}}
+		}
+	})
+	p.added.Raise()
+}
+
+func (p *pending) addClear(swept map[string]bool) {
+	p.change(func() {
+		if p.clear != nil {
+			clear(swept) // this Clear may have begun before the one that it replaces
+		}
+		p.clear = &pendingClear{swept: swept}
+	})
+	p.added.Raise()
+}
+
+func (p *pending) change(apply func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	apply()
+	p.some.Store(len(p.ids) > 0 || p.clear != nil)
+}
+
+func (p *pending) size() (keys int, clearing bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.ids), p.clear != nil
+}
+
+// retryPending delivers pending invalidations until ctx ends.
+func (l *Loader[K, V]) retryPending(ctx context.Context) {
+	for {
+		select {
+		case <-l.pending.added:
+		case <-ctx.Done():
+			return
+		}
+		failing := false
+		for l.pending.some.Load() {
+			began := time.Now()
+			err := l.deliver(ctx)
+			if err == nil {
+				continue
+			}
+			if !failing && ctx.Err() == nil {
+				l.logger.Warn("invalidations are pending", "error", err)
+			}
+			failing = true
+			// The longer the list, the longer the rest: retrying must not take a core.
+			if !lifecycle.Sleep(ctx, retryEvery+min(time.Since(began)*4, time.Second)) {
+				return
+			}
+		}
+		if failing {
+			l.logger.Info("pending invalidations were delivered")
+		}
+	}
+}
+
+// deliver tries once to send what is pending.
+func (l *Loader[K, V]) deliver(ctx context.Context) error {
+	p := &l.pending
+	var (
+		ids      []string
+		serial   uint64
+		clearing *pendingClear
+	)
+	p.change(func() { ids, serial, clearing = slices.Collect(maps.Keys(p.ids)), p.serial, p.clear })
+
+	failed, err := sendEach(ctx, ids, l.redis.invalidate)
+	// sendEach keeps the order, so one pass tells the failed from the rest.
+	p.change(func() {
+		for _, id := range ids {
+			if len(failed) > 0 && failed[0] == id {
+				failed = failed[1:]
+			} else if p.ids[id] <= serial {
+				delete(p.ids, id)
+			}
+		}
+	})
+	if clearing == nil {
+		return err
+	}
+	if err := l.clear(ctx, clearing.swept); err != nil {
+		return err
+	}
+	p.change(func() {
+		if p.clear == clearing {
+			p.clear = nil
+		}
+	})
+	return err
+}
