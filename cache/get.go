@@ -127,6 +127,7 @@ func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], pare
 		}
 		if again {
 			r.seat.flight.lostBefore.Store(true)
+			r.seat.superseded = nil // whatever befalls this load, it began after we arrived
 		}
 		if parent.holdsPlace() {
 			l.flights.sponsor(r.seat.flight)

@@ -7,7 +7,10 @@ import (
 	"sync/atomic"
 )
 
-var errSelfLoad = errors.New("cache: Load asked the cache for the key that it is loading")
+// maxReentries is how many nested batches may all hold one key.
+const maxReentries = 8
+
+var errSelfLoad = errors.New("cache: a load asked the cache for the key that it is loading")
 
 // scope travels in the ctx of a load or a commit, so that a read made inside
 // it does not wait for what its own caller holds.
@@ -47,16 +50,16 @@ func (s *scope) holdsPlace() bool {
 }
 
 // leases reports whether a running scope holds the id. A commit may read its
-// key and a batch one of its members, but a load of just that key would recur
-// without end.
+// key and a batch one of its members, but a load that asks for all that it is
+// loading would recur without end.
 func (s *scope) leases(id string) (bool, error) {
+	holders := 0
 	for ; s != nil; s = s.parent {
 		if !s.ended.Load() && slices.Contains(s.ids, id) {
-			if s.load && len(s.ids) == 1 {
+			if holders++; holders > maxReentries || s.load && len(s.ids) == 1 {
 				return false, errSelfLoad
 			}
-			return true, nil
 		}
 	}
-	return false, nil
+	return holders > 0, nil
 }
