@@ -1,0 +1,83 @@
+package bakery
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+
+	"github.com/shopcache/shopcache/cache"
+)
+
+const maxBodyBytes = 16 << 10
+
+// refusal is an error whose reason is meant for the client.
+type refusal struct {
+	status int
+	Reason string `json:"error"`
+}
+
+func (r *refusal) Error() string { return r.Reason }
+
+func badRequest(format string, args ...any) error {
+	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+// route turns a function into a JSON endpoint, and the library's errors into
+// status codes.
+func route[T any](logger *slog.Logger, handle func(*http.Request) (T, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		result, err := handle(r)
+		var refused *refusal
+		switch {
+		case err == nil:
+			writeJSON(w, http.StatusOK, result)
+			return
+		case errors.Is(err, cache.ErrPending):
+			// The change is committed, and the cache keeps trying to tell Redis.
+			writeJSON(w, http.StatusAccepted, result)
+			return
+		case errors.As(err, &refused):
+		case errors.Is(err, cache.ErrNotFound):
+			refused = &refusal{http.StatusNotFound, "no such product"}
+		case errors.Is(err, cache.ErrOverloaded):
+			w.Header().Set("Retry-After", "1")
+			refused = &refusal{http.StatusServiceUnavailable, "the shop is busy; try again"}
+		default:
+			if r.Context().Err() == nil { // a client that hung up is no news
+				logger.Error("request failed", "route", r.Pattern, "error", err)
+			}
+			refused = &refusal{http.StatusInternalServerError, "internal error"}
+		}
+		writeJSON(w, refused.status, refused)
+	})
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only when the client has gone
+}
+
+// readJSON decodes a body that holds one value and no unknown fields. A refusal
+// shows the example.
+func readJSON[T any](r *http.Request, example string) (T, error) {
+	var body T
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&body)
+	if err == nil {
+		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
+			return body, nil
+		} else if err == nil {
+			err = errors.New("more than one value")
+		}
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return body, &refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes", maxBodyBytes)}
+	}
+	return body, badRequest("the body must be JSON like %s: %v", example, err)
+}

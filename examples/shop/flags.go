@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+type options struct {
+	redis, mysql string
+	serve        string // host:port, or empty for the demo
+}
+
+// flagComplaint matches an error of the flag package as far as the flag's name.
+// What follows could be a password.
+var flagComplaint = regexp.MustCompile(`^[a-z ]+: -*[a-zA-Z]*`)
+
+// parseFlags reads the command line. Its errors never quote a value. For -h it
+// writes the usage to help and returns flag.ErrHelp.
+func parseFlags(args []string, help io.Writer) (options, error) {
+	var opts options
+	flags := flag.NewFlagSet("shop", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&opts.redis, "redis", "",
+		"use the Redis server, Sentinel or Cluster at `URL` or host:port (default: miniredis)")
+	flags.StringVar(&opts.mysql, "mysql", "",
+		"use MySQL or MariaDB; `DSN` is user:password@tcp(host:port)/database (default: SQLite)")
+	flags.StringVar(&opts.serve, "serve", "",
+		"send no traffic, and serve one instance on `ADDR`; a port alone means 127.0.0.1")
+
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		_, _ = fmt.Fprintln(help, "Usage: shop [-redis URL] [-mysql DSN] [-serve ADDR]")
+		flags.SetOutput(help)
+		flags.PrintDefaults()
+		return options{}, err
+	case err != nil:
+		return options{}, fmt.Errorf("%s; see -h", flagComplaint.FindString(err.Error()))
+	case flags.NArg() > 0:
+		return options{}, errors.New("an argument has no flag in front of it; see -h")
+	}
+	// An unset shell variable must not turn a real server into an embedded one.
+	flags.Visit(func(f *flag.Flag) {
+		if strings.TrimSpace(f.Value.String()) == "" {
+			err = fmt.Errorf("-%s is empty", f.Name)
+		}
+	})
+	if err == nil && opts.serve != "" {
+		opts.serve, err = listenAddress(opts.serve)
+	}
+	return opts, err
+}
+
+// listenAddress completes what was given to -serve. The routes have no login, so
+// with no host they stay on loopback.
+func listenAddress(text string) (string, error) {
+	text = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(text), "http://"), "/")
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	host, port, splitErr := net.SplitHostPort(text)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || splitErr != nil {
+		return "", errors.New("-serve: want a port from 0 to 65535, or host:port")
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}

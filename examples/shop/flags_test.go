@@ -1,0 +1,92 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/redistest"
+)
+
+const secret = "hunter2"
+
+// assertRefused checks for one line that gives the reason and no password.
+func assertRefused(t *testing.T, got outcome, status int, reason string) {
+	t.Helper()
+	assert.Equal(t, status, got.status)
+	assert.Contains(t, got.stderr, reason)
+	assert.Equal(t, 1, strings.Count(got.stderr, "\n"), got.stderr)
+	assert.NotContains(t, got.stdout+got.stderr, secret)
+}
+
+func TestBadCommandLines(t *testing.T) {
+	closed := proctest.FreeAddr(t)
+	url := "redis://:" + secret + "@" + closed
+	for name, test := range map[string]struct {
+		args   []string
+		status int
+		reason string
+	}{
+		"unknown flag":         {[]string{"-rediss", url}, exitUsage, "not defined: -rediss"},
+		"flag glued to value":  {[]string{"-redis " + url}, exitUsage, "not defined: -redis;"},
+		"three dashes":         {[]string{"---redis=" + url}, exitUsage, "bad flag syntax"},
+		"no flag":              {[]string{url}, exitUsage, "no flag in front"},
+		"no value":             {[]string{"-mysql"}, exitUsage, "needs an argument: -mysql"},
+		"empty value":          {[]string{"-redis", ""}, exitUsage, "-redis is empty"},
+		"URL for a port":       {[]string{"-serve", url}, exitUsage, "-serve: want a port"},
+		"port out of range":    {[]string{"-serve", "70000"}, exitUsage, "-serve: want a port"},
+		"Redis down":           {[]string{"-redis", url}, exitFailed, "cannot connect to Redis at " + closed},
+		"Sentinel down":        {[]string{"-redis", url + "?master_set=m"}, exitFailed, "cannot connect to Redis at " + closed},
+		"wrong scheme":         {[]string{"-redis", "http://:" + secret + "@" + closed}, exitFailed, "-redis: want"},
+		"bad escape":           {[]string{"-redis", "redis://:" + secret + "%zz@" + closed}, exitFailed, "-redis: want"},
+		"password and no host": {[]string{"-redis", "redis://:" + secret}, exitFailed, "-redis: want"},
+		"slash in password":    {[]string{"-redis", "redis://" + closed + "/" + secret + "@" + closed}, exitFailed, "percent-encode /"},
+		"hash in password":     {[]string{"-redis", "redis://" + closed + "#" + secret + "@" + closed}, exitFailed, "percent-encode /"},
+		"empty host in list":   {[]string{"-redis", url + ","}, exitFailed, "-redis: want"},
+		"MySQL down":           {[]string{"-mysql", "u:" + secret + "@tcp(" + closed + ")/db"}, exitFailed, "cannot connect to MySQL at " + closed},
+		"MySQL URL":            {[]string{"-mysql", "mysql://u:" + secret + "@" + closed + "/db"}, exitFailed, "-mysql: want"},
+		"scheme before a DSN":  {[]string{"-mysql", "mysql://u:" + secret + "@tcp(" + closed + ")/db"}, exitFailed, "-mysql: want"},
+		"password as network":  {[]string{"-mysql", "u:" + secret + "/db"}, exitFailed, "-mysql: want"},
+		"no at sign":           {[]string{"-mysql", "u:" + secret + "tcp(" + closed + ")/db"}, exitFailed, "-mysql: want"},
+		"no database":          {[]string{"-mysql", "u:" + secret + "@tcp(" + closed + ")/"}, exitFailed, "name a database"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assertRefused(t, shop(t, test.args...), test.status, test.reason)
+		})
+	}
+}
+
+func TestRefusedRedisPasswordIsNotPrinted(t *testing.T) {
+	for name, args := range map[string][]string{
+		"wrong password":    {"--requirepass", "another"},
+		"server repeats it": {"--rename-command", "HELLO", "", "--rename-command", "AUTH", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			addr := redistest.Start(t, redistest.Single, args...).Addrs()[0]
+			assertRefused(t, shop(t, "-redis", ":"+secret+"@"+addr), exitFailed, "cannot connect to Redis at "+addr)
+		})
+	}
+}
+
+func TestHelp(t *testing.T) {
+	got := shop(t, "-h")
+	assert.Equal(t, exitOK, got.status)
+	assert.Contains(t, got.stdout, "-mysql DSN")
+}
+
+func TestListenAddress(t *testing.T) {
+	for text, want := range map[string]string{
+		"8080":                   "127.0.0.1:8080",
+		":8080":                  "127.0.0.1:8080",
+		"http://localhost:8080/": "localhost:8080",
+		"[::1]:8080":             "[::1]:8080",
+		"0.0.0.0:8080":           "0.0.0.0:8080",
+	} {
+		got, err := listenAddress(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}

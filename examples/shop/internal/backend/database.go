@@ -1,0 +1,119 @@
+package backend
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	_ "modernc.org/sqlite" // registers the "sqlite" driver
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	maxConnections = 16
+	shopName       = "shopcache-demo"
+)
+
+// Database is SQLite in a temporary folder, or a MySQL or MariaDB server.
+type Database struct {
+	*sql.DB
+	// Label names it for people.
+	Label string
+	// ShopName is the name under which its rows are cached. A temporary
+	// database has one of its own, so that two of them can share a Redis.
+	ShopName string
+
+	insertIgnore string // the dialect's INSERT that skips rows that exist
+	tempDir      string
+}
+
+// OpenDatabase connects to the server in dsn, or creates a SQLite database if
+// dsn is empty.
+func OpenDatabase(ctx context.Context, dsn string) (*Database, error) {
+	var db *Database
+	var err error
+	if dsn == "" {
+		db, err = openSQLite()
+	} else {
+		db, err = openMySQL(dsn)
+	}
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(maxConnections)
+	db.SetMaxIdleConns(maxConnections)
+
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := db.PingContext(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, err), db.Close())
+	}
+	return db, nil
+}
+
+// Embedded reports whether the database runs inside this process.
+func (d *Database) Embedded() bool { return d.tempDir != "" }
+
+// Close disconnects, and deletes a temporary database.
+func (d *Database) Close() error {
+	err := d.DB.Close()
+	if d.Embedded() {
+		err = errors.Join(err, os.RemoveAll(d.tempDir))
+	}
+	return err
+}
+
+func openSQLite() (*Database, error) {
+	dir, err := os.MkdirTemp("", shopName+"-")
+	if err != nil {
+		return nil, fmt.Errorf("create a folder for SQLite: %w", err)
+	}
+	// The file is thrown away, so nothing needs to wait for the disk.
+	const options = "?_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)"
+	db, err := sql.Open("sqlite", "file:"+url.PathEscape(filepath.Join(dir, "shop.db"))+options)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open SQLite: %w", err), os.RemoveAll(dir))
+	}
+	return &Database{
+		DB:           db,
+		Label:        "SQLite in a temporary folder",
+		ShopName:     shopName + "-" + strings.ToLower(rand.Text()[:8]),
+		insertIgnore: "INSERT OR IGNORE",
+		tempDir:      dir,
+	}, nil
+}
+
+// The driver's own errors can quote the password, so this stands in for them.
+var errMySQLDSN = errors.New("-mysql: want user:password@tcp(host:port)/database[?option=value], with no mysql:// in front")
+
+func openMySQL(dsn string) (*Database, error) {
+	cfg, err := mysql.ParseDSN(strings.TrimSpace(dsn))
+	if err != nil || strings.HasPrefix(cfg.Passwd, "//") && cfg.User == "mysql" ||
+		!slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, cfg.Net) {
+		return nil, errMySQLDSN
+	}
+	if cfg.DBName == "" {
+		return nil, errors.New("-mysql: name a database after the slash")
+	}
+	cfg.InterpolateParams = true    // one round trip for a query, not two
+	cfg.Logger = &mysql.NopLogger{} // it would repeat errors that are returned anyway
+	connector, err := mysql.NewConnector(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("-mysql: %w", err)
+	}
+	return &Database{
+		DB:           sql.OpenDB(connector),
+		Label:        "MySQL at " + cfg.Addr,
+		ShopName:     shopName,
+		insertIgnore: "INSERT IGNORE",
+	}, nil
+}

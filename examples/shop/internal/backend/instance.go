@@ -1,0 +1,47 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shopcache/shopcache/examples/shop/bakery"
+)
+
+// Instance is a shop with a Redis client of its own, serving HTTP.
+type Instance struct {
+	Shop   *bakery.Shop
+	Server *HTTPServer
+}
+
+// StartInstance starts a shop on addr with an empty cache, since the rows may
+// have changed since the last run.
+func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Config) (*Instance, error) {
+	client, err := redis.Connect()
+	if err != nil {
+		return nil, err
+	}
+	shop, err := bakery.New(client, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := shop.Catalog.Forget(ctx); err != nil {
+		_ = shop.Close() // it would report the same failure
+		return nil, fmt.Errorf("cannot use %s: %w", redis.Label, err)
+	}
+	server, err := Serve(ctx, addr, shop.Handler())
+	if err != nil {
+		return nil, errors.Join(err, shop.Close())
+	}
+	return &Instance{Shop: shop, Server: server}, nil
+}
+
+// Close stops serving, removes the shop's keys from Redis and stops the shop.
+func (i *Instance) Close() error {
+	serveErr := i.Server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	_ = i.Shop.Catalog.Forget(ctx) // on failure it stays pending, and Close reports that
+	return errors.Join(serveErr, i.Shop.Close())
+}

@@ -1,0 +1,142 @@
+// Package demo sends traffic to the bakery over HTTP and checks the answers.
+// Each scenario has a file of its own and yields one section of the report.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/shopcache/shopcache/examples/shop/bakery"
+	"github.com/shopcache/shopcache/examples/shop/internal/backend"
+	"github.com/shopcache/shopcache/examples/shop/internal/report"
+)
+
+const (
+	instanceCount = 2
+	anyLocalPort  = "127.0.0.1:0"
+)
+
+// Config says what the demo runs on.
+type Config struct {
+	Redis    *backend.Redis
+	Database *backend.Database // already seeded
+	Logger   *slog.Logger
+	Progress io.Writer
+}
+
+// scenario is one part of the demo. An error means that it could not be carried
+// out; a broken promise goes in the section.
+type scenario func(ctx context.Context, s *stage) (report.Section, error)
+
+var scenarios = []scenario{browse, stampede, changePrices}
+
+// stage is what the scenarios play on: the same routes on the same database,
+// served by two instances with the cache and by two without.
+type stage struct {
+	Config
+	products  *watchedStore
+	instances []*backend.Instance
+	plain     []*backend.HTTPServer
+	http      *http.Client
+
+	cached, uncached fleet
+}
+
+// Run plays every scenario and returns the report.
+func Run(ctx context.Context, cfg Config) (sections []report.Section, err error) {
+	s := newStage(cfg)
+	defer func() { err = errors.Join(err, s.close()) }()
+	for range instanceCount {
+		if err := s.addInstance(ctx, cfg.Redis); err != nil {
+			return nil, err
+		}
+	}
+	for _, play := range scenarios {
+		section, err := play(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		sections = append(sections, section)
+	}
+	return sections, nil
+}
+
+func newStage(cfg Config) *stage {
+	return &stage{
+		Config:   cfg,
+		products: &watchedStore{ProductStore: bakery.ProductTable{DB: cfg.Database.DB}},
+		http: &http.Client{
+			Transport: &http.Transport{MaxIdleConnsPerHost: shoppers},
+			Timeout:   30 * time.Second,
+		},
+	}
+}
+
+// addInstance adds an instance with the cache, and one without.
+func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
+	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
+		Name:     s.Database.ShopName,
+		Products: s.products,
+		Logger:   s.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.instances = append(s.instances, instance)
+	s.cached = append(s.cached, client{s.http, instance.Server.URL})
+
+	mux := http.NewServeMux()
+	bakery.AddCatalogRoutes(mux, uncachedCatalog{s.products}, s.Logger)
+	server, err := backend.Serve(ctx, anyLocalPort, mux)
+	if err != nil {
+		return err
+	}
+	s.plain = append(s.plain, server)
+	s.uncached = append(s.uncached, client{s.http, server.URL})
+
+	// An instance uses its memory only once it can hear of invalidations.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for !instance.Shop.Stats().Products.Subscribed {
+		if err := sleep(ctx, time.Millisecond); err != nil {
+			return fmt.Errorf("cannot subscribe to %s: %w", redis.Label, err)
+		}
+	}
+	return nil
+}
+
+// emptyCache makes every product cold.
+func (s *stage) emptyCache(ctx context.Context) error {
+	for _, instance := range s.instances {
+		if err := instance.Shop.Catalog.Forget(ctx); err != nil {
+			return fmt.Errorf("empty the cache in %s: %w", s.Redis.Label, err)
+		}
+	}
+	return nil
+}
+
+func (s *stage) close() error {
+	s.http.CloseIdleConnections()
+	var errs []error
+	for _, server := range s.plain {
+		errs = append(errs, server.Close())
+	}
+	for _, instance := range s.instances {
+		errs = append(errs, instance.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

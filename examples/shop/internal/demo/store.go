@@ -1,0 +1,59 @@
+package demo
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/examples/shop/bakery"
+)
+
+// watchedStore counts the reads that reach the database, so that the figure
+// does not rest on the cache's own counters. It can also hold them up.
+type watchedStore struct {
+	bakery.ProductStore
+	reads     atomic.Int64
+	afterRead atomic.Pointer[func()]
+}
+
+func (w *watchedStore) Find(ctx context.Context, ids []int64) (map[int64]bakery.Product, error) {
+	w.reads.Add(1)
+	found, err := w.ProductStore.Find(ctx, ids)
+	if hold := w.afterRead.Load(); hold != nil {
+		(*hold)()
+	}
+	return found, err
+}
+
+// holdReads makes each read call hold before it hands over its rows, until
+// undo is called.
+func (w *watchedStore) holdReads(hold func()) (undo func()) {
+	w.afterRead.Store(&hold)
+	return func() { w.afterRead.Store(nil) }
+}
+
+// uncachedCatalog is the shop without the library: each read is a query.
+type uncachedCatalog struct {
+	bakery.ProductStore
+}
+
+func (c uncachedCatalog) Product(ctx context.Context, id int64) (bakery.Product, error) {
+	found, err := c.Find(ctx, []int64{id})
+	if err == nil && len(found) == 0 {
+		err = cache.ErrNotFound
+	}
+	return found[id], err
+}
+
+func (c uncachedCatalog) Products(ctx context.Context, ids []int64) (map[int64]bakery.Product, error) {
+	return c.Find(ctx, ids)
+}
+
+func (c uncachedCatalog) Quote(ctx context.Context, id int64) (bakery.Product, error) {
+	return c.Product(ctx, id)
+}
+
+func (c uncachedCatalog) SetPrice(ctx context.Context, id, cents int64) (bakery.Product, error) {
+	changed, err := c.SetPrices(ctx, map[int64]int64{id: cents})
+	return changed[id], err
+}

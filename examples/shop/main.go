@@ -1,0 +1,107 @@
+// Shop is a small bakery backend that runs on shopcache. By default it starts
+// two instances on embedded servers, sends them traffic and reports what it
+// measured. The code to copy from is in the bakery package.
+//
+// Usage:
+//
+//	go -C examples run ./shop [-redis URL] [-mysql DSN] [-serve ADDR]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/shopcache/shopcache/examples/shop/bakery"
+	"github.com/shopcache/shopcache/examples/shop/internal/backend"
+	"github.com/shopcache/shopcache/examples/shop/internal/demo"
+	"github.com/shopcache/shopcache/examples/shop/internal/report"
+)
+
+const (
+	exitOK          = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the clean-up
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run is the whole program, and returns its exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	fail := func(status int, err error) int {
+		_, _ = fmt.Fprintln(stderr, "shop:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		return status
+	}
+	opts, err := parseFlags(args, stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return exitOK
+	}
+	if err != nil {
+		return fail(exitUsage, err)
+	}
+	switch err := runShop(ctx, opts, stdout, stderr); {
+	case err == nil:
+		return exitOK
+	case ctx.Err() != nil && opts.serve == "":
+		return fail(exitInterrupted, errors.New("interrupted"))
+	default:
+		return fail(exitFailed, err)
+	}
+}
+
+func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err error) {
+	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	redis, err := backend.OpenRedis(ctx, opts.redis)
+	if err != nil {
+		return err
+	}
+	defer redis.Close()
+	db, err := backend.OpenDatabase(ctx, opts.mysql)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := db.Seed(ctx); err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintf(stdout, "The bakery runs on %s and %s.\n", redis.Label, db.Label)
+
+	if opts.serve != "" {
+		cfg := bakery.Config{Name: db.ShopName, Products: bakery.ProductTable{DB: db.DB}, Logger: logger}
+		return serve(ctx, opts.serve, redis, cfg, stdout)
+	}
+	sections, err := demo.Run(ctx, demo.Config{Redis: redis, Database: db, Logger: logger, Progress: stderr})
+	if err != nil {
+		return err
+	}
+	return report.Print(stdout, sections)
+}
+
+// serve keeps one instance up until ctx ends.
+func serve(ctx context.Context, addr string, redis *backend.Redis, cfg bakery.Config, stdout io.Writer) error {
+	instance, err := backend.StartInstance(ctx, addr, redis, cfg)
+	if err != nil {
+		return err
+	}
+	if !instance.Server.Loopback {
+		cfg.Logger.Warn("the shop has no login: whoever can reach this address can change prices")
+	}
+	_, _ = fmt.Fprintf(stdout, "Serving until Ctrl-C. Try: curl %s/products/1\n", instance.Server.URL)
+	select {
+	case <-ctx.Done():
+	case <-instance.Server.Done():
+	}
+	return instance.Close()
+}
