@@ -1,9 +1,15 @@
 package cache_test
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/shopcache/shopcache/internal/redistest"
 )
 
-func TestMain(m *testing.M) { redistest.Main(m) }
+func TestMain(m *testing.M) {
+	// Most tests wait for a lease or a heartbeat, so more of them can run than
+	// there are cores. -parallel on the command line still wins.
+	check(flag.Set("test.parallel", "12"))
+	redistest.Main(m)
+}
