@@ -98,10 +98,13 @@ func (q *Queue[In, Out]) open() *group[In, Out] {
 
 func (q *Queue[In, Out]) dispatch() {
 	for len(q.waiting) > 0 && q.inFlight < q.cfg.MaxInFlight {
-		if full := len(q.waiting) > 1; !full && q.inFlight >= q.cfg.Eager {
+		g := q.waiting[0]
+		if full := len(q.waiting) > 1 || g.weight >= q.cfg.MaxWeight; !full && q.inFlight >= q.cfg.Eager {
 			return
 		}
-		g := q.waiting[0]
+		if time.Until(g.deadline) <= 0 {
+			return // its timer is about to fail it unsent, and to dispatch the next
+		}
 		q.waiting = slices.Delete(q.waiting, 0, 1)
 		q.lastSize = max(len(g.items), q.lastSize*3/4)
 		q.inFlight++
