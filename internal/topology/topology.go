@@ -157,10 +157,10 @@ func parseRow(row rueidis.RedisMessage) (string, Range, error) {
 	if len(fields) < 3 {
 		return "", Range{}, malformed
 	}
-	first, _ := fields[0].AsInt64()
-	last, _ := fields[1].AsInt64()
+	first, firstErr := fields[0].AsInt64()
+	last, lastErr := fields[1].AsInt64()
 	node, _ := fields[2].ToArray()
-	if len(node) < 2 || first < 0 || first > last || last >= slotCount {
+	if cmp.Or(firstErr, lastErr) != nil || len(node) < 2 || first < 0 || first > last || last >= slotCount {
 		return "", Range{}, malformed
 	}
 	host, _ := node[0].ToString() // null where nodes hide behind one address
