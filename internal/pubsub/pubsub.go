@@ -106,7 +106,9 @@ func (s *Subscriber) listen(ctx context.Context) (wasLive bool) {
 				s.announce(Live, nil)
 			}
 			wasLive, forgiving = true, true
-			lifecycle.Sleep(sub.ctx, beatEvery)
+			if !lifecycle.Sleep(sub.ctx, beatEvery) {
+				return true // the next subscription takes the place of the two rounds
+			}
 		case forgiving:
 			forgiving = false
 		default:
@@ -114,9 +116,6 @@ func (s *Subscriber) listen(ctx context.Context) (wasLive bool) {
 				s.announce(state, err)
 			}
 			return wasLive
-		}
-		if wasLive && sub.ctx.Err() != nil {
-			return true
 		}
 	}
 }
