@@ -91,7 +91,7 @@ func TestBatchAcrossSlots(t *testing.T) {
 	})
 }
 
-func TestBigBatchTravelsInChunks(t *testing.T) {
+func TestLoadManyGetsEachKeyOnceInChunks(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) {
 		f := newFixture(t, srv)
@@ -127,5 +127,18 @@ func TestBatchWithoutLoadManyKeepsToMaxLoads(t *testing.T) {
 			load.open()
 		}
 		assert.Equal(f, rows, batch.value())
+	})
+}
+
+func TestBatchGivesUpOnSourceThatTimesOut(t *testing.T) {
+	t.Parallel()
+	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) {
+		f := newFixture(t, srv)
+		keys, _ := f.db.fill(600, "v")
+		f.db.fail(context.DeadlineExceeded)
+		for _, l := range []*loader{f.instance(f.batched), f.instance(onePlace)} {
+			assert.ErrorIs(f, f.getMany(l, keys...).failure(), context.DeadlineExceeded)
+			assert.EqualValues(f, 1, l.Stats().Loads)
+		}
 	})
 }

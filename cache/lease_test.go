@@ -3,14 +3,11 @@ package cache_test
 import (
 	"context"
 	"runtime"
-	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -85,42 +82,6 @@ func TestEachCallerLeavesAtItsDeadline(t *testing.T) {
 	})
 }
 
-func TestFillIsAnnouncedOnlyToWaiters(t *testing.T) {
-	everywhere(t, func(f *fixture) {
-		var heard sync.Map
-		a, b := f.instance(), f.instanceOn(filteredClient{f.client, func(m rueidis.PubSubMessage) bool {
-			heard.Store(m.Message, true)
-			return true
-		}})
-		woken := func(key int) bool {
-			_, ok := heard.Load("wake - " + f.id(key))
-			return ok
-		}
-		f.db.set(2, "unawaited")
-		f.expect(a.Get, 2, "unawaited")
-		_, load := f.pausedGet(a.Get, 1)
-		waiter := f.get(b.Get, 1)
-		f.awaitWaiter(1)
-		load.open()
-
-		assert.Equal(f, "v1", waiter.value())
-		f.await("the announcement", func() bool { return woken(1) })
-		assert.False(f, woken(2))
-	})
-}
-
-func TestWaiterNeedsNoMessage(t *testing.T) {
-	everywhere(t, func(f *fixture) {
-		a, b := f.instance(), f.instanceOn(f.lagging())
-		_, load := f.pausedGet(a.Get, 1)
-		waiter := f.get(b.Get, 1)
-		f.awaitWaiter(1)
-		load.open()
-		assert.Equal(f, "v1", waiter.value())
-		assert.Zero(f, b.Stats().Loads)
-	})
-}
-
 // eachLease runs a test on a lease by itself, and on one beside a stale value.
 func eachLease(t *testing.T, test func(f *fixture)) {
 	t.Parallel()
@@ -145,6 +106,15 @@ func TestLiveLeaseIsRenewed(t *testing.T) {
 	})
 }
 
+func TestRenewalLeavesNewerLeaseAlone(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.pausedGet(f.instance().Get, 1)
+		f.leaseTo(1)
+		time.Sleep(pastLease / 2)
+		assert.Greater(f, f.ttl(1), time.Minute)
+	})
+}
+
 func TestDeadHolderIsReplaced(t *testing.T) {
 	eachLease(t, func(f *fixture) {
 		a, link := f.linked()
@@ -160,60 +130,6 @@ func TestDeadHolderIsReplaced(t *testing.T) {
 		f.db.set(1, "v2")
 		f.expect(b.Get, 1, "v2")
 		assert.Contains(f, f.entry(1), `"v2"`)
-	})
-}
-
-func TestWaiterLoadsAloneAfterTwoLostLeases(t *testing.T) {
-	everywhere(t, func(f *fixture) {
-		a := f.instance()
-		f.leaseTo(1)
-		waiter := f.get(a.Get, 1)
-		for holder := 2; holder <= 3; holder++ {
-			f.awaitWaiter(1)
-			assert.Zero(f, f.db.loads(1))
-			f.leaseTo(holder)
-		}
-		assert.Equal(f, "v1", waiter.value())
-		assert.NotContains(f, f.entry(1), `"v1"`)
-		assert.Zero(f, a.Stats().LocalEntries)
-	})
-}
-
-func TestRefusedLoadCountsAsLostLease(t *testing.T) {
-	everywhere(t, func(f *fixture) {
-		a := f.instance()
-		_, load := f.pausedGet(a.Get, 1)
-		joiner := f.get(a.Get, 1)
-		f.db.set(1, "v2")
-		f.leaseTo(1)
-		load.open()
-		f.awaitWaiter(1)
-		f.leaseTo(2)
-		assert.Equal(f, "v2", joiner.value())
-	})
-}
-
-// leaseTo hands row 1 to a holder that neither fills nor lapses.
-func (f *fixture) leaseTo(holder int) {
-	lease := "v1 holder" + strconv.Itoa(holder) + " 0 - lease\n"
-	require.NoError(f, f.redis("SET", 1, lease, "EX", "600").Error())
-}
-
-func TestCallersFinishThoughEveryLoadIsInvalidated(t *testing.T) {
-	everywhere(t, func(f *fixture) {
-		writer := f.instance()
-		a := f.instance(func(c *config) {
-			c.Load = func(ctx context.Context, key int) (string, error) {
-				value, _ := f.db.load(ctx, key)
-				return value, writer.Invalidate(ctx, key)
-			}
-		})
-		first, load := f.pausedGet(a.Get, 1)
-		joiner := f.get(a.Get, 1)
-		load.open()
-		assert.Equal(f, "v1", first.value())
-		assert.Equal(f, "v1", joiner.value())
-		assert.Equal(f, 2, f.db.loads(1))
 	})
 }
 

@@ -136,6 +136,18 @@ func TestOnePrimaryDown(t *testing.T) {
 	f.awaitRedisHit(a, lost)
 }
 
+func TestErrorRepliesOpenNoBreaker(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		client, _ := f.refusing(f.id(1))
+		a := f.instanceOn(client, noLocal)
+		for range 10 {
+			f.expect(a.Get, 1, "v1")
+			require.Zero(f, a.Stats().OpenBreakers)
+		}
+		assert.GreaterOrEqual(f, a.Stats().RedisErrors, int64(10))
+	})
+}
+
 func TestFullRedis(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, redistest.Start(t, redistest.Single))
