@@ -133,7 +133,8 @@ func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
 	finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 	defer cancel()
 	l.work.Wait(finish)
-	for l.pending.some.Load() && lifecycle.Sleep(finish, 5*time.Millisecond) {
+	for l.pending.some.Load() && finish.Err() == nil {
+		lifecycle.Sleep(finish, 5*time.Millisecond)
 	}
 	abort()
 
