@@ -71,7 +71,7 @@ func TestCloseReleasesWaiters(t *testing.T) {
 		a := f.instance()
 		f.leaseTo(1)
 		waiter := f.get(a.Get, 1)
-		f.awaitWaiter(1)
+		f.awaitWaiter()
 		require.NoError(f, a.Close())
 		assert.ErrorIs(f, waiter.failure(), cache.ErrClosed)
 	})

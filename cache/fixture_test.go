@@ -157,11 +157,11 @@ func (f *fixture) awaitSubscribed(l *loader, want bool) {
 	f.await("Subscribed to be "+strconv.FormatBool(want), func() bool { return l.Stats().Subscribed == want })
 }
 
-// awaitWaiter returns once some instance waits for the key's present lease.
-func (f *fixture) awaitWaiter(key int) {
+// awaitWaiter returns once some instance waits for the present lease on row 1.
+func (f *fixture) awaitWaiter() {
 	f.Helper()
 	f.await("a waiter", func() bool {
-		fields := strings.Fields(f.entry(key))
+		fields := strings.Fields(f.entry(1))
 		return len(fields) > 3 && fields[3] == "w"
 	})
 }

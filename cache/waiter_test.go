@@ -30,7 +30,7 @@ func TestFillIsAnnouncedOnlyToWaiters(t *testing.T) {
 		f.expect(a.Get, 2, "unawaited")
 		_, load := f.pausedGet(a.Get, 1)
 		waiter := f.get(b.Get, 1)
-		f.awaitWaiter(1)
+		f.awaitWaiter()
 		load.open()
 
 		assert.Equal(f, "v1", waiter.value())
@@ -44,7 +44,7 @@ func TestWaiterNeedsNoMessage(t *testing.T) {
 		a, b := f.instance(), f.instanceOn(f.lagging())
 		_, load := f.pausedGet(a.Get, 1)
 		waiter := f.get(b.Get, 1)
-		f.awaitWaiter(1)
+		f.awaitWaiter()
 		load.open()
 		assert.Equal(f, "v1", waiter.value())
 		assert.Zero(f, b.Stats().Loads)
@@ -57,7 +57,7 @@ func TestWaiterLoadsAloneAfterTwoLostLeases(t *testing.T) {
 		f.leaseTo(1)
 		waiter := f.get(a.Get, 1)
 		for holder := 2; holder <= 3; holder++ {
-			f.awaitWaiter(1)
+			f.awaitWaiter()
 			assert.Zero(f, f.db.loads(1))
 			f.leaseTo(holder)
 		}
@@ -75,7 +75,7 @@ func TestRefusedLoadCountsAsLostLease(t *testing.T) {
 		f.db.set(1, "v2")
 		f.leaseTo(1)
 		load.open()
-		f.awaitWaiter(1)
+		f.awaitWaiter()
 		f.leaseTo(2)
 		assert.Equal(f, "v2", joiner.value())
 	})

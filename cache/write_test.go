@@ -33,7 +33,7 @@ func TestWriteSparesReadersTheLoad(t *testing.T) {
 		a, b := f.instance(), f.instance()
 		write, commit := f.pausedWrite(a, "v2")
 		here, there := f.get(a.Get, 1), f.get(b.Get, 1)
-		f.awaitWaiter(1)
+		f.awaitWaiter()
 		time.Sleep(pastLease)
 		commit.open()
 
