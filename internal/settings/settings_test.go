@@ -1,0 +1,54 @@
+package settings_test
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+func TestName(t *testing.T) {
+	for _, name := range []string{"a", "Shop_1.items-eu", strings.Repeat("n", 128)} {
+		assert.NoError(t, settings.Name("Field", name))
+	}
+	assert.EqualError(t, settings.Name("Field", ""), "Field is required")
+	assert.EqualError(t, settings.Name("Field", strings.Repeat("n", 129)), "Field has 129 bytes; the limit is 128")
+	for _, name := range []string{"a:b", "a b", "a*", "a?", "[a]", `a\`, "{a}", "a\n", "é", "\xff"} {
+		err := settings.Name("Field", name)
+		assert.ErrorContains(t, err, "Field")
+		assert.NotContains(t, err.Error(), "\n")
+	}
+}
+
+func TestDuration(t *testing.T) {
+	for given, want := range map[time.Duration]time.Duration{
+		0: time.Minute, time.Millisecond: time.Millisecond, settings.MaxDuration: settings.MaxDuration,
+	} {
+		assert.NoError(t, settings.Duration("Field", &given, time.Minute))
+		assert.Equal(t, want, given)
+	}
+	for _, given := range []time.Duration{-time.Second, 30, time.Millisecond - 1, settings.MaxDuration + 1} {
+		assert.ErrorContains(t, settings.Duration("Field", &given, time.Minute), "Field is "+given.String())
+	}
+}
+
+func TestCount(t *testing.T) {
+	for given, want := range map[int]int{0: 5, 1: 1, 10: 10} {
+		assert.NoError(t, settings.Count("Field", &given, 5, 10))
+		assert.Equal(t, want, given)
+	}
+	assert.EqualError(t, settings.Count("Field", new(-1), 5, 10), "Field is -1; it must be between 1 and 10")
+	assert.EqualError(t, settings.Count("Field", new(11), 5, 10), "Field is 11; it must be between 1 and 10")
+}
+
+func TestLogger(t *testing.T) {
+	assert.False(t, settings.Logger(nil, "cache", "items").Enabled(t.Context(), slog.LevelError))
+
+	var log strings.Builder
+	settings.Logger(slog.New(slog.NewTextHandler(&log, nil)), "cache", "items").Info("hello")
+	assert.Contains(t, log.String(), "msg=hello cache=items")
+}
