@@ -9,7 +9,7 @@ import (
 //
 //	v1 <lease token> <lease until> <waited> <kind> <fresh until> <schema> <codec> <compression>
 //
-// The scripts own the three lease fields and the times. Go reads the rest, the
+// The scripts own the three lease fields. Go writes and reads the rest, the
 // content, and hands its start back to the scripts to say what it has seen.
 const (
 	formatVersion = "v1"
@@ -42,6 +42,11 @@ func encodingOf(schema int, codec string) string {
 // leaseEntry is an entry that holds only a lease, which lasts as long as the key.
 func leaseEntry(token string) string {
 	return formatVersion + " " + token + " 0 - " + kindLease + "\n"
+}
+
+// filledEntry is an entry that holds a result and no lease.
+func filledEntry(kind string, freshUntil int64, encoding string, body []byte) string {
+	return formatVersion + " - 0 - " + kind + " " + strconv.FormatInt(freshUntil, 10) + " " + encoding + "\n" + string(body)
 }
 
 // parseEntry reads as much as it can. What it cannot read has no kind, which

@@ -96,9 +96,9 @@ func ExampleLoader_Write() {
 	defer disconnect()
 	ctx := context.Background()
 	row := Product{"Rye loaf", 450}
-	updatePrice := func(_ context.Context, _, cents int) (Product, error) {
+	updatePrice := func(ctx context.Context, _, cents int) (Product, error) {
 		row.Cents = cents
-		return row, nil
+		return row, ctx.Err()
 	}
 	products, err := cache.New(client, cache.Config[int, Product]{
 		Name: "product",

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"slices"
 )
 
 // Get returns the value for a key, or ErrNotFound.
@@ -68,42 +69,55 @@ func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
 	}
 }
 
-// fetch gives every request an outcome. A caller that cannot accept a flight's
-// answer boards again. That next flight starts after the caller arrived, so
-// there is never a third.
-func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], strict bool) {
-	arrived := l.flights.tick()
-	parent := l.scopeOf(ctx)
-	for again, open := false, true; open; again = true {
-		if err := l.admit(ctx); err != nil {
-			failed := &outcome[V]{err: err}
-			for i := range requests {
-				if requests[i].outcome == nil {
-					requests[i].outcome = failed
-				}
-			}
-			break
-		}
-		l.board(ctx, requests, parent, strict, again)
+// reader is a call that has gone beyond the local level.
+type reader struct {
+	arrived uint64 // a tick
+	parent  *scope
+	strict  bool
+	again   bool // it has been on a flight in vain
+	alone   bool // it has waited long for others, who may be waiting for its parent
+}
 
-		open = false
-		for i := range requests {
-			if r := &requests[i]; r.outcome == nil {
-				if o := l.flights.wait(ctx, r.seat); o != nil && l.acceptable(o, arrived, strict) {
-					r.outcome = o
-				} else {
-					open = true
-				}
-			}
-		}
+// fetch gives every request an outcome.
+func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], strict bool) {
+	who := reader{arrived: l.flights.tick(), parent: l.scopeOf(ctx), strict: strict}
+	if who.parent.mayCross() {
+		patient, cancel := context.WithTimeout(ctx, crossingPatience)
+		who.alone = l.resolve(patient, requests, who) != nil
+		cancel()
 	}
+	err := l.resolve(ctx, requests, who)
 	for i := range requests {
+		if requests[i].outcome == nil {
+			requests[i].outcome = &outcome[V]{err: err}
+		}
 		l.counters.answers[requests[i].outcome.origin].Add(1)
 	}
 }
 
+// resolve answers the open requests, or says why it stopped. A caller that
+// cannot accept a flight's answer boards again. That next flight starts after
+// the caller arrived, so there is never a third.
+func (l *Loader[K, V]) resolve(ctx context.Context, requests []request[K, V], who reader) error {
+	for slices.ContainsFunc(requests, func(r request[K, V]) bool { return r.outcome == nil }) {
+		if err := l.admit(ctx); err != nil {
+			return err
+		}
+		l.board(ctx, requests, who)
+		for i := range requests {
+			if r := &requests[i]; r.outcome == nil {
+				if o := l.flights.wait(ctx, r.seat); o != nil && l.acceptable(o, who) {
+					r.outcome = o
+				}
+			}
+		}
+		who.again = true
+	}
+	return nil
+}
+
 // board seats the open requests, and launches the flights that they lead.
-func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], parent *scope, strict, again bool) {
+func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], who reader) {
 	var room [1]*flight[K, V]
 	led := room[:0]
 	for i := range requests {
@@ -111,25 +125,25 @@ func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], pare
 		if r.outcome != nil {
 			continue
 		}
-		leased, err := parent.leases(r.id)
+		leased, err := who.parent.leases(r.id)
 		switch {
 		case err != nil:
-		case leased:
-			// Waiting for the lease would be waiting for ourselves.
+		case leased || who.alone:
+			// Waiting for the lease could be waiting for ourselves.
 			r.seat = seat[K, V]{flight: l.flights.detached(r.key, r.id), leader: true}
 			r.seat.flight.lookup.next = loadUnshared
 		default:
-			r.seat, err = l.flights.join(r.key, r.id, strict)
+			r.seat, err = l.flights.join(r.key, r.id, who.strict)
 		}
 		if err != nil {
 			r.outcome = &outcome[V]{err: err}
 			continue
 		}
-		if again {
+		if who.again {
 			r.seat.flight.lostBefore.Store(true)
 			r.seat.superseded = nil // whatever befalls this load, it began after we arrived
 		}
-		if parent.holdsPlace() {
+		if who.parent.holdsPlace() {
 			l.flights.sponsor(r.seat.flight)
 		}
 		if r.seat.leader {
@@ -142,14 +156,14 @@ func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], pare
 // acceptable decides whether a caller may take a flight's answer. Anyone may
 // take one that was shown to be current after they arrived. An older one is as
 // good as a local copy, and is held to the same checks.
-func (l *Loader[K, V]) acceptable(o *outcome[V], arrived uint64, strict bool) bool {
+func (l *Loader[K, V]) acceptable(o *outcome[V], who reader) bool {
 	switch {
-	case o.asOf > arrived:
+	case o.asOf > who.arrived:
 		return true
 	case o.exclusive:
 		return false
 	case o.err != nil:
 		return true
 	}
-	return !strict && l.local.current(o.copy)
+	return !who.strict && l.local.current(o.copy)
 }

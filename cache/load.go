@@ -98,7 +98,7 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], r *loaded[V]) outcome[V] {
 	}
 
 	if r.err != nil {
-		overdue := l.subscriber.RedisTime(time.Now()) - k.staleSince
+		overdue := l.redis.clock(time.Now()) - k.staleSince
 		if confirmed && k.stale != nil && overdue < l.cfg.StaleIfError.Milliseconds() {
 			return outcome[V]{copy: k.stale, origin: fromStale, asOf: r.sent.tick, exclusive: true}
 		}

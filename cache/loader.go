@@ -38,6 +38,7 @@ type Loader[K comparable, V any] struct {
 
 	work    lifecycle.Group // what Close lets finish
 	running lifecycle.Group // what it then stops
+	pool    *lifecycle.Pool
 	// Close ends closing at once, and aborting when its patience is over.
 	closing, aborting context.Context
 	closeOnce         func() error
@@ -79,6 +80,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 	l.aborting, abort = context.WithCancel(context.Background())
 	l.closeOnce = sync.OnceValue(func() error { return l.shutDown(beginClosing, abort) })
 
+	l.pool = lifecycle.NewPool(l.aborting, &l.running)
 	l.redis = remote{
 		Pipeline: pipeline.New(l.aborting, pipeline.Config{
 			Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running,
@@ -91,6 +93,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 		Client: client, Pipeline: l.redis.Pipeline, Channel: l.redis.channel,
 		OnMessage: l.onMessage, OnState: l.onState, Logger: l.logger, Running: &l.running,
 	})
+	l.redis.clock = l.subscriber.RedisTime
 	l.running.Go(func() { l.leases.run(l.aborting, l.redis) })
 	l.running.Go(func() { l.retryPending(l.aborting) })
 }

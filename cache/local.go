@@ -40,8 +40,8 @@ type localCopy[V any] struct {
 }
 
 func newLocal[K comparable, V any](size int) (*local[K, V], error) {
-	// With four stripes or more to a copy, few copies go with a neighbour.
-	stripes := 1 << min(max(bits.Len(uint(max(size, 0)))+2, 14), 22)
+	// With two stripes or more to a copy, few copies go with a neighbour.
+	stripes := 1 << min(max(bits.Len(uint(max(size, 0)))+1, 14), 22)
 	l := &local[K, V]{stripes: make([]atomic.Uint32, stripes), seed: maphash.MakeSeed(), started: time.Now()}
 	if size < 0 {
 		return l, nil
@@ -56,14 +56,19 @@ func (l *local[K, V]) get(key K) *localCopy[V] {
 	if l.copies == nil {
 		return nil
 	}
-	if c, ok := l.copies.GetIfPresent(key); ok && l.current(c) {
+	now := time.Since(l.started) // first: later, it would wait for the lookup's cache misses
+	if c, ok := l.copies.GetIfPresent(key); ok && now < c.expires && l.unmoved(c.stamp) {
 		return c
 	}
 	return nil
 }
 
 func (l *local[K, V]) current(c *localCopy[V]) bool {
-	return c.stamp.stripe.Load() == c.stamp.count && l.epoch.Load() == c.stamp.epoch && time.Since(l.started) < c.expires
+	return l.unmoved(c.stamp) && time.Since(l.started) < c.expires
+}
+
+func (l *local[K, V]) unmoved(s stamp) bool {
+	return s.stripe.Load() == s.count && l.epoch.Load() == s.epoch
 }
 
 func (l *local[K, V]) put(key K, c *localCopy[V]) {

@@ -97,10 +97,10 @@ func (l *Loader[K, V]) launch(ctx context.Context, led []*flight[K, V]) {
 		l.abandon(rest, ErrClosed)
 		return
 	}
-	go func() {
+	l.pool.Go(func() {
 		defer l.work.Leave()
 		l.drive(context.WithoutCancel(ctx), rest)
-	}()
+	})
 }
 
 // drive takes flights to their end. What they lease is loaded beside the wait
@@ -249,7 +249,7 @@ func (l *Loader[K, V]) judge(ctx context.Context, f *flight[K, V], raw string, s
 		return
 	}
 
-	overdue := l.subscriber.RedisTime(time.Now()) - e.freshUntil
+	overdue := l.redis.clock(time.Now()) - e.freshUntil
 	found := e.kind == kindValue
 	if overdue >= 0 && (f.strict || !found || overdue >= max(l.cfg.StaleWhileRevalidate, l.cfg.StaleIfError).Milliseconds()) {
 		return

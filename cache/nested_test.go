@@ -2,7 +2,9 @@ package cache_test
 
 import (
 	"context"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -72,5 +74,28 @@ func TestBatchLoadMayGetOneOfItsKeys(t *testing.T) {
 			}
 		})
 		assert.Equal(f, map[int]string{1: "v1", 2: "v1+"}, f.getMany(a, 1, 2).value())
+	})
+}
+
+func TestCommitsThatReadEachOthersKeysBothGoOn(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		a := f.instance(func(c *config) { c.LoadTimeout = time.Hour })
+		f.db.set(2, "v1")
+		var inside sync.WaitGroup
+		inside.Add(2)
+		write := func(key, other int) *call[string] {
+			return begin(f, func(ctx context.Context) (seen string, err error) {
+				err = a.Write(ctx, key, func(ctx context.Context) (string, error) {
+					inside.Done()
+					inside.Wait()
+					seen, err = a.Get(ctx, other)
+					return "v1", err
+				})
+				return seen, err
+			})
+		}
+		first, second := write(1, 2), write(2, 1)
+		assert.Equal(f, "v1", first.value())
+		assert.Equal(f, "v1", second.value())
 	})
 }

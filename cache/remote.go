@@ -44,6 +44,7 @@ type remote struct {
 	channel  string
 	origin   string // tells this Loader's messages from the others'
 	encoding string
+	clock    func(time.Time) int64 // Redis's, in Unix milliseconds
 }
 
 // filling is a result, ready to be stored.
@@ -87,8 +88,8 @@ func (r remote) release(id, token, seen string) pipeline.Call {
 
 // fill stores a result under its lease. A written one also makes every instance drop its copy.
 func (r remote) fill(id, token string, f filling, written bool) pipeline.Call {
-	words := append(make([]string, 0, 8), id, formatVersion+" "+token+" ", f.kind, millis(f.fresh), millis(f.kept),
-		" "+r.encoding+"\n"+string(f.body), r.channel)
+	filled := filledEntry(f.kind, r.clock(time.Now().Add(f.fresh)), r.encoding, f.body)
+	words := append(make([]string, 0, 6), id, formatVersion+" "+token+" ", filled, millis(f.kept), r.channel)
 	if written {
 		words = append(words, message{verbDrop, r.origin, id}.String())
 	}

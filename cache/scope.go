@@ -5,10 +5,16 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 )
 
-// maxReentries is how many nested batches may all hold one key.
-const maxReentries = 8
+const (
+	// maxReentries is how many nested batches may all hold one key.
+	maxReentries = 8
+	// crossingPatience is how long a read inside a commit or a batch waits for
+	// others before it goes to the source.
+	crossingPatience = 2 * time.Second
+)
 
 var errSelfLoad = errors.New("cache: a load asked the cache for the key that it is loading")
 
@@ -62,4 +68,15 @@ func (s *scope) leases(id string) (bool, error) {
 		}
 	}
 	return holders > 0, nil
+}
+
+// mayCross reports whether two such scopes could wait for each other although no
+// row depends on itself: two commits or batches that each read a key of the other.
+func (s *scope) mayCross() bool {
+	for ; s != nil; s = s.parent {
+		if !s.ended.Load() && (!s.load || len(s.ids) > 1) {
+			return true
+		}
+	}
+	return false
 }

@@ -78,7 +78,7 @@ func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], 
 	answered := make(chan answer, 1)
 	began := time.Now()
 	l.counters.loads.Add(1)
-	l.running.Go(func() {
+	l.pool.Go(func() {
 		a := answer{err: errExited}
 		defer func() {
 			scope.ended.Store(true)

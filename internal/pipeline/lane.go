@@ -37,16 +37,19 @@ type lane struct {
 }
 
 func newLane(p *Pipeline, addr string) *lane {
-	l := &lane{pipeline: p}
+	l, logger := &lane{pipeline: p}, p.cfg.Logger
+	if addr != "" {
+		logger = logger.With("primary", addr)
+	}
 	l.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openFor,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= tripAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			l.open.Store(to != gobreaker.StateClosed)
 			if from == gobreaker.StateClosed {
-				p.cfg.Logger.Warn("Redis is not answering; circuit breaker opened", "primary", addr)
+				logger.Warn("Redis is not answering; circuit breaker opened")
 			} else if to == gobreaker.StateClosed {
-				p.cfg.Logger.Info("Redis answers again; circuit breaker closed", "primary", addr)
+				logger.Info("Redis answers again; circuit breaker closed")
 			}
 		},
 	})

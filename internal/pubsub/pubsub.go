@@ -75,11 +75,20 @@ func Start(ctx context.Context, cfg Config) *Subscriber {
 	cfg.Running.Go(func() {
 		for ctx.Err() == nil {
 			if wasLive := s.listen(ctx); !wasLive {
-				lifecycle.Sleep(ctx, retryEvery)
+				lifecycle.Sleep(ctx, s.pause())
 			}
 		}
 	})
 	return s
+}
+
+// pause is the time between failed subscriptions. Redis may be back at any moment,
+// but one that answers and does not deliver, for lack of a permission say, stays so.
+func (s *Subscriber) pause() time.Duration {
+	if s.State() == Deaf {
+		return beatEvery
+	}
+	return retryEvery
 }
 
 // State returns the present state.

@@ -23,7 +23,7 @@ import (
 
 // leakGrace is how long goroutines get to end after the last test. Some of
 // rueidis's sleep on for a second or two after Close.
-const leakGrace = 5 * time.Second
+const leakGrace = 10 * time.Second
 
 var (
 	// shared holds the servers of Each. It is nil unless Main is running.
