@@ -38,7 +38,7 @@ func (s *Script) Call(keys []string, args ...string) Command {
 	return Command{Script: s, Keys: keys, Args: args}
 }
 
-func (c Command) build(client rueidis.Client, withSource bool) rueidis.Completed {
+func (c Command) build(client rueidis.CommandClient, withSource bool) rueidis.Completed {
 	b := client.B()
 	switch {
 	case c.Script == nil:
@@ -52,7 +52,7 @@ func (c Command) build(client rueidis.Client, withSource bool) rueidis.Completed
 
 // Send pipelines the commands and returns their results in order. A script
 // that the server does not know has not run, and is sent again with its source.
-func Send(ctx context.Context, client rueidis.Client, commands ...Command) []rueidis.RedisResult {
+func Send(ctx context.Context, client rueidis.CommandClient, commands ...Command) []rueidis.RedisResult {
 	results := send(ctx, client, commands, false)
 	var (
 		unknown []Command
@@ -71,7 +71,7 @@ func Send(ctx context.Context, client rueidis.Client, commands ...Command) []rue
 	return results
 }
 
-func send(ctx context.Context, client rueidis.Client, commands []Command, withSource bool) []rueidis.RedisResult {
+func send(ctx context.Context, client rueidis.CommandClient, commands []Command, withSource bool) []rueidis.RedisResult {
 	if len(commands) == 1 {
 		return []rueidis.RedisResult{client.Do(ctx, commands[0].build(client, withSource))}
 	}

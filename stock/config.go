@@ -1,0 +1,58 @@
+package stock
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+const maxShards = 256
+
+// Config describes a Store. Only Name is required; any other field left at zero
+// takes its default.
+type Config struct {
+	// Name sets the store's keys apart: they start with stock:<Name>:. It holds
+	// letters, digits, '_', '.' and '-'.
+	Name string
+	// Shards is fixed when the store is first used, at up to 256. The default is
+	// what Redis has stored, or else 1 on one server and 4 per primary on Cluster.
+	// Calls fail with ErrInvalid if it differs from what is stored.
+	Shards int
+	// Journal records every change, for Relay. It too is fixed at first use:
+	// false adopts a stored true, and true is refused for a store without one.
+	Journal bool
+	// MaxBacklog is the number of undelivered events on one shard at which it
+	// refuses new orders with ErrUnavailable. The default is five million.
+	MaxBacklog int64
+
+	// HoldTTL is how long Reserve holds units. The default is 15 minutes.
+	HoldTTL time.Duration
+	// Retention is how long ended orders and request IDs are remembered, and so
+	// how long a resend is safe. The default is 24 hours.
+	Retention time.Duration
+
+	// MinReplicas makes every answer wait until so many replicas have what it
+	// rests on, so that a failover to one of them cannot oversell. Give all
+	// instances the same value. The default waits for none.
+	MinReplicas int
+	// RedisTimeout bounds one Redis call. The default is two seconds.
+	RedisTimeout time.Duration
+
+	// Logger gets changes of state, such as losing Redis. The default logs nothing.
+	Logger *slog.Logger
+}
+
+// complete fills in the defaults and checks every field.
+func (c *Config) complete() error {
+	return errors.Join(
+		settings.Name("Name", c.Name),
+		settings.Count("Shards", &c.Shards, 0, maxShards),
+		settings.Count("MaxBacklog", &c.MaxBacklog, 5_000_000, maxUnits),
+		settings.Duration("HoldTTL", &c.HoldTTL, 15*time.Minute),
+		settings.Duration("Retention", &c.Retention, 24*time.Hour),
+		settings.Count("MinReplicas", &c.MinReplicas, 0, 100),
+		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
+	)
+}

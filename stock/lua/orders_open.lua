@@ -1,0 +1,99 @@
+-- Runs a batch of calls on orders, one after another, with one read and one
+-- write for them all. This file reads the batch; orders_place.lua and
+-- orders_end.lua decide each call, and orders_run.lua writes.
+--
+-- KEYS     the journal, the holds, the ended orders, the peers, the shard;
+--          each SKU's share; each call's order; each SKU's buyers; then the
+--          keys that shapes and notes name by their index
+-- ARGV[3]  the number of SKUs
+-- ARGV[4]  the length of a key before the SKU's or the order's name
+-- ARGV[5]  Retention in milliseconds
+-- ARGV[6]  the greatest backlog
+-- ARGV[7]  for each call one byte: the number of its shape
+-- ARGV[8]  the number of shapes, which follow. Calls that differ only in their
+--          order share one: '<verb> <number> <lines> [<key index> <request ID>]'
+-- Then     notes: '<SKU> <index of its ledger> <note>'
+-- Replies  for each call, the hold's deadline (0 for a sale) if a new order was
+--          accepted, or else a line of text; reply.go lists them
+--
+-- A rerun finds the orders that it wrote, and replays them.
+
+local journal_key, holds_key, ended_key, peers_key, shard_key = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local sku_count, name_at, call_shapes = tonumber(ARGV[3]), ARGV[4] + 1, ARGV[7]
+local call_count = #call_shapes
+local before_orders = 5 + sku_count
+local forget_at = now + ARGV[5]
+
+local values = redis.call('MGET', unpack(KEYS, 5, before_orders + call_count))
+local shard, failure = open_shard(values[1])
+if not shard then
+  return failure
+end
+
+-- A declared SKU is a share, or 'absent', or 'unreadable'.
+local skus, shares, any_limit = {}, {}, false
+for i = 1, sku_count do
+  local raw = values[1 + i]
+  local share = raw and parse_share(raw)
+  local name = string.sub(KEYS[5 + i], name_at)
+  if share and share.phase ~= 'gone' then
+    share.key, share.buyers_key = KEYS[5 + i], KEYS[before_orders + call_count + i]
+    skus[name], shares[#shares + 1] = share, share
+    any_limit = any_limit or share.limit > 0
+  else
+    skus[name] = (raw and not share) and 'unreadable' or 'absent'
+  end
+end
+
+local function parse_lines(text)
+  local lines = {}
+  for name, units in string.gmatch(text, '([^:,]+):(%d+)') do
+    lines[#lines + 1] = {name = name, units = tonumber(units), share = skus[name]}
+  end
+  return lines
+end
+
+local shapes = {}
+for i = 1, tonumber(ARGV[8]) do
+  local verb, number, text, key_index, request = match(ARGV[8 + i], '^(%l+) (%d+) (%S+) ?(%d*) ?(%S*)$')
+  shapes[i] = {
+    verb = verb, number = tonumber(number), text = text, lines = parse_lines(text),
+    places = verb == 'deduct' or verb == 'reserve', key_index = key_index, request = request,
+  }
+end
+
+for i = 9 + #shapes, #ARGV do
+  local name, ledger_index, note = match(ARGV[i], '^(%S+) (%d+) (.+)$')
+  if type(skus[name]) == 'table' then
+    apply_note(shard, skus[name], KEYS[tonumber(ledger_index)], peers_key, note)
+  end
+end
+
+local strings, string_count = {}, 0 -- for MSET
+local written = {} -- by key: what this batch has put there
+local ended = {}   -- the orders whose Retention starts now
+local deadlines = {} -- for ZADD
+local unheld = {}    -- for ZREM
+
+local function put(key, value)
+  written[key] = value
+  strings[string_count + 1], strings[string_count + 2] = key, value
+  string_count = string_count + 2
+end
+
+local function bought_by(share, buyer)
+  share.bought = share.bought or {}
+  local units = share.bought[buyer]
+  if not units then
+    units = tonumber(redis.call('HGET', share.buyers_key, buyer) or 0)
+    share.bought[buyer] = units
+  end
+  return units
+end
+
+local function count_purchase(share, buyer, units)
+  local total = math.max(bought_by(share, buyer) + units, 0)
+  share.bought[buyer] = total
+  share.recounted = share.recounted or {}
+  share.recounted[buyer] = total
+end

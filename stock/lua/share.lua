@@ -1,0 +1,94 @@
+-- A shard's share of one SKU, and the transfers that move units between shares.
+
+-- Returns the share, or nil if it cannot be read.
+local function parse_share(raw)
+  local available, held, sold, inflow, exported, claim, permits, since, stocked, repairs, definition =
+    match(raw, '^(%-?%d+) (%-?%d+) (%-?%d+) (%d+) (%-?%d+) (%S+) (%S+) (%d+) (%-?%d+) (%d+) (.+)$')
+  local generation, version, phase, limit, opens, closes, rate =
+    match(definition or '', '^(%d+) (%d+) (%l+) (%d+) (%d+) (%d+) (%d+) ')
+  if not generation then
+    return nil
+  end
+  -- What only some calls need stays text, which Lua converts where it is used in a sum.
+  return {
+    available = tonumber(available), held = held, sold = sold, inflow = inflow, exported = exported,
+    claim = claim, permits = permits, since = since, stocked = stocked, repairs = repairs,
+    definition = definition, generation = generation, version = version, phase = phase,
+    limit = tonumber(limit), opens = opens, closes = closes, rate = rate,
+  }
+end
+
+local function digits(number)
+  return type(number) == 'string' and number or format('%d', number)
+end
+
+local function format_share(share)
+  return table.concat({
+    digits(share.available), digits(share.held), digits(share.sold), digits(share.inflow), digits(share.exported),
+    share.claim, share.permits, digits(share.since), digits(share.stocked), digits(share.repairs), share.definition,
+  }, ' ')
+end
+
+-- Makes units available that were not before. The count of them wraps at 2^52.
+local function add_units(share, units)
+  share.available = share.available + units
+  if units > 0 then
+    share.inflow = (share.inflow + units) % 4503599627370496
+  end
+  share.changed = true
+end
+
+-- Ends a claim that an order of this size has met.
+local function satisfy_claim(share, units)
+  if units >= tonumber(match(share.claim, '%d+$') or 0) then
+    share.claim = '-'
+  end
+end
+
+-- Reports whether an older caller has claimed the share's units.
+local function claimed_against(share, age)
+  local holder, ends = match(share.claim, '^(%d+):(%d+):')
+  return holder and tonumber(ends) > now and tonumber(holder) < tonumber(age)
+end
+
+-- Reports whether '<index>:<incarnation>' is a shard's present life. A restore
+-- closes the books with the one before.
+local function is_peer(peers_key, peer)
+  local index, incarnation = match(peer, '^(%d+):(%d+)$')
+  return (redis.call('HGET', peers_key, index) or '0') == incarnation
+end
+
+-- Applies what the caller brought along. Each kind is harmless to repeat:
+--   credit <generation> <own incarnation> <peer> <the peer's running total>
+--   claim <age> <units>
+--   permits <second> <the running total for that second>
+local function apply_note(shard, share, ledger_key, peers_key, note)
+  local kind, first, second, peer, total = match(note, '^(%l+) (%d+) (%d+) ?(%S*) ?(%d*)$')
+  if kind == 'credit' then
+    if first ~= share.generation or second ~= shard.incarnation or not is_peer(peers_key, peer) then
+      return
+    end
+    local field = 'from ' .. peer
+    local units = total - (share[field] or redis.call('HGET', ledger_key, field) or 0)
+    if units <= 0 then
+      return
+    end
+    share[field] = total
+    share.available, share.exported = share.available + units, share.exported - units
+    later[#later + 1] = {'HSET', ledger_key, field, total}
+  elseif kind == 'claim' then
+    if claimed_against(share, first) then
+      return
+    end
+    share.claim = format('%s:%d:%s', first, now + 250, second)
+  elseif kind == 'permits' then
+    local had_second, granted, used = match(share.permits, '^(%d+):(%d+):(%d+)$')
+    if tonumber(first) ~= math.floor(now / 1000) then
+      return
+    elseif had_second ~= first then
+      granted, used = 0, 0
+    end
+    share.permits = format('%s:%d:%s', first, math.max(tonumber(granted), tonumber(second)), used)
+  end
+  share.changed, shard.changed = true, true
+end

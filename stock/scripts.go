@@ -1,0 +1,40 @@
+package stock
+
+import (
+	"embed"
+
+	"github.com/shopcache/shopcache/internal/command"
+)
+
+//go:embed lua/*.lua
+var sources embed.FS
+
+var (
+	ordersScript = script("shard", "share", "orders_open", "orders_place", "orders_end", "orders_run")
+
+	createScript  = skuScript("sku_create")
+	defineScript  = skuScript("sku_define")
+	inspectScript = skuScript("sku_inspect")
+	giveScript    = skuScript("sku_give")
+	adjustScript  = skuScript("sku_adjust")
+	permitScript  = skuScript("sku_permit")
+	removeScript  = skuScript("sku_remove")
+
+	dueScript    = script("shard", "due")
+	forgetScript = script("shard", "forget")
+)
+
+func skuScript(name string) *command.Script { return script("shard", "share", "sku_open", name) }
+
+// script joins embedded files, so a missing one fails every test.
+func script(names ...string) *command.Script {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		source, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		parts[i] = string(source)
+	}
+	return command.NewScript(parts...)
+}

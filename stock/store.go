@@ -1,0 +1,101 @@
+package stock
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+// fetchQueues is how many fetches run at once. A SKU always uses the same queue.
+const fetchQueues = 16
+
+// Store sells the SKUs of one named store. It is safe for concurrent use, and
+// any number of Stores, in any number of processes, can share a Name.
+type Store struct {
+	cfg    Config
+	client rueidis.Client
+	logger *slog.Logger
+
+	site      atomic.Pointer[site] // nil until the store is found
+	attaching *batch.Queue[bool, attachment]
+	control   line // to the meta key
+
+	placing    placing
+	fetching   [fetchQueues]*batch.Queue[demand, supply]
+	permitting *batch.Queue[permitRequest, permitGrant]
+	spent      spentCaps
+	shortages  shortages
+	counters   counters
+
+	work      lifecycle.Group // calls, which Close lets finish
+	running   lifecycle.Group // goroutines, which it then waits for
+	closing   context.Context
+	stop      context.CancelFunc
+	closeOnce sync.Once
+}
+
+// New checks the config and returns a Store. It does not wait for Redis. The
+// Store sweeps expired holds and old records in the background until Close.
+func New(client rueidis.Client, cfg Config) (*Store, error) {
+	if client == nil {
+		return nil, invalid("%w", settings.ErrNoClient)
+	}
+	if err := cfg.complete(); err != nil {
+		return nil, invalid("%w", err)
+	}
+	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
+	s.closing, s.stop = context.WithCancel(context.Background())
+	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
+	for i := range s.fetching {
+		s.fetching[i] = newTurns(s, s.runFetch)
+	}
+	s.placing.orders = map[string]*placement{}
+	s.running.Go(s.sweep)
+	s.running.Go(s.watchShortages)
+	return s, nil
+}
+
+// Close lets running calls finish, within five seconds in all, and stops the
+// Store's goroutines. It reports calls that were still waiting for Redis. Holds
+// stay as they are, and the client stays open. Later calls return ErrClosed,
+// and a second Close returns nil.
+func (s *Store) Close() (err error) {
+	s.closeOnce.Do(func() {
+		s.work.Shut()
+		s.stop()
+		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		defer cancel()
+		if left := s.work.Wait(finish); left > 0 {
+			err = fmt.Errorf("%w: %d calls were still running at Close", ErrOutcomeUnknown, left)
+		}
+		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		defer cancel()
+		s.running.Wait(stop)
+	})
+	return err
+}
+
+// enterFor admits a call about one SKU, and returns the SKU's name and the site.
+// Unless it fails, the caller must call s.work.Leave.
+func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error) {
+	if !s.work.Enter() {
+		return "", nil, ErrClosed
+	}
+	err := checkName("the SKU", sku)
+	var at *site
+	if err == nil {
+		at, err = s.attachFor(ctx, sku)
+	}
+	if err != nil {
+		s.work.Leave()
+	}
+	return escape(sku), at, err
+}

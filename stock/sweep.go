@@ -1,0 +1,108 @@
+package stock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+)
+
+const (
+	sweepEvery = 200 * time.Millisecond
+	// sweepOrders is about the most orders that one pass expires, and forgets.
+	sweepOrders = 500
+)
+
+// sweep waits for the store to exist, and starts a sweeper on each shard.
+func (s *Store) sweep() {
+	for lifecycle.Sleep(s.closing, sweepEvery) {
+		if at, err := s.attach(s.closing, false); err == nil {
+			for _, sh := range at.all {
+				s.running.Go(func() { sh.keepSweeping(s.closing) })
+			}
+			return
+		}
+	}
+}
+
+func (sh *shard) keepSweeping(ctx context.Context) {
+	logger := sh.store.logger.With("shard", sh.index)
+	failing := false
+	for pause := time.Duration(0); lifecycle.Sleep(ctx, pause); {
+		more, err := sh.sweep(ctx)
+		// Instances drift apart, so that they seldom sweep the same holds.
+		pause = sweepEvery/2 + rand.N(sweepEvery)
+		if more && err == nil {
+			pause = 0
+		}
+		lost := errors.Is(err, ErrLost)
+		switch wasLost := sh.lost.Load(); {
+		case ctx.Err() != nil:
+		case lost && !wasLost:
+			logger.Error("Redis has lost a shard; its buyers are refused until it is restored", "error", err)
+		case err != nil && !failing:
+			logger.Warn("a shard cannot be swept", "error", err)
+		case err == nil && failing:
+			logger.Info("a shard is being swept again")
+		}
+		if failing = err != nil; lost || !failing {
+			sh.lost.Store(lost)
+		}
+	}
+}
+
+// sweep does one pass of what is due, and reports whether more may be.
+func (sh *shard) sweep(ctx context.Context) (more bool, err error) {
+	k := &sh.keys
+	reply, err := sh.reads.do(ctx, sh.call(dueScript, []string{k.state, k.holds, k.ended, k.doomed}, digits(sweepOrders)))
+	if err != nil {
+		return false, err
+	}
+	due := items(reply, 5)
+	backlog, _ := due[0].AsInt64()
+	sh.backlog.Store(backlog)
+	now, _ := due[4].AsInt64()
+	holds := texts(due[1])
+
+	// Forgetting comes first: it frees the memory that the rest needs.
+	forgotten, err := sh.forget(ctx, texts(due[2]))
+	var expiries errgroup.Group
+	for _, order := range holds {
+		expiries.Go(func() error {
+			_, err := sh.followUp(ctx, order, shape{verb: verbExpire})
+			if errors.Is(err, ErrUnknownOrder) {
+				return nil
+			}
+			return err
+		})
+	}
+	err = cmp.Or(err, expiries.Wait())
+	for _, sku := range texts(due[3]) {
+		err = cmp.Or(err, sh.site.delete(ctx, sku, func(d definition) bool {
+			return d.deleteAt != 0 && d.deleteAt <= now
+		}))
+	}
+	return len(holds) >= sweepOrders || forgotten >= sweepOrders, err
+}
+
+// forget deletes the orders that entries of the ended list name, and counts them.
+func (sh *shard) forget(ctx context.Context, entries []string) (int, error) {
+	if len(entries) == 0 {
+		return 0, nil
+	}
+	keys := []string{sh.keys.state, sh.keys.ended}
+	for _, entry := range entries {
+		_, orders, _ := strings.Cut(entry, " ")
+		for order := range strings.FieldsSeq(orders) {
+			keys = append(keys, sh.keys.order(order))
+		}
+	}
+	_, err := sh.reads.do(ctx, sh.call(forgetScript, keys, entries[0], entries[len(entries)-1], digits(len(entries))))
+	return len(keys) - 2, err
+}
