@@ -13,6 +13,7 @@ import (
 func allRows() []harness.Row {
 	return slices.Concat(
 		cacheRows(),
+		stockRows(),
 	)
 }
 
