@@ -3,6 +3,8 @@
 //
 //   - [github.com/shopcache/shopcache/cache] reads rows through process memory
 //     and Redis, with one load per key and no old value behind an invalidation.
+//   - [github.com/shopcache/shopcache/stock] sells exactly the units that there
+//     are, and carries every change to the database.
 //
 // Every package takes a rueidis client and a Config in New, reports through
 // Stats, and stops with Close, which leaves the client open.

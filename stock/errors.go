@@ -40,10 +40,14 @@ var (
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = errors.New("stock: invalid argument")
 	// ErrLost means that Redis no longer has the store, or one of its shards.
-	// The call took nothing.
+	// The call took nothing. See [Store.Restore].
 	ErrLost = errors.New("stock: Redis has lost the store's state")
 	// ErrUnreadable means that stored data is damaged or from a later release. It was left alone.
 	ErrUnreadable = errors.New("stock: stored data is in an unknown format")
+	// ErrUnknownConsumer ends the Relay of a consumer that was removed.
+	ErrUnknownConsumer = errors.New("stock: the consumer was removed")
+	// ErrDeadLetters refuses a Repair: the database lacks events that Redis still has.
+	ErrDeadLetters = errors.New("stock: dead letters must be replayed first")
 	// ErrClosed is returned by calls after Close.
 	ErrClosed = errors.New("stock: closed")
 )

@@ -19,6 +19,14 @@ var (
 	adjustScript  = skuScript("sku_adjust")
 	permitScript  = skuScript("sku_permit")
 	removeScript  = skuScript("sku_remove")
+	repairScript  = skuScript("sku_repair")
+
+	consumerSetScript = script("shard", "consumers", "consumer_set")
+	relayReadScript   = script("shard", "consumers", "relay_read")
+	relayAckScript    = script("shard", "consumers", "relay_ack")
+
+	restoreFenceScript = script("shard", "restore_fence")
+	restoreWriteScript = script("restore_write")
 
 	dueScript    = script("shard", "due")
 	forgetScript = script("shard", "forget")

@@ -23,6 +23,13 @@ type Stats struct {
 	Batches int64 // round trips that carried calls on orders
 	Fetches int64 // searches of all shards for units
 
+	Relayed      int64 // events that this Store's handlers took
+	DeadLettered int64 // events that they set aside
+	RelayErrors  int64 // batches that failed, and will come again
+
+	Reconciliations int64 // that ran to their end
+	Differences     int64 // SKUs that differed in the last one
+
 	// These describe the whole store, as seen within the last second.
 	Shards     int64 // 0 until the store is found in Redis
 	LostShards int64
@@ -33,6 +40,8 @@ type counters struct {
 	accepted, replayed, refused, unknown, failed atomic.Int64
 	confirmed, cancelled, expired, returned      atomic.Int64
 	merged, batches, fetches                     atomic.Int64
+	relayed, deadLettered, relayErrors           atomic.Int64
+	reconciliations, differences                 atomic.Int64
 }
 
 // tally counts the result of Deduct or Reserve, and passes it on.
@@ -75,6 +84,8 @@ func (s *Store) Stats() Stats {
 		Unknown: c.unknown.Load(), Failed: c.failed.Load(),
 		Confirmed: c.confirmed.Load(), Cancelled: c.cancelled.Load(), Expired: c.expired.Load(), Returned: c.returned.Load(),
 		Merged: c.merged.Load(), Batches: c.batches.Load(), Fetches: c.fetches.Load(),
+		Relayed: c.relayed.Load(), DeadLettered: c.deadLettered.Load(), RelayErrors: c.relayErrors.Load(),
+		Reconciliations: c.reconciliations.Load(), Differences: c.differences.Load(),
 	}
 	if at := s.site.Load(); at != nil {
 		stats.Shards = int64(at.shards)

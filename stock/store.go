@@ -33,6 +33,7 @@ type Store struct {
 	permitting *batch.Queue[permitRequest, permitGrant]
 	spent      spentCaps
 	shortages  shortages
+	consumers  knownConsumers
 	counters   counters
 
 	work      lifecycle.Group // calls, which Close lets finish
@@ -98,4 +99,21 @@ func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error)
 		s.work.Leave()
 	}
 	return escape(sku), at, err
+}
+
+// enterLong admits a call that Close does not let finish: its ctx ends at once.
+func (s *Store) enterLong(ctx context.Context) (context.Context, func(), error) {
+	if !s.work.Enter() {
+		return nil, nil, ErrClosed
+	}
+	ctx, cancel := lifecycle.Either(ctx, s.closing)
+	return ctx, func() { cancel(); s.work.Leave() }, nil
+}
+
+// whyEnded tells Close from the caller's own doing, for a ctx from enterLong.
+func (s *Store) whyEnded(ctx context.Context) error {
+	if s.closing.Err() != nil {
+		return ErrClosed
+	}
+	return ctx.Err()
 }

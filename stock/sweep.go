@@ -57,23 +57,35 @@ func (sh *shard) keepSweeping(ctx context.Context) {
 	}
 }
 
-// sweep does one pass of what is due, and reports whether more may be.
-func (sh *shard) sweep(ctx context.Context) (more bool, err error) {
+// due is what a shard's sweep has to do.
+type due struct {
+	holds, ended, doomed []string
+	now                  int64
+}
+
+func (sh *shard) due(ctx context.Context) (due, error) {
 	k := &sh.keys
 	reply, err := sh.reads.do(ctx, sh.call(dueScript, []string{k.state, k.holds, k.ended, k.doomed}, digits(sweepOrders)))
 	if err != nil {
+		return due{}, err
+	}
+	parts := items(reply, 5)
+	backlog, _ := parts[0].AsInt64()
+	sh.backlog.Store(backlog)
+	now, _ := parts[4].AsInt64()
+	return due{holds: texts(parts[1]), ended: texts(parts[2]), doomed: texts(parts[3]), now: now}, nil
+}
+
+// sweep does one pass of what is due, and reports whether more may be.
+func (sh *shard) sweep(ctx context.Context) (more bool, err error) {
+	work, err := sh.due(ctx)
+	if err != nil {
 		return false, err
 	}
-	due := items(reply, 5)
-	backlog, _ := due[0].AsInt64()
-	sh.backlog.Store(backlog)
-	now, _ := due[4].AsInt64()
-	holds := texts(due[1])
-
 	// Forgetting comes first: it frees the memory that the rest needs.
-	forgotten, err := sh.forget(ctx, texts(due[2]))
+	forgotten, err := sh.forget(ctx, work.ended)
 	var expiries errgroup.Group
-	for _, order := range holds {
+	for _, order := range work.holds {
 		expiries.Go(func() error {
 			_, err := sh.followUp(ctx, order, shape{verb: verbExpire})
 			if errors.Is(err, ErrUnknownOrder) {
@@ -83,12 +95,12 @@ func (sh *shard) sweep(ctx context.Context) (more bool, err error) {
 		})
 	}
 	err = cmp.Or(err, expiries.Wait())
-	for _, sku := range texts(due[3]) {
+	for _, sku := range work.doomed {
 		err = cmp.Or(err, sh.site.delete(ctx, sku, func(d definition) bool {
-			return d.deleteAt != 0 && d.deleteAt <= now
+			return d.deleteAt != 0 && d.deleteAt <= work.now
 		}))
 	}
-	return len(holds) >= sweepOrders || forgotten >= sweepOrders, err
+	return len(work.holds) >= sweepOrders || forgotten >= sweepOrders, err
 }
 
 // forget deletes the orders that entries of the ended list name, and counts them.

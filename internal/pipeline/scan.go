@@ -2,24 +2,17 @@ package pipeline
 
 import (
 	"context"
-	_ "embed"
-	"strconv"
 
 	"github.com/shopcache/shopcache/internal/command"
 	"github.com/shopcache/shopcache/internal/topology"
 )
 
-//go:embed scan.lua
-var scanSource string
-
-var scanScript = command.NewScript(scanSource)
-
 // Scan hands visit the keys on one primary that match a glob pattern, a page at
 // a time. A key that exists throughout is visited at least once.
 func (p *Pipeline) Scan(ctx context.Context, primary topology.Primary, pattern string, visit func(keys []string) error) error {
-	route := []string{p.KeyOn(primary)}
+	route := p.KeyOn(primary)
 	for cursor := uint64(0); ; {
-		page, err := p.Do(ctx, scanScript.Call(route, strconv.FormatUint(cursor, 10), pattern)).AsScanEntry()
+		page, err := p.Do(ctx, command.ScanStep(route, cursor, pattern)).AsScanEntry()
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,103 @@
+// Package lease holds something in Redis for a limited time, renews it, and
+// tells the holder before it can have run out.
+package lease
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Terms describe a lease that has been granted.
+type Terms struct {
+	TTL time.Duration
+	// Sent is when the request that got it left. Redis started counting no earlier.
+	Sent time.Time
+	// Renew extends the lease by TTL, and reports whether it was still held.
+	Renew func(ctx context.Context) (bool, error)
+	// Lost is the cause of the context's end if the lease is lost.
+	Lost error
+}
+
+// Keeper is a context that ends before its lease can have run out. It runs no
+// goroutine between renewals.
+type Keeper struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	terms  Terms
+	// safeFor is how long after terms.Sent the lease is sure to last.
+	safeFor atomic.Int64
+
+	mu    sync.Mutex
+	timer *time.Timer
+}
+
+// Keep renews a lease until End is called, parent ends or the lease is lost.
+func Keep(parent context.Context, terms Terms) *Keeper {
+	k := &Keeper{terms: terms}
+	k.Context, k.cancel = context.WithCancelCause(parent)
+	k.extendFrom(terms.Sent)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.timer = time.AfterFunc(terms.TTL/3-time.Since(terms.Sent), k.renew)
+	return k
+}
+
+// extendFrom leaves a tenth of the TTL for clocks that run at different rates.
+func (k *Keeper) extendFrom(sent time.Time) {
+	k.safeFor.Store(int64(sent.Sub(k.terms.Sent) + k.terms.TTL - k.terms.TTL/10))
+}
+
+func (k *Keeper) left() time.Duration {
+	return time.Duration(k.safeFor.Load()) - time.Since(k.terms.Sent)
+}
+
+// Err also looks at the clock, so a process that wakes from a pause learns the
+// truth before its timers have run.
+func (k *Keeper) Err() error {
+	if k.left() <= 0 {
+		k.cancel(k.terms.Lost)
+	}
+	return k.Context.Err()
+}
+
+// End stops renewing, and ends the context with the cause unless it has ended.
+func (k *Keeper) End(cause error) {
+	if k.Err() == nil {
+		k.cancel(cause)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.timer.Stop()
+}
+
+// renew tries until it has an answer or time is up. The context ends on time
+// even if Renew does not return.
+func (k *Keeper) renew() {
+	expiry := time.AfterFunc(k.left(), func() { k.cancel(k.terms.Lost) })
+	defer expiry.Stop()
+	for k.Err() == nil {
+		sent := time.Now()
+		attempt, cancel := context.WithTimeout(k.Context, k.terms.TTL/4)
+		held, err := k.terms.Renew(attempt)
+		cancel()
+		switch {
+		case err != nil:
+			select {
+			case <-k.Done():
+			case <-time.After(k.terms.TTL/20 - time.Since(sent)):
+			}
+		case !held:
+			k.cancel(k.terms.Lost)
+		default:
+			k.extendFrom(sent)
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			if k.Context.Err() == nil {
+				k.timer.Reset(k.terms.TTL/3 - time.Since(sent))
+			}
+			return
+		}
+	}
+}

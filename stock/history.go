@@ -1,0 +1,118 @@
+package stock
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+)
+
+// history is what a lost shard held, by the events that reached the database.
+// It keeps only what still matters, so it grows with the shard and not with its past.
+type history struct {
+	position int64
+	skus     map[string]*skuHistory
+	orders   map[string]pastOrder
+	requests map[string]pastRequest // by key
+}
+
+type skuHistory struct {
+	definition definition // only on the origin
+	level      Level      // the sum of its changes
+	since      int64      // the position of its last deletion
+	bought     map[string]int64
+}
+
+type pastOrder struct {
+	raw                string
+	deadline, forgetAt int64 // forgetAt is 0 while it is held
+}
+
+type pastRequest struct {
+	value    string
+	forgetAt int64
+}
+
+func (h *history) sku(name string) *skuHistory {
+	if h.skus[name] == nil {
+		h.skus[name] = &skuHistory{bought: map[string]int64{}}
+	}
+	return h.skus[name]
+}
+
+// readHistories plays the records of the lost shards, as of Redis time now.
+func (at *site) readHistories(records iter.Seq2[string, error], lost []*shard, now int64) (map[*shard]*history, error) {
+	histories := map[*shard]*history{}
+	for _, sh := range lost {
+		histories[sh] = &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+	}
+	for raw, err := range records {
+		e, err := parseRecord(raw, err)
+		if err != nil {
+			return nil, err
+		}
+		if e.store != at.identity {
+			return nil, fmt.Errorf("%w: event %s is from another store than the one in Redis, %s", ErrConflict, e.ID, at.id)
+		}
+		sh := at.all[e.Shard]
+		switch h := histories[sh]; {
+		case h == nil || e.Position == h.position:
+		case e.Position < h.position:
+			return nil, invalid("event %s is out of order; sort the records by Position", e.ID)
+		default:
+			h.play(sh, &e, now)
+		}
+	}
+	return histories, nil
+}
+
+func parseRecord(raw string, readErr error) (entry, error) {
+	if readErr != nil {
+		return entry{}, fmt.Errorf("stock: reading the database's records: %w", readErr)
+	}
+	return parseEntry(raw)
+}
+
+func (h *history) play(sh *shard, e *entry, now int64) {
+	h.position = e.Position
+	for _, change := range e.Changes {
+		sku := h.sku(escape(change.SKU))
+		sku.level = sku.level.plus(change.Level)
+	}
+	remember := func(key, value string) {
+		if forgetAt := e.At.Add(sh.store.cfg.Retention).UnixMilli(); forgetAt > now {
+			h.requests[key] = pastRequest{value, forgetAt}
+		}
+	}
+
+	switch e.Kind {
+	case KindCreated, KindRules:
+		h.sku(e.subject).definition = e.definition
+	case KindAdjusted:
+		remember(sh.keys.adjustment(e.subject, escape(e.RequestID)), digits(h.sku(e.subject).definition.generation)+" "+digits(e.Lines[0].Units))
+	case KindDeleted:
+		h.skus[e.subject] = &skuHistory{since: e.Position, bought: map[string]int64{}}
+	case KindRepaired:
+	case KindReturned:
+		remember(sh.keys.returned(e.subject, escape(e.RequestID)), flag(e.word == wordRestocked)+" "+e.rawLines)
+		fallthrough
+	default:
+		h.playOrder(e, now)
+	}
+}
+
+func (h *history) playOrder(e *entry, now int64) {
+	if e.order.state == orderHeld || e.order.forgetAt > now {
+		h.orders[e.subject] = pastOrder{e.rawOrder, e.order.deadline, e.order.forgetAt}
+	} else {
+		delete(h.orders, e.subject)
+	}
+	buyer, _, _ := strings.Cut(e.subject, ":")
+	for i, line := range e.Lines {
+		if e.marks[i] == markCounted {
+			bought := h.sku(escape(line.SKU)).bought
+			if bought[buyer] += orderWords[e.word].counted * line.Units; bought[buyer] <= 0 {
+				delete(bought, buyer)
+			}
+		}
+	}
+}

@@ -1,0 +1,17 @@
+-- Adds a consumer, from the oldest entry that is left, or removes it.
+--
+-- ARGV[4]  'add' or 'remove'
+-- Replies  1
+--
+-- A rerun finds it so.
+
+local cursor = redis.call('HGET', consumers_key, consumer)
+write_even_if_full()
+if ARGV[4] == 'remove' and cursor then
+  redis.call('HSET', consumers_key, consumer, 'removed')
+  redis.call('UNLINK', lease_key, dead_key)
+  trim()
+elseif ARGV[4] == 'add' and (not cursor or cursor == 'removed') then
+  register(consumer)
+end
+return 1

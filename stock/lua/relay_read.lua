@@ -1,0 +1,49 @@
+-- Reads a consumer's next entries, and takes its lease if there are any. That
+-- write also makes WAIT cover them.
+--
+-- ARGV[4]  the caller's token
+-- ARGV[5]  the lease's length in milliseconds
+-- ARGV[6]  about the most events to read
+-- Then     the consumers that the caller knows, to register again after a restore
+-- Replies  {'removed'}, {'idle'}, or {'entries', id, text, id, text...}
+--
+-- A rerun finds its own lease, and reads the same entries or more.
+
+for i = 7, #ARGV do
+  if redis.call('HEXISTS', consumers_key, ARGV[i]) == 0 then
+    register(ARGV[i])
+  end
+end
+local position, events = match(redis.call('HGET', consumers_key, consumer) or '', '^(%d+) (%d+)$')
+if not position then
+  return {'removed'}
+end
+local holder = redis.call('GET', lease_key)
+if tonumber(events) >= shard.events or holder and holder ~= ARGV[4] then
+  return {'idle'}
+end
+
+local reply, enough, bytes = {'entries'}, events + ARGV[6], 0
+repeat
+  local page = redis.call('XRANGE', journal_key, position .. '-1', '+', 'COUNT', '16')
+  for _, found in ipairs(page) do
+    if tonumber(events) >= enough or bytes > 1000000 then
+      page = {}
+      break
+    end
+    local text = found[2][2]
+    position, events, bytes = match(found[1], '^%d+'), match(text, '^%d+'), bytes + #text
+    if found[2][1] ~= 'v1' or not events then
+      return unreadable('a journal entry')
+    end
+    reply[#reply + 1] = position
+    reply[#reply + 1] = text
+  end
+until #page < 16
+if #reply == 1 then
+  return unreadable('the journal, which lacks entries,')
+end
+
+write_even_if_full()
+redis.call('SET', lease_key, ARGV[4], 'PX', ARGV[5])
+return reply
