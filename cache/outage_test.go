@@ -265,3 +265,38 @@ func TestCodecPanics(t *testing.T) {
 		assert.EqualValues(f, 1, reader.Stats().DecodeErrors)
 	})
 }
+
+// A command that a full queue turns away has failed like any other. Taken for
+// one that was never started, a fill would count as refused by an invalidation,
+// and a waiter would ask again without a pause.
+func TestFullQueueCountsAsNoAnswer(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Mini))
+	refusing, allow := f.refusing(f.id(2))
+	drain := make(chan struct{})
+	a := f.instanceOn(redistest.Tap(refusing, func(_ context.Context, cmds [][]string, send func()) error {
+		if mentions(cmds, f.id(2)) {
+			<-drain
+		}
+		send()
+		return nil
+	}))
+	reader, load := f.pausedGet(a.Get, 1)
+
+	var flood []*call[struct{}]
+	for range 300 { // 75,000 commands
+		flood = append(flood, begin(f, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, a.Invalidate(ctx, slices.Repeat([]int{2}, 250)...)
+		}))
+	}
+	assert.ErrorContains(f, flood[len(flood)-1].failure(), "too many calls")
+	load.open()
+	assert.Equal(f, "v1", reader.value())
+	assert.Zero(f, a.Stats().RefusedFills)
+
+	close(drain)
+	for _, c := range flood {
+		assert.ErrorIs(f, c.failure(), cache.ErrPending)
+	}
+	allow()
+}

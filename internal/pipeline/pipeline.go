@@ -54,9 +54,10 @@ type Primary struct {
 	lane *lane
 }
 
-// Call is a command on its way.
+// Call is a command on its way. One that was started never equals the zero Call.
 type Call struct {
-	ticket batch.Ticket[command.Command, rueidis.RedisResult]
+	ticket  batch.Ticket[command.Command, rueidis.RedisResult]
+	started bool // the ticket of a command that a full lane refused is zero
 }
 
 // New returns a pipeline that follows the cluster's layout until ctx ends.
@@ -84,7 +85,7 @@ func (p *Pipeline) Start(c command.Command) Call {
 	if r.owners != nil {
 		primary = &r.primaries[r.owners[topology.Slot(c.Keys[0])]]
 	}
-	return Call{primary.lane.commands.Add(c, weigh(c))}
+	return Call{ticket: primary.lane.commands.Add(c, weigh(c)), started: true}
 }
 
 // Do sends a command and waits for its result.
@@ -95,7 +96,7 @@ func (p *Pipeline) Do(ctx context.Context, c command.Command) rueidis.RedisResul
 // Probe sends a command past the primary's queue, and past its breaker when
 // that is ready for a trial.
 func (p Primary) Probe(c command.Command) Call {
-	return Call{p.lane.probes.Add(c, 1)}
+	return Call{ticket: p.lane.probes.Add(c, 1), started: true}
 }
 
 // Ready waits for the result, or returns false when ctx ends first.
