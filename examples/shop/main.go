@@ -18,6 +18,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
@@ -31,6 +32,9 @@ const (
 	exitUsage       = 2
 	exitInterrupted = 130
 )
+
+// timeToPay is how long -serve holds an order's units.
+const timeToPay = 2 * time.Minute
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -79,8 +83,16 @@ func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err e
 	_, _ = fmt.Fprintf(stdout, "The bakery runs on %s and %s.\n", redis.Label, db.Label)
 
 	if opts.serve != "" {
-		cfg := bakery.Config{Name: db.ShopName, Products: bakery.ProductTable{DB: db.DB}, Logger: logger}
-		return serve(ctx, opts.serve, redis, cfg, stdout)
+		err := serve(ctx, opts.serve, redis, bakery.Config{
+			Name:     db.ShopName,
+			Products: bakery.ProductTable{DB: db.DB},
+			Sale:     redis.Sale(db.ShopName, timeToPay),
+			Logger:   logger,
+		}, stdout)
+		if db.Embedded() { // a sale lasts as long as its database
+			err = errors.Join(err, redis.RemoveSale(ctx, db.ShopName))
+		}
+		return err
 	}
 	sections, err := demo.Run(ctx, demo.Config{Redis: redis, Database: db, Logger: logger, Progress: stderr})
 	if err != nil {
@@ -96,9 +108,13 @@ func serve(ctx context.Context, addr string, redis *backend.Redis, cfg bakery.Co
 		return err
 	}
 	if !instance.Server.Loopback {
-		cfg.Logger.Warn("the shop has no login: whoever can reach this address can change prices")
+		cfg.Logger.Warn("the shop has no login: whoever can reach this address can change prices and place orders")
 	}
 	_, _ = fmt.Fprintf(stdout, "Serving until Ctrl-C. Try: curl %s/products/1\n", instance.Server.URL)
+	_, _ = fmt.Fprintf(stdout, `Products %d and %d are in a flash sale. To buy one:
+  curl -X PUT %[3]s/buyers/ann/orders/1 -d '{"product": %[1]d, "units": 1}'
+  curl -X POST %[3]s/buyers/ann/orders/1/pay
+`, backend.FlashProduct, backend.BulkProduct, instance.Server.URL)
 	select {
 	case <-ctx.Done():
 	case <-instance.Server.Done():

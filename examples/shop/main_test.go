@@ -63,6 +63,11 @@ func requirePassed(t *testing.T, got outcome) {
 	assert.NotContains(t, got.stdout, " in 0 reads", "a promise was not put to the test")
 	assert.Regexp(t, `database queries +200 +1\n`, got.stdout)
 
+	assert.Regexp(t, `as buyers were told +500 +40\n`, got.stdout)
+	assert.Regexp(t, `no Redis call +\d,\d{3} `, got.stdout)
+	assert.Regexp(t, `holds left to expire +[1-9]`, got.stdout)
+	assert.NotContains(t, got.stdout, " of 0 ", "a promise was not put to the test")
+
 	queries := regexp.MustCompile(`queries for reads +(\d+) +(\d+)`).FindStringSubmatch(strings.ReplaceAll(got.stdout, ",", ""))
 	require.NotNil(t, queries, got.stdout)
 	without, _ := strconv.Atoi(queries[1])
@@ -84,8 +89,10 @@ func TestDefaultRun(t *testing.T) {
 func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	redis := redistest.Start(t, redistest.Single)
 	redis.OnEach(t, "SET", "cache:products:1", "theirs")
+	redis.OnEach(t, "SET", "stock:shopcache-demo:meta", "of -serve")
+	redis.OnEach(t, "SET", "stock:shopcache-demo.rehearsal:meta", "of a run that was killed")
 	// Redis refuses this user every key but the shop's own.
-	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
+	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
 	mariadb := mariadbtest.Start(t)
 	db := mariadb.DB(t)
 	_, err := db.Exec("CREATE TABLE products AS SELECT 7 AS id")
@@ -96,7 +103,7 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 		requirePassed(t, got)
 		assert.NotContains(t, got.stdout+got.stderr, "ss,word")
 		assert.NotContains(t, got.stdout+got.stderr, mariadbtest.Password)
-		assert.Equal(t, []string{"cache:products:1"}, redis.Keys(t, ""))
+		assert.Equal(t, []string{"cache:products:1", "stock:shopcache-demo:meta"}, redis.Keys(t, ""))
 	}
 
 	var tables string
@@ -147,7 +154,8 @@ func TestCtrlCEndsTheDemo(t *testing.T) {
 }
 
 func TestServeUntilCtrlC(t *testing.T) {
-	child := startShop(t, "-serve", "0")
+	redis := redistest.Start(t, redistest.Single)
+	child := startShop(t, "-serve", "0", "-redis", redis.URL())
 	_, url, _ := strings.Cut(child.awaitLine(t, "Serving"), "curl ")
 	require.True(t, strings.HasPrefix(url, "http://127.0.0.1:"), url)
 
@@ -158,8 +166,18 @@ func TestServeUntilCtrlC(t *testing.T) {
 	require.NoError(t, response.Body.Close())
 	assert.JSONEq(t, `{"id":1,"name":"Apple brioche no. 1","price_cents":160,"revision":1}`, string(body))
 
+	_, order, _ := strings.Cut(child.awaitLine(t, "  curl -X PUT "), "PUT ")
+	url, purchase, _ := strings.Cut(order, " -d ")
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, url, strings.NewReader(strings.Trim(purchase, "'")))
+	require.NoError(t, err)
+	response, err = http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.Equal(t, http.StatusOK, response.StatusCode)
+
 	assertRefused(t, shop(t, "-serve", response.Request.Host), exitFailed, "listen tcp "+response.Request.Host)
 	assert.Equal(t, exitOK, child.interrupt(t))
+	assert.Empty(t, redis.Keys(t, ""))
 }
 
 // childShop is the program in a process of its own.

@@ -22,14 +22,25 @@ type Catalog interface {
 	SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error)
 }
 
+// Shelf tells the product page how many units are left, as Sale does.
+type Shelf interface {
+	Available(ctx context.Context, product int64) (units int64, known bool)
+}
+
+// ProductPage is the answer to GET /products/{id}.
+type ProductPage struct {
+	Product
+	Available *int64 `json:"available,omitempty"` // only in the flash sale
+}
+
 // PriceChange is the body of PUT /products/{id}/price.
 type PriceChange struct {
 	PriceCents int64 `json:"price_cents"`
 }
 
 // AddCatalogRoutes adds the routes that read products and change prices.
-func AddCatalogRoutes(mux *http.ServeMux, catalog Catalog, logger *slog.Logger) {
-	h := catalogHandlers{catalog}
+func AddCatalogRoutes(mux *http.ServeMux, catalog Catalog, shelf Shelf, logger *slog.Logger) {
+	h := catalogHandlers{catalog, shelf}
 	mux.Handle("GET /products/{id}", route(logger, h.product))
 	mux.Handle("GET /products", route(logger, h.products))
 	mux.Handle("GET /products/{id}/quote", route(logger, h.quote))
@@ -39,14 +50,23 @@ func AddCatalogRoutes(mux *http.ServeMux, catalog Catalog, logger *slog.Logger) 
 
 type catalogHandlers struct {
 	catalog Catalog
+	shelf   Shelf
 }
 
-func (h catalogHandlers) product(r *http.Request) (Product, error) {
+func (h catalogHandlers) product(r *http.Request) (ProductPage, error) {
 	id, err := parseID(r.PathValue("id"))
 	if err != nil {
-		return Product{}, err
+		return ProductPage{}, err
 	}
-	return h.catalog.Product(r.Context(), id)
+	product, err := h.catalog.Product(r.Context(), id)
+	if err != nil {
+		return ProductPage{}, err
+	}
+	page := ProductPage{Product: product}
+	if units, known := h.shelf.Available(r.Context(), id); known {
+		page.Available = &units
+	}
+	return page, nil
 }
 
 func (h catalogHandlers) products(r *http.Request) (map[int64]Product, error) {

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/shopcache/shopcache/cache"
 )
@@ -15,14 +18,18 @@ const maxBodyBytes = 16 << 10
 
 // refusal is an error whose reason is meant for the client.
 type refusal struct {
-	status int
+	status     int
+	retryAfter time.Duration
+
 	Reason string `json:"error"`
+	Code   string `json:"code,omitzero"` // for a client to branch on
+	Left   int64  `json:"left,omitzero"` // the most units that could have been had
 }
 
 func (r *refusal) Error() string { return r.Reason }
 
 func badRequest(format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+	return &refusal{status: http.StatusBadRequest, Reason: fmt.Sprintf(format, args...)}
 }
 
 // route turns a function into a JSON endpoint, and the library's errors into
@@ -31,7 +38,7 @@ func route[T any](logger *slog.Logger, handle func(*http.Request) (T, error)) ht
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		result, err := handle(r)
-		var refused *refusal
+		refused := stockRefusal(err)
 		switch {
 		case err == nil:
 			writeJSON(w, http.StatusOK, result)
@@ -40,17 +47,19 @@ func route[T any](logger *slog.Logger, handle func(*http.Request) (T, error)) ht
 			// The change is committed, and the cache keeps trying to tell Redis.
 			writeJSON(w, http.StatusAccepted, result)
 			return
-		case errors.As(err, &refused):
+		case refused != nil, errors.As(err, &refused):
 		case errors.Is(err, cache.ErrNotFound):
-			refused = &refusal{http.StatusNotFound, "no such product"}
+			refused = &refusal{status: http.StatusNotFound, Reason: "no such product"}
 		case errors.Is(err, cache.ErrOverloaded):
-			w.Header().Set("Retry-After", "1")
-			refused = &refusal{http.StatusServiceUnavailable, "the shop is busy; try again"}
+			refused = &refusal{status: http.StatusServiceUnavailable, retryAfter: time.Second, Reason: "the shop is busy; try again"}
 		default:
 			if r.Context().Err() == nil { // a client that hung up is no news
 				logger.Error("request failed", "route", r.Pattern, "error", err)
 			}
-			refused = &refusal{http.StatusInternalServerError, "internal error"}
+			refused = &refusal{status: http.StatusInternalServerError, Reason: "internal error"}
+		}
+		if refused.retryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refused.retryAfter.Seconds()))))
 		}
 		writeJSON(w, refused.status, refused)
 	})
@@ -77,7 +86,7 @@ func readJSON[T any](r *http.Request, example string) (T, error) {
 		}
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, &refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes", maxBodyBytes)}
+		return body, &refusal{status: http.StatusRequestEntityTooLarge, Reason: fmt.Sprintf("the body is over %d bytes", maxBodyBytes)}
 	}
 	return body, badRequest("the body must be JSON like %s: %v", example, err)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -21,6 +22,7 @@ func TestMain(m *testing.M) { redistest.Main(m) }
 type testShop struct {
 	handler http.Handler
 	db      *backend.Database
+	sale    *bakery.Sale
 }
 
 func newShop(t *testing.T, client rueidis.Client) testShop {
@@ -32,11 +34,17 @@ func newShop(t *testing.T, client rueidis.Client) testShop {
 	shop, err := bakery.New(client, bakery.Config{
 		Name:     db.ShopName,
 		Products: bakery.ProductTable{DB: db.DB},
-		Logger:   slog.New(slog.DiscardHandler),
+		Sale: bakery.SaleConfig{
+			Name:         db.ShopName,
+			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},
+			RedisTimeout: 20 * time.Second,
+		},
+		Logger: slog.New(slog.DiscardHandler),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, shop.Close()) })
-	return testShop{shop.Handler(), db}
+	require.NoError(t, shop.Sale.Open(t.Context()))
+	return testShop{shop.Handler(), db, shop.Sale}
 }
 
 // expect sends a request such as "GET /stats", and looks for text in the answer.

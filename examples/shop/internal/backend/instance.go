@@ -16,7 +16,7 @@ type Instance struct {
 }
 
 // StartInstance starts a shop on addr with an empty cache, since the rows may
-// have changed since the last run.
+// have changed since the last run. It opens the sale, unless that is open already.
 func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Config) (*Instance, error) {
 	client, err := redis.Connect()
 	if err != nil {
@@ -30,6 +30,9 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 		_ = shop.Close() // it would report the same failure
 		return nil, fmt.Errorf("cannot use %s: %w", redis.Label, err)
 	}
+	if err := shop.Sale.Open(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the sale in %s: %w", redis.Label, err), shop.Close())
+	}
 	server, err := Serve(ctx, addr, shop.Handler())
 	if err != nil {
 		return nil, errors.Join(err, shop.Close())
@@ -37,7 +40,7 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	return &Instance{Shop: shop, Server: server}, nil
 }
 
-// Close stops serving, removes the shop's keys from Redis and stops the shop.
+// Close stops serving, removes the catalog's keys from Redis and stops the shop.
 func (i *Instance) Close() error {
 	serveErr := i.Server.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

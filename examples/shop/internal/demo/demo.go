@@ -33,7 +33,7 @@ type Config struct {
 // out; a broken promise goes in the section.
 type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
-var scenarios = []scenario{browse, stampede, changePrices}
+var scenarios = []scenario{browse, stampede, changePrices, flashSale}
 
 // stage is what the scenarios play on: the same routes on the same database,
 // served by two instances with the cache and by two without.
@@ -50,7 +50,11 @@ type stage struct {
 // Run plays every scenario and returns the report.
 func Run(ctx context.Context, cfg Config) (sections []report.Section, err error) {
 	s := newStage(cfg)
-	defer func() { err = errors.Join(err, s.close()) }()
+	// A run that was killed may have left its sale behind.
+	if err := cfg.Redis.RemoveSale(ctx, s.saleName()); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, s.close(), cfg.Redis.RemoveSale(ctx, s.saleName())) }()
 	for range instanceCount {
 		if err := s.addInstance(ctx, cfg.Redis); err != nil {
 			return nil, err
@@ -71,17 +75,21 @@ func newStage(cfg Config) *stage {
 		Config:   cfg,
 		products: &watchedStore{ProductStore: bakery.ProductTable{DB: cfg.Database.DB}},
 		http: &http.Client{
-			Transport: &http.Transport{MaxIdleConnsPerHost: shoppers},
+			Transport: &http.Transport{MaxIdleConnsPerHost: 2 * buyersAtOnce},
 			Timeout:   30 * time.Second,
 		},
 	}
 }
+
+// saleName sets the demo's sale apart from the one that -serve keeps.
+func (s *stage) saleName() string { return s.Database.ShopName + ".rehearsal" }
 
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
 		Name:     s.Database.ShopName,
 		Products: s.products,
+		Sale:     redis.Sale(s.saleName(), timeToPay),
 		Logger:   s.Logger,
 	})
 	if err != nil {
@@ -91,7 +99,8 @@ func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	s.cached = append(s.cached, client{s.http, instance.Server.URL})
 
 	mux := http.NewServeMux()
-	bakery.AddCatalogRoutes(mux, uncachedCatalog{s.products}, s.Logger)
+	uncached := uncachedCatalog{s.products}
+	bakery.AddCatalogRoutes(mux, uncached, uncached, s.Logger)
 	server, err := backend.Serve(ctx, anyLocalPort, mux)
 	if err != nil {
 		return err

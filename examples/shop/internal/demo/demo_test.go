@@ -18,25 +18,33 @@ import (
 
 func TestMain(m *testing.M) { redistest.Main(m) }
 
-// Instances on different Redis servers share no lease and hear no invalidation.
-func TestAMiswiredShopBreaksPromises(t *testing.T) {
+func embeddedRedis(t *testing.T) *backend.Redis {
+	t.Helper()
+	redis, err := backend.OpenRedis(t.Context(), "")
+	require.NoError(t, err)
+	t.Cleanup(redis.Close)
+	return redis
+}
+
+// stageOn starts an instance on each of the servers, all on one database.
+func stageOn(t *testing.T, servers ...*backend.Redis) *stage {
+	t.Helper()
 	db, err := backend.OpenDatabase(t.Context(), "")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
 
-	var servers [instanceCount]*backend.Redis
-	for i := range servers {
-		servers[i], err = backend.OpenRedis(t.Context(), "")
-		require.NoError(t, err)
-		t.Cleanup(servers[i].Close)
-	}
 	s := newStage(Config{Redis: servers[0], Database: db, Logger: slog.New(slog.DiscardHandler), Progress: io.Discard})
 	t.Cleanup(func() { assert.NoError(t, s.close()) })
 	for _, server := range servers {
 		require.NoError(t, s.addInstance(t.Context(), server))
 	}
+	return s
+}
 
+// Instances on different Redis servers share no lease and hear no invalidation.
+func TestAMiswiredShopBreaksPromises(t *testing.T) {
+	s := stageOn(t, embeddedRedis(t), embeddedRedis(t))
 	var sections []report.Section
 	for _, play := range []scenario{stampede, changePrices} {
 		section, err := play(t.Context(), s)

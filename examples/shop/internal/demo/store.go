@@ -32,7 +32,8 @@ func (w *watchedStore) holdReads(hold func()) (undo func()) {
 	return func() { w.afterRead.Store(nil) }
 }
 
-// uncachedCatalog is the shop without the library: each read is a query.
+// uncachedCatalog is the shop without the library: each read is a query, and
+// there is no sale.
 type uncachedCatalog struct {
 	bakery.ProductStore
 }
@@ -48,6 +49,8 @@ func (c uncachedCatalog) Product(ctx context.Context, id int64) (bakery.Product,
 func (c uncachedCatalog) Products(ctx context.Context, ids []int64) (map[int64]bakery.Product, error) {
 	return c.Find(ctx, ids)
 }
+
+func (uncachedCatalog) Available(context.Context, int64) (int64, bool) { return 0, false }
 
 func (c uncachedCatalog) Quote(ctx context.Context, id int64) (bakery.Product, error) {
 	return c.Product(ctx, id)

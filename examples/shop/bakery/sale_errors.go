@@ -1,0 +1,56 @@
+package bakery
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/shopcache/shopcache/stock"
+)
+
+// stockAnswers says what a buyer is told for each error that an order can meet.
+// The first is the only one after which the request may have taken effect.
+var stockAnswers = []struct {
+	err          error
+	status       int
+	code, reason string
+}{
+	{stock.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
+
+	{stock.ErrUnknownSKU, http.StatusNotFound, "not_offered", "this product is not in the sale"},
+	{stock.ErrNotOnSale, http.StatusForbidden, "not_on_sale", "the sale is not open"},
+	{stock.ErrBuyerLimit, http.StatusForbidden, "buyer_limit", "that is more than one buyer may have"},
+	{stock.ErrInsufficient, http.StatusConflict, "sold_out", "not enough units are left"},
+	{stock.ErrRateLimit, http.StatusTooManyRequests, "rate_limit", "too many orders this second; try again"},
+
+	{stock.ErrUnknownOrder, http.StatusNotFound, "unknown_order", "no such order"},
+	{stock.ErrCancelled, http.StatusGone, "cancelled", "the order was cancelled"},
+	{stock.ErrExpired, http.StatusGone, "expired", "the order was not paid in time"},
+	{stock.ErrConfirmed, http.StatusConflict, "paid", "the order is already paid"},
+	{stock.ErrConflict, http.StatusConflict, "conflict", "this order ID was used for something else"},
+
+	{stock.ErrLost, http.StatusServiceUnavailable, "unavailable", "the sale is paused; try again"},
+	{stock.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
+	{stock.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
+}
+
+// stockRefusal returns the answer to an error of the stock, or nil for any other.
+func stockRefusal(err error) *refusal {
+	for _, answer := range stockAnswers {
+		if !errors.Is(err, answer.err) {
+			continue
+		}
+		refused := &refusal{status: answer.status, Code: answer.code, Reason: answer.reason}
+		if answer.status >= http.StatusInternalServerError {
+			refused.retryAfter = time.Second
+		}
+		if facts, ok := errors.AsType[*stock.RefusalError](err); ok {
+			refused.Left, refused.retryAfter = facts.Left, facts.RetryAfter
+		}
+		return refused
+	}
+	if errors.Is(err, stock.ErrInvalid) {
+		return &refusal{status: http.StatusBadRequest, Reason: err.Error()} // it names the field
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package backend
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/examples/shop/bakery"
+)
+
+// The products in the flash sale.
+const (
+	FlashProduct = 500 // one for each buyer
+	FlashUnits   = 500
+	BulkProduct  = 501 // with no limit
+	BulkUnits    = 40
+)
+
+// Sale describes the shop's flash sale, to be kept in this Redis under name.
+func (r *Redis) Sale(name string, holdTTL time.Duration) bakery.SaleConfig {
+	sale := bakery.SaleConfig{
+		Name:    name,
+		HoldTTL: holdTTL,
+		Offers: map[int64]bakery.Offer{
+			FlashProduct: {Units: FlashUnits, PerBuyer: 1},
+			BulkProduct:  {Units: BulkUnits},
+		},
+	}
+	if r.Embedded() {
+		sale.RedisTimeout = 20 * time.Second // miniredis compiles a script each time it runs one
+	}
+	return sale
+}
+
+// RemoveSale deletes the keys of a sale that no instance is serving. It goes on
+// after Ctrl-C, since stock never expires.
+func (r *Redis) RemoveSale(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	client, err := r.Connect()
+	if err != nil {
+		return err
+	}
+	for _, node := range client.Nodes() {
+		for _, prefix := range []string{"stock:" + name + ":", "cache:" + name + ".levels:"} {
+			if err := removeKeys(ctx, client, node, prefix); err != nil {
+				return fmt.Errorf("remove the sale from %s: %w", r.Label, err)
+			}
+		}
+	}
+	return nil
+}
+
+// removeKeys lists keys on one node, which may be a replica, and deletes them
+// through the client.
+func removeKeys(ctx context.Context, client, node rueidis.Client, prefix string) error {
+	// All are listed first: miniredis's cursor skips keys when others are deleted.
+	var deletes rueidis.Commands
+	scanner := rueidis.NewScanner(func(cursor uint64) (rueidis.ScanEntry, error) {
+		return node.Do(ctx, node.B().Scan().Cursor(cursor).Match(prefix+"*").Count(1000).Build()).AsScanEntry()
+	})
+	for key := range scanner.Iter() {
+		deletes = append(deletes, client.B().Unlink().Key(key).Build())
+	}
+	if err := scanner.Err(); err != nil {
+		return err
+	}
+	for _, result := range client.DoMulti(ctx, deletes...) {
+		if err := result.Error(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
