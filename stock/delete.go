@@ -31,8 +31,11 @@ func (s *Store) Delete(ctx context.Context, sku string) error {
 func (at *site) delete(ctx context.Context, sku string, wanted func(definition) bool) error {
 	origin := at.shardFor(sku)
 	defer origin.store.shortages.restocked(unescape(sku))
-	for range maxRedefinitions {
+	for attempt := range maxRedefinitions {
 		v := at.survey(ctx, sku, "")
+		if v.err != nil && attempt > 0 {
+			return halfDone(v.err) // the attempt before may have doomed it
+		}
 		if v.err != nil {
 			return v.err
 		}
