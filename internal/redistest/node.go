@@ -44,6 +44,8 @@ type node struct {
 	port    string
 	busPort string // empty outside a Cluster
 
+	replicas []*node
+
 	process *os.Process   // nil unless started
 	exited  chan struct{} // closed once process has been reaped
 }
@@ -164,6 +166,9 @@ func (n *node) restart() error {
 }
 
 func (n *node) remove() {
+	for _, replica := range n.replicas {
+		replica.remove()
+	}
 	n.kill()
 	_ = os.RemoveAll(n.dir)
 }

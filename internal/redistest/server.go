@@ -142,7 +142,7 @@ func (s *Server) Restart(i int) {
 
 func (s *Server) killable(i int) *node {
 	if s.kind == Mini || s.shared {
-		panic("redistest: Kill and Restart need a real server of the test's own")
+		panic("redistest: killing and replicating need a real server of the test's own")
 	}
 	return s.primaries[i]
 }
