@@ -47,6 +47,12 @@ func (at *site) delete(ctx context.Context, sku string, wanted func(definition) 
 			return nil
 		}
 		if d.phase != phaseFrozen && v.held() {
+			// An earlier Delete may have thawed only the origin before it was cut short.
+			if slices.ContainsFunc(v.holdings, func(h *holding) bool { return h.phase == phaseFrozen }) {
+				if err := at.survey(ctx, sku, d.String()).err; err != nil {
+					return halfDone(err)
+				}
+			}
 			return &RefusalError{Reason: ErrHeld, SKU: unescape(sku)}
 		}
 		if err := at.doom(ctx, sku, d); err != nil {
