@@ -20,6 +20,9 @@ if not position then
 end
 local holder = redis.call('GET', lease_key)
 if tonumber(events) >= shard.events or holder and holder ~= ARGV[4] then
+  if shard.trimmed < tonumber(events) then
+    trim() -- a restore put it off, and a full journal gets no event that would bring it on
+  end
   return {'idle'}
 end
 
