@@ -2,6 +2,7 @@ package stock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -36,7 +37,7 @@ func (s *Store) Create(ctx context.Context, items ...Item) error {
 	var created atomic.Bool
 	err = inParallel(fresh, func(item Item) error {
 		done, err := at.create(ctx, item)
-		if done {
+		if done || errors.Is(err, ErrOutcomeUnknown) { // another item's error must not hide this one
 			created.Store(true)
 		}
 		return err
