@@ -114,14 +114,15 @@ func (t *shortages) recent(sku string, callBegan time.Time) (int64, bool) {
 func (t *shortages) found(sku string, left int64, began time.Time, mark uint64) {
 	entry := t.get(sku)
 	if entry == nil {
-		if t.size.Load() >= maxShortages {
+		// Counted before it is stored, or its removal could make the others look absent.
+		if t.size.Add(1) > maxShortages {
+			t.size.Add(-1)
 			return
 		}
 		entry = &shortage{}
 		if other, raced := t.bySKU.LoadOrStore(sku, entry); raced {
 			entry, _ = other.(*shortage)
-		} else {
-			t.size.Add(1)
+			t.size.Add(-1)
 		}
 	}
 	if old := entry.proof.Load(); old != nil && old.left == left && old.mark == mark && began.Sub(old.began) < shortageLasts/4 {
