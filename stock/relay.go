@@ -123,8 +123,12 @@ func (r relay) step(ctx context.Context) (bool, error) {
 	switch {
 	case err != nil || len(parts) == 0:
 		return false, err
-	case parts[0] == cursorRemoved:
-		return false, unknownConsumer(r.consumer)
+	case parts[0] == cursorRemoved && len(parts) == 2:
+		// Otherwise this Store would bring the consumer back after a restore.
+		if err = s.consumers.set(parts[1], false); parts[1] == r.consumer {
+			err = unknownConsumer(r.consumer)
+		}
+		return false, err
 	case len(parts) == 1:
 		return false, nil
 	}

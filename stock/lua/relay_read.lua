@@ -5,18 +5,21 @@
 -- ARGV[5]  the lease's length in milliseconds
 -- ARGV[6]  about the most events to read
 -- Then     the consumers that the caller knows, to register again after a restore
--- Replies  {'removed'}, {'idle'}, or {'entries', id, text, id, text...}
+-- Replies  {'removed', one of those}, {'idle'}, or {'entries', id, text, id, text...}
 --
 -- A rerun finds its own lease, and reads the same entries or more.
 
 for i = 7, #ARGV do
-  if redis.call('HEXISTS', consumers_key, ARGV[i]) == 0 then
+  local cursor = redis.call('HGET', consumers_key, ARGV[i])
+  if not cursor then
     register(ARGV[i])
+  elseif cursor == 'removed' then
+    return {'removed', ARGV[i]}
   end
 end
 local position, events = match(redis.call('HGET', consumers_key, consumer) or '', '^(%d+) (%d+)$')
 if not position then
-  return {'removed'}
+  return unreadable('a consumer')
 end
 local holder = redis.call('GET', lease_key)
 if tonumber(events) >= shard.events or holder and holder ~= ARGV[4] then
