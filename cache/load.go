@@ -76,7 +76,6 @@ func (l *Loader[K, V]) store(f *flight[K, V], r *loaded[V]) {
 	k := &f.lookup
 	r.sent = l.prove(f.id)
 	switch {
-	case k.next == loadLocally:
 	case l.pending.covers(f.id):
 		// The lease, if any, has survived an invalidation that Redis did not get.
 	case r.err == nil && k.next == loadLeased:

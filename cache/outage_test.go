@@ -178,6 +178,21 @@ func TestFullRedis(t *testing.T) {
 	assert.Empty(f, f.entry(2))
 }
 
+func TestFullRedisStillServesStaleOnError(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Single))
+	f.leaveStale()
+	a, b := f.instance(staleIfError), f.instance()
+	f.srv.OnEach(f, "CONFIG", "SET", "maxmemory", "1")
+	f.db.fail(errSource)
+	f.expect(a.Get, 1, "v1")
+
+	reader, load := f.pausedGet(a.Get, 1)
+	f.change(b, "v2")
+	load.open()
+	assert.ErrorIs(f, reader.failure(), errSource, "but not one that was invalidated")
+}
+
 func TestFlushUnderLoad(t *testing.T) {
 	t.Parallel()
 	redistest.EachOwn(t, func(t *testing.T, srv *redistest.Server) {
