@@ -42,10 +42,11 @@ func (s step) asksRedis() bool { return s <= awaitLease }
 
 // lookup is a flight's dealings with Redis.
 type lookup[V any] struct {
-	next  step
-	token string
-	call  pipeline.Call
-	asked proof
+	next    step
+	refresh bool // nobody waits, so it gives way to any other holder
+	token   string
+	call    pipeline.Call
+	asked   proof
 
 	seen       string // the fingerprint of the content last found wanting
 	stale      *localCopy[V]
@@ -55,7 +56,6 @@ type lookup[V any] struct {
 	heldSince time.Time
 	lost      int
 	rereads   int
-	refresh   bool // nobody waits, so it gives way to any other holder
 }
 
 // proof is taken just before a step that will show an answer to be current.
