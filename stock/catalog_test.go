@@ -64,7 +64,8 @@ func TestLevelsAndSKUsCoverManyPages(t *testing.T) {
 		levels, err := s.Levels(s.ctx, append(skus, "unknown"))
 		require.NoError(t, err)
 		assert.Equal(t, want, levels)
-		for range s.SKUs(s.ctx) {
+		for _, err := range s.SKUs(s.ctx) {
+			assert.NoError(t, err)
 			break // an iterator that went on would panic
 		}
 	})
