@@ -50,6 +50,7 @@ func TestFormatOfNamesAndTheirShards(t *testing.T) {
 	} {
 		assert.Equal(t, c.name, escape(c.text))
 		assert.Equal(t, c.text, unescape(c.name))
-		assert.Equal(t, c.shards, [3]int{shardOf(c.name, 3), shardOf(c.name, 12), shardOf(c.name, 256)}, c.name)
+		got := [3]int{shardOf(c.name, 3), shardOf(c.name, 12), shardOf(c.name, 256)}
+		assert.Equal(t, c.shards, got, c.name)
 	}
 }

@@ -208,7 +208,7 @@ func TestFormatV1JournalAddsUpToTheLevels(t *testing.T) {
 			}
 		}
 		cancel()
-		<-done
+		assert.ErrorIs(t, <-done, context.Canceled)
 
 		sums := map[string]stock.Level{}
 		for _, event := range events {
