@@ -179,10 +179,10 @@ func (s *ledgerShop) ok(receipt stock.Receipt, err error) stock.Receipt {
 	return receipt
 }
 
-func (s *ledgerShop) sell(sku string, orders int) {
+func (s *ledgerShop) sellCakes(orders int) {
 	s.t.Helper()
 	for range orders {
-		s.ok(s.Deduct(s.ctx, s.next(sku, 1)))
+		s.ok(s.Deduct(s.ctx, s.next("cake", 1)))
 	}
 }
 

@@ -65,7 +65,7 @@ func TestOneUnitIsFoundAndRepairedOnce(t *testing.T) {
 			ledgerEach(t, stock.Config{}, func(t *testing.T, s *ledgerShop) {
 				s.create("cake", 30)
 				s.create("sound", 30)
-				s.sell("cake", 9)
+				s.sellCakes(9)
 				s.feed()
 				s.edit(s.keys(":s:cake")[1], tc.damage)
 				other := s.instance(s.client)
@@ -78,7 +78,7 @@ func TestOneUnitIsFoundAndRepairedOnce(t *testing.T) {
 				assert.Equal(t, stock.Level{Available: 21, Sold: 9}, ours[0].Database)
 				assert.EqualValues(t, 1, s.Stats().Differences)
 
-				s.sell("cake", 1)
+				s.sellCakes(1)
 				var repairs sync.WaitGroup
 				repairs.Go(func() { assert.NoError(t, other.Repair(s.ctx, theirs[0])) })
 				repairs.Go(func() { assert.NoError(t, s.Repair(s.ctx, ours[0])) })

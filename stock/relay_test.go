@@ -117,7 +117,7 @@ func TestRelaySharesShardsAmongInstancesInOrder(t *testing.T) {
 		}
 		sold := int64(0)
 		s.await("both instances have worked", func() bool {
-			s.sell("cake", 1)
+			s.sellCakes(1)
 			sold++
 			return sold >= 20 && calls[0].Load() > 0 && calls[1].Load() > 0
 		})
@@ -129,7 +129,7 @@ func TestRelayRetriesAfterErrorsAndPanics(t *testing.T) {
 	t.Parallel()
 	ledgerEach(t, stock.Config{Shards: 1}, func(t *testing.T, s *ledgerShop) {
 		s.create("cake", 9)
-		s.sell("cake", 2)
+		s.sellCakes(2)
 		var calls atomic.Int64
 		stop := s.relay(s.Store, "db", func(ctx context.Context, events []stock.Event) error {
 			switch calls.Add(1) {
@@ -154,7 +154,7 @@ func TestRelaySetsABadEventAsideUntilItIsReplayed(t *testing.T) {
 	t.Parallel()
 	ledgerEach(t, stock.Config{}, func(t *testing.T, s *ledgerShop) {
 		s.create("cake", 20)
-		s.sell("cake", 10)
+		s.sellCakes(10)
 		rejecting := func(buyers ...string) func(context.Context, []stock.Event) error {
 			return func(ctx context.Context, events []stock.Event) error {
 				if i := slices.IndexFunc(events, func(e stock.Event) bool { return slices.Contains(buyers, e.Buyer) }); i >= 0 {
@@ -207,7 +207,7 @@ func TestJournalIsKeptForTheSlowestConsumer(t *testing.T) {
 	ledgerEach(t, stock.Config{}, func(t *testing.T, s *ledgerShop) {
 		require.NoError(t, s.AddConsumer(s.ctx, "mail"))
 		s.create("cake", 20)
-		s.sell("cake", 5)
+		s.sellCakes(5)
 		s.feed()
 		s.agree("cake", stock.Level{Available: 15, Sold: 5})
 		consumers, err := s.Consumers(s.ctx)
@@ -221,7 +221,7 @@ func TestJournalIsKeptForTheSlowestConsumer(t *testing.T) {
 		assert.ElementsMatch(t, s.db.all(), mail.all())
 		require.ErrorIs(t, stop(), context.Canceled)
 
-		s.sell("cake", 1)
+		s.sellCakes(1)
 		s.agree("cake", stock.Level{Available: 14, Sold: 6})
 		assert.EqualValues(t, 1, s.journalLength())
 		require.NoError(t, s.RemoveConsumer(s.ctx, "mail"))
@@ -258,7 +258,7 @@ func TestMaxBacklogRefusesOnlyNewOrders(t *testing.T) {
 		s.create("cake", 9)
 		held := s.next("cake", 1)
 		s.ok(s.Reserve(s.ctx, held))
-		s.sell("cake", 1)
+		s.sellCakes(1)
 		_, err := s.Deduct(s.ctx, s.next("cake", 1))
 		require.ErrorIs(t, err, stock.ErrUnavailable)
 		assert.True(t, s.ok(s.Reserve(s.ctx, held)).Replayed)
@@ -266,7 +266,7 @@ func TestMaxBacklogRefusesOnlyNewOrders(t *testing.T) {
 
 		s.feed()
 		s.agree("cake", stock.Level{Available: 7, Sold: 2})
-		s.sell("cake", 1)
+		s.sellCakes(1)
 	})
 }
 
@@ -279,14 +279,14 @@ func TestAFullJournalIsTrimmedOnceARestoreIsLongEnoughAgo(t *testing.T) {
 		s.create("cake", 9)
 		state, restored := s.keys(":shard")[0], time.Now().Add(time.Hour).UnixMicro()
 		s.edit(state, map[int]int64{incarnation: restored})
-		s.sell("cake", 2)
+		s.sellCakes(2)
 		s.feed()
 		s.agree("cake", stock.Level{Available: 7, Sold: 2})
 		assert.EqualValues(t, 3, s.journalLength())
 
 		s.edit(state, map[int]int64{incarnation: -2 * time.Hour.Microseconds()})
 		s.await("the journal is trimmed", func() bool { return s.journalLength() == 0 })
-		s.sell("cake", 1)
+		s.sellCakes(1)
 	})
 }
 
@@ -312,7 +312,7 @@ func TestRelayTakesOverFromAnInstanceThatIsCutOff(t *testing.T) {
 			})
 			turn := <-entered
 			link.Cut()
-			s.sell("cake", 2)
+			s.sellCakes(2)
 			stop := s.relay(s.Store, "db", func(ctx context.Context, events []stock.Event) error {
 				assert.Error(t, turn.Err(), "the first handler was not told to stop")
 				return s.db.record(ctx, events)
@@ -337,7 +337,7 @@ func TestRelayDrainsAFullRedis(t *testing.T) {
 	t.Parallel()
 	s := ledgerOpen(t, redistest.Start(t, redistest.Single), stock.Config{Shards: 1})
 	s.create("cake", 100)
-	s.sell("cake", 30)
+	s.sellCakes(30)
 	s.srv.OnEach(t, "CONFIG", "SET", "maxmemory", "1")
 	_, err := s.Deduct(s.ctx, s.next("cake", 1))
 	require.ErrorIs(t, err, stock.ErrUnavailable)

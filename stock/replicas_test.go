@@ -20,6 +20,7 @@ func TestReplicas(t *testing.T) {
 	ledgerTogether(t, map[string]func(*testing.T){
 		"too few fail every call":           ledgerLacksReplicas,
 		"only replicated events go out":     ledgerRelaysReplicatedEvents,
+		"a forgotten sale is repaired":      ledgerForgetsARelayedSale,
 		"a failover loses nothing":          ledgerFailsOverInMidSale,
 		"a forgetful donor is debited anew": ledgerDebitsAgain,
 	})
@@ -80,7 +81,7 @@ func ledgerRelaysReplicatedEvents(t *testing.T) {
 	s := ledgerOpen(t, srv, stock.Config{Shards: 1})
 	s.create("cake", 9)
 	srv.PauseReplicas(t, 0)
-	s.sell("cake", 1)
+	s.sellCakes(1)
 
 	s.cfg.MinReplicas, s.cfg.RedisTimeout = 1, 2*time.Second
 	careful := s.instance(s.client)
@@ -168,4 +169,28 @@ func ledgerDebitsAgain(t *testing.T) {
 	_, err := s.Deduct(s.ctx, ledgerOrder(buyer, "more", sku, 1))
 	require.ErrorIs(t, err, stock.ErrInsufficient)
 	assert.Zero(t, s.sellOut(sku))
+}
+
+// Without MinReplicas a failover can forget a sale that the database has. The next
+// one must not get its ID.
+func ledgerForgetsARelayedSale(t *testing.T) {
+	srv := redistest.Start(t, redistest.Single)
+	srv.AddReplicas(t)
+	s := ledgerOpen(t, srv, stock.Config{Shards: 1})
+	s.create("cake", 9)
+	stop := s.feed()
+	s.agree("cake", stock.Level{Available: 9})
+	srv.PauseReplicas(t, 0)
+	s.sellCakes(1)
+	s.agree("cake", stock.Level{Available: 8, Sold: 1})
+	require.ErrorIs(t, stop(), context.Canceled)
+	srv.Failover(t, 0)
+
+	s.Store = s.instance(srv.Client(t))
+	s.feed()
+	s.sellCakes(1)
+	differences := s.reconcile()
+	require.Len(t, differences, 1)
+	require.NoError(t, s.Repair(s.ctx, differences[0]))
+	s.agree("cake", stock.Level{Available: 7, Sold: 2})
 }

@@ -78,7 +78,7 @@ func (s *ledgerShop) restore() {
 // prepare relays a sale of 12 of 100 cakes.
 func (s *ledgerShop) prepare() (stopRelay func() error) {
 	s.create("cake", 100)
-	s.sell("cake", 12)
+	s.sellCakes(12)
 	stopRelay = s.feed()
 	s.agree("cake", stock.Level{Available: 88, Sold: 12})
 	return stopRelay
@@ -211,7 +211,7 @@ func ledgerCreatesTooEarly(t *testing.T, s *ledgerShop) {
 // The handler has a sale in hand at the wipe, and commits it at the last moment.
 func ledgerCommitsLate(t *testing.T, s *ledgerShop) {
 	require.ErrorIs(t, s.prepare()(), context.Canceled)
-	s.sell("cake", 1)
+	s.sellCakes(1)
 	entered, claimed := make(chan struct{}), make(chan struct{})
 	committed := make(chan error, 1)
 	first := true
@@ -392,9 +392,11 @@ func ledgerLosesAnOriginsEvents(t *testing.T, s *ledgerShop) {
 	s.ok(s.Deduct(s.ctx, ledgerOrder(ledgerNameOn(1), "1", sku, 4)))
 	s.wipe(0)
 	s.restore()
+	_, err := s.Deduct(s.ctx, ledgerOrder(ledgerNameOn(2), "1", sku, 27))
+	require.ErrorIs(t, err, stock.ErrInsufficient, "a survivor kept units of the Adjust that was undone")
 	s.feed()
 	s.agree(sku, stock.Level{Available: 26, Sold: 4})
-	_, err := s.Deduct(s.ctx, s.next(sku, 51))
+	_, err = s.Deduct(s.ctx, s.next(sku, 51))
 	require.ErrorIs(t, err, stock.ErrBuyerLimit)
 	require.NoError(t, s.SetRules(s.ctx, sku, stock.Rules{}))
 	assert.EqualValues(t, 26, s.sellOut(sku))

@@ -22,7 +22,7 @@ func TestSettleWaitsForHoldsAndEveryConsumer(t *testing.T) {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		}
 		s.create("cake", 30)
-		s.sell("cake", 4)
+		s.sellCakes(4)
 		paid := s.next("cake", 2)
 		s.ok(s.Reserve(s.ctx, paid))
 		s.feed()
@@ -62,7 +62,7 @@ func TestSettleDeletesAfterTheGracePeriod(t *testing.T) {
 		settle("kept", time.Millisecond) // the first grace period stands
 
 		s.create("cake", 30)
-		s.sell("cake", 4)
+		s.sellCakes(4)
 		abandoned := s.next("cake", 2)
 		abandoned.HoldTTL = 100 * time.Millisecond
 		s.ok(s.Reserve(s.ctx, abandoned))

@@ -14,7 +14,7 @@ import (
 
 const ttl = 3 * time.Second
 
-var errDown = errors.New("Redis is down")
+var errDown = errors.New("down")
 
 func keep(ctx context.Context, renew func(context.Context) (bool, error)) *Keeper {
 	return Keep(ctx, Terms{TTL: ttl, Sent: time.Now(), Renew: renew, Lost: ErrLost})
