@@ -5,6 +5,8 @@
 //     and Redis, with one load per key and no old value behind an invalidation.
 //   - [github.com/shopcache/shopcache/stock] sells exactly the units that there
 //     are, and carries every change to the database.
+//   - [github.com/shopcache/shopcache/cart] keeps carts in which every change
+//     counts once, and saves them to a database behind.
 //
 // Every package takes a rueidis client and a Config in New, reports through
 // Stats, and stops with Close, which leaves the client open.

@@ -34,15 +34,4 @@ var (
 
 func skuScript(name string) *command.Script { return script("shard", "share", "sku_open", name) }
 
-// script joins embedded files, so a missing one fails every test.
-func script(names ...string) *command.Script {
-	parts := make([]string, len(names))
-	for i, name := range names {
-		source, err := sources.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
-		}
-		parts[i] = string(source)
-	}
-	return command.NewScript(parts...)
-}
+func script(names ...string) *command.Script { return command.Join(sources, names...) }

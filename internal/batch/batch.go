@@ -17,7 +17,7 @@ import (
 // ErrNotSent marks the failure of an item that never left this process.
 var ErrNotSent = errors.New("not sent")
 
-var errFull = fmt.Errorf("%w: too many calls are waiting for Redis", ErrNotSent)
+var errFull = fmt.Errorf("%w: too many calls are waiting", ErrNotSent)
 
 // Config describes a Queue. Every field is required.
 type Config[In, Out any] struct {
@@ -167,5 +167,5 @@ func (q *Queue[In, Out]) finish(g *group[In, Out], results []Out, err error) {
 
 type errTimeout struct{ after time.Duration }
 
-func (e errTimeout) Error() string { return fmt.Sprintf("no answer from Redis within %v", e.after) }
+func (e errTimeout) Error() string { return fmt.Sprintf("no answer within %v", e.after) }
 func (e errTimeout) Unwrap() error { return context.DeadlineExceeded }

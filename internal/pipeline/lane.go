@@ -43,7 +43,7 @@ func newLane(p *Pipeline, addr string) *lane {
 	}
 	l.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openFor,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= tripAfter },
+		ReadyToTrip: func(c gobreaker.Counts) bool { return !p.cfg.NoBreaker && c.ConsecutiveFailures >= tripAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			l.open.Store(to != gobreaker.StateClosed)
 			if from == gobreaker.StateClosed {

@@ -23,13 +23,15 @@ const (
 	refreshRetry = 250 * time.Millisecond
 )
 
-// Config describes a Pipeline. Every field is required.
+// Config describes a Pipeline.
 type Config struct {
 	Client  rueidis.Client
 	Timeout time.Duration // of each command, its wait in the lane included
 	Prefix  string        // of the keys that route a script to a primary; none is ever written
 	Logger  *slog.Logger
 	Running *lifecycle.Group // counts the pipeline's goroutines
+	// NoBreaker is for owners that have nothing to fall back on, and so must always try.
+	NoBreaker bool
 }
 
 // Pipeline routes commands to lanes. An open breaker closes only through

@@ -1,0 +1,37 @@
+package cart
+
+import (
+	"context"
+
+	"github.com/shopcache/shopcache/internal/command"
+)
+
+// Delete removes an owner's cart for good, even one that cannot be read. With a
+// database it also empties the row, and returns ErrPending if that has to wait.
+func (s *Store) Delete(ctx context.Context, owner string) error {
+	at, err := s.enter(owner)
+	if err != nil {
+		return err
+	}
+	defer s.work.Leave()
+	if err := ctx.Err(); err != nil {
+		return &failure{ErrUnavailable, err}
+	}
+
+	remove := command.Command{Name: "UNLINK", Keys: []string{at.key}}
+	if s.cfg.Database != nil {
+		remove = deleteScript.Call([]string{at.key, at.unsaved}, at.name)
+	}
+	switch err := s.redis.Do(ctx, remove).Error(); {
+	case err != nil && command.ChangedNothing(err):
+		return &failure{ErrUnavailable, err}
+	case err != nil:
+		return &failure{ErrOutcomeUnknown, err}
+	case s.cfg.Database == nil:
+		return nil
+	}
+	if err := s.save(ctx, []*claim{{partition: at.partition, readAt: "0", names: []string{at.name}}}); err != nil {
+		return &failure{ErrPending, err}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package cart
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Refusals: the call changed nothing. Each comes as a [*RefusalError].
+var (
+	ErrQuantityLimit   = errors.New("cart: quantity over the limit")
+	ErrTooManyLines    = errors.New("cart: too many lines")
+	ErrVersionMismatch = errors.New("cart: version mismatch")
+)
+
+var (
+	// ErrOutcomeUnknown means that the call may have taken effect. Repeat a Merge or
+	// a Delete; repeat an Update only if it has a Once.
+	ErrOutcomeUnknown = errors.New("cart: outcome unknown")
+	// ErrUnavailable means that Redis, or the database when it was needed, failed.
+	// The call changed no cart.
+	ErrUnavailable = errors.New("cart: unavailable")
+	// ErrPending means that Redis has changes which the database has not taken yet.
+	// Any running Store keeps trying.
+	ErrPending = errors.New("cart: not saved yet")
+	// ErrUnreadable means that a stored cart is damaged or from a later release. It
+	// was left alone, and only Delete removes it.
+	ErrUnreadable = errors.New("cart: the stored cart is in an unknown format")
+	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
+	ErrInvalid = errors.New("cart: invalid argument")
+	// ErrClosed is returned by calls after Close.
+	ErrClosed = errors.New("cart: closed")
+)
+
+// RefusalError gives the facts of a refusal. Fields that do not bear on it are zero.
+type RefusalError struct {
+	Reason       error // ErrQuantityLimit, ErrTooManyLines or ErrVersionMismatch
+	SKU, Variant string
+	// Requested is the quantity or the number of lines that the cart would have had.
+	Requested, Limit int64
+	Version          int64 // the cart's, with ErrVersionMismatch
+}
+
+func (e *RefusalError) Error() string {
+	switch {
+	case e.Limit == 0:
+		return fmt.Sprintf("%v: the cart is at version %d", e.Reason, e.Version)
+	case e.SKU == "":
+		return fmt.Sprintf("%v: %d, limit %d", e.Reason, e.Requested, e.Limit)
+	}
+	return fmt.Sprintf("%v: %d of SKU %q, limit %d", e.Reason, e.Requested, e.SKU, e.Limit)
+}
+
+// Unwrap returns the Reason.
+func (e *RefusalError) Unwrap() error { return e.Reason }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+// failure is trouble with Redis or the database.
+type failure struct{ kind, cause error }
+
+func (f *failure) Error() string   { return f.kind.Error() + ": " + f.cause.Error() }
+func (f *failure) Unwrap() []error { return []error{f.kind, f.cause} }
+
+// relabel gives the failure of one step the kind that it has for the whole call.
+func relabel(err, kind error) error {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return &failure{kind, f.cause}
+	}
+	return err
+}

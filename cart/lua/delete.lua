@@ -1,0 +1,19 @@
+-- Replaces a cart, whatever it holds, by an unsaved mark that there is none. Its
+-- version keeps a save that is still on its way from bringing the cart back.
+--
+-- KEYS     the cart, the partition's unsaved carts
+-- ARGV[1]  the owner
+-- Replies  the mark
+--
+-- A rerun would delete what was added since, so the Store never resends it.
+
+local clock = redis.call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local raw = redis.pcall('GET', KEYS[1])
+local version = type(raw) == 'string' and string.match(raw, '^v1 %l+ (%d+) ') or 0
+local mark = string.format('v1 none %d %d 0 0 0 0\n\n', math.max(version + 1, now_us), math.floor(now_us / 1000))
+
+redis.call('DEL', KEYS[1]) -- first, so that a full Redis allows the rest
+redis.call('SET', KEYS[1], mark)
+redis.call('ZADD', KEYS[2], 'NX', string.format('%d', now_us), ARGV[1])
+return mark

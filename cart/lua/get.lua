@@ -1,0 +1,5 @@
+-- Reads a cart and renews its TTL.
+--
+-- Replies  the cart, or '' if there is none
+
+return unchanged()

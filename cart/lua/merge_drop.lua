@@ -1,0 +1,12 @@
+-- The last step: drops the pending merge from the guest's cart.
+--
+-- ARGV[6]  the merge's ID
+-- Replies  ''
+--
+-- A rerun finds it gone, or another in its place.
+
+if sub(pending, 1, #ARGV[6]) == ARGV[6] then
+  pending = ''
+  write(stored_lines(), tonumber(count), merges(), '')
+end
+return ''

@@ -1,0 +1,112 @@
+package cart
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+)
+
+// MergeMode says what becomes of a line that both carts have.
+type MergeMode string
+
+const (
+	// MergeAdd adds the two quantities.
+	MergeAdd MergeMode = "add"
+	// MergeMax takes the larger one.
+	MergeMax MergeMode = "max"
+)
+
+// maxEarlierMerges bounds the merges of other calls that one call finishes.
+const maxEarlierMerges = 100
+
+// Merged is the result of a Merge.
+type Merged struct {
+	Cart Cart // the user's
+	// Cut has the guest's lines that did not fit the limits, each with the quantity left out.
+	Cut []Line
+}
+
+// Merge moves a guest's lines into a user's cart. Where both have a line, the
+// user's keeps its attributes and selection. What does not fit the limits is cut
+// and reported.
+//
+// After any error, or a crash, call it again: the lines may be in neither cart
+// until then, and they count once. Lines added to the guest's cart meanwhile stay
+// there for the next Merge.
+func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (Merged, error) {
+	if err := checkName("the user", user); err != nil {
+		return Merged{}, err
+	}
+	if guest == user {
+		return Merged{}, invalid("the guest and the user are the same owner")
+	}
+	if mode != MergeAdd && mode != MergeMax {
+		return Merged{}, invalid("the mode %q is neither MergeAdd nor MergeMax", mode)
+	}
+	from, err := s.enter(guest)
+	if err != nil {
+		return Merged{}, err
+	}
+	defer s.work.Leave()
+
+	// A user's cart that cannot be read stops the merge before any line has left.
+	to := s.keys.address(user)
+	var result Merged
+	if result.Cart, err = s.get(ctx, to); err != nil {
+		return Merged{}, err
+	}
+	id := newID()
+	for earlier := range maxEarlierMerges {
+		taken, err := s.run(ctx, mergeTakeScript, from, id, to.name+" "+string(mode))
+		if err != nil && earlier > 0 {
+			return result, relabel(err, ErrOutcomeUnknown)
+		}
+		if err != nil {
+			return Merged{}, err
+		}
+		if taken.text == "" {
+			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
+			return result, err
+		}
+		if err := s.finishMerge(ctx, from, to, taken.text, &result); err != nil {
+			return result, relabel(err, ErrOutcomeUnknown)
+		}
+		if strings.HasPrefix(taken.text, id) {
+			return result, nil
+		}
+	}
+	return result, &failure{ErrOutcomeUnknown, errors.New("other calls kept merging this guest's cart")}
+}
+
+// finishMerge applies a pending merge to the user whom it names, and drops it. If
+// that user is the caller's, it adds the outcome to result.
+func (s *Store) finishMerge(ctx context.Context, from, to address, pending string, result *Merged) error {
+	header, _, _ := strings.Cut(pending, "\n")
+	words, lines := strings.Split(header, " "), pending[len(header):]
+	if _, ok := parseLines(lines); !ok || len(words) != 3 {
+		return s.unreadable()
+	}
+	id, mode := words[0], words[2]
+	user, err := url.QueryUnescape(words[1])
+	if err != nil {
+		return s.unreadable()
+	}
+
+	target := s.keys.address(user)
+	applied, err := s.run(ctx, mergeApplyScript, target, s.maxQuantity, s.maxLines, id, mode, lines)
+	if err != nil {
+		return err
+	}
+	if target == to {
+		cut, _ := parseLines(applied.more)
+		result.Cut = append(result.Cut, cut...)
+		if result.Cart, err = s.cartFrom(applied.text); err != nil {
+			return err
+		}
+	}
+	if _, err = s.run(ctx, mergeDropScript, from, id); err == nil {
+		s.counters.merges.Add(1)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package cart
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/lifecycle"
+)
+
+const (
+	// maxResends is how often a script that got no answer is sent again.
+	maxResends = 2
+	// maxRestores bounds the restores of one call, each undone by an eviction.
+	maxRestores = 10
+)
+
+var errEvicted = errors.New("Redis keeps evicting the cart while it is being restored")
+
+// reply is a script's answer: a text alone, or a word with up to two texts.
+type reply struct {
+	word, text, more string
+	doubt            error // why an earlier attempt got no answer
+}
+
+// run runs a script that starts with lua/cart.lua. It restores the cart if the
+// script asks for that, and resends after a lost reply.
+func (s *Store) run(ctx context.Context, script *command.Script, at address, args ...string) (reply, error) {
+	var doubt error
+	fail := func(cause error) (reply, error) {
+		if doubt != nil {
+			return reply{}, &failure{ErrOutcomeUnknown, cause}
+		}
+		return reply{}, &failure{ErrUnavailable, cause}
+	}
+	var seen, loaded string
+	for resends, restores := 0, 0; ; {
+		if err := ctx.Err(); err != nil {
+			return fail(err)
+		}
+		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args)).ToMessage()
+		switch {
+		case command.Replied(err, "WRONGTYPE"):
+			return reply{}, s.unreadable()
+		case err != nil && command.ChangedNothing(err):
+			return fail(err)
+		case err != nil:
+			if doubt, resends = cmp.Or(doubt, err), resends+1; resends > maxResends || command.Replied(err) {
+				return fail(err)
+			}
+			lifecycle.Sleep(ctx, lifecycle.Backoff(resends-1))
+			continue
+		}
+
+		r := parseReply(message)
+		switch r.doubt = doubt; r.word {
+		case "unreadable":
+			return reply{}, s.unreadable()
+		case "load":
+			if restores++; restores > maxRestores {
+				return fail(errEvicted)
+			}
+			seen = r.text
+			if loaded, err = s.load(ctx, at.owner()); errors.Is(err, ErrUnreadable) {
+				return reply{}, err
+			} else if err != nil {
+				return fail(err)
+			}
+		default:
+			return r, nil
+		}
+	}
+}
+
+func (s *Store) call(script *command.Script, at address, seen, loaded string, args []string) command.Command {
+	words := append(make([]string, 0, 7+len(args)), at.key)
+	if s.cfg.Database != nil {
+		words = append(words, at.unsaved)
+	}
+	keys := len(words)
+	words = append(append(words, s.idleTTL, s.maxAge, at.name, seen, loaded), args...)
+	return script.Call(words[:keys], words[keys:]...)
+}
+
+func parseReply(message rueidis.RedisMessage) reply {
+	if message.IsString() {
+		text, _ := message.ToString()
+		return reply{text: text}
+	}
+	parts, _ := message.AsStrSlice()
+	parts = append(parts, "", "", "")
+	return reply{word: parts[0], text: parts[1], more: parts[2]}
+}
