@@ -64,8 +64,7 @@ func (s *Store) AddConsumer(ctx context.Context, consumer string) error {
 		return ErrClosed
 	}
 	defer s.work.Leave()
-	_, err := s.setConsumer(ctx, consumer, true, true)
-	return err
+	return s.setConsumer(ctx, consumer, true)
 }
 
 // RemoveConsumer drops a consumer with its dead letters, and stops keeping events
@@ -75,25 +74,25 @@ func (s *Store) RemoveConsumer(ctx context.Context, consumer string) error {
 		return ErrClosed
 	}
 	defer s.work.Leave()
-	if _, err := s.setConsumer(ctx, consumer, false, false); !errors.Is(err, errNoStore) {
+	if err := s.setConsumer(ctx, consumer, false); !errors.Is(err, errNoStore) {
 		return err
 	}
 	return nil
 }
 
-func (s *Store) setConsumer(ctx context.Context, consumer string, add, createStore bool) (*site, error) {
-	at, err := s.attachJournal(ctx, consumer, createStore)
+func (s *Store) setConsumer(ctx context.Context, consumer string, add bool) error {
+	at, err := s.attachJournal(ctx, consumer, add)
 	if err == nil {
 		err = s.consumers.set(consumer, add)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	verb := "remove"
 	if add {
 		verb = "add"
 	}
-	return at, halfDone(inParallel(at.all, func(sh *shard) error {
+	return halfDone(inParallel(at.all, func(sh *shard) error {
 		_, err := sh.reads.do(ctx, sh.consumerCall(consumerSetScript, consumer, verb))
 		return err
 	}))

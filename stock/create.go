@@ -88,7 +88,7 @@ func (at *site) uncreated(ctx context.Context, items []Item) ([]Item, error) {
 			return nil, err
 		}
 		// A reading says nothing of replicas, so with MinReplicas the script must see it too.
-		if !d.present() || origin.store.cfg.MinReplicas > 0 {
+		if !d.exists() || origin.store.cfg.MinReplicas > 0 {
 			missing = append(missing, item)
 		}
 	}
@@ -99,7 +99,7 @@ func (d definition) conflict(item Item) error {
 	switch {
 	case d.phase == phaseDoomed:
 		return fmt.Errorf("%w: SKU %q is half deleted; call Delete again", ErrConflict, item.SKU)
-	case d.present() && d.item != item.text():
+	case d.exists() && d.item != item.text():
 		return fmt.Errorf("%w: SKU %q was created with other units or rules; use Adjust or SetRules", ErrConflict, item.SKU)
 	}
 	return nil
@@ -117,7 +117,10 @@ func (at *site) create(ctx context.Context, item Item) (bool, error) {
 	if a.word != answerDone {
 		return false, a.share.conflict(item)
 	}
-	origin.spread(ctx, sku, a.share.definition, item.Units)
+	origin.spread(ctx, sku, a.share.definition, a.share.available)
+	if a.share.version > d.version { // it had orders already, whose units the origin owes
+		return true, at.tidy(ctx, sku)
+	}
 	return true, nil
 }
 

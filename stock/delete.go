@@ -68,9 +68,12 @@ func (at *site) doom(ctx context.Context, sku string, before definition) error {
 	origin := at.shardFor(sku)
 	frozen := before
 	frozen.phase = phaseFrozen
-	frozen, done, err := origin.define(ctx, sku, before, frozen)
-	if err != nil || !done {
-		return err
+	if before.phase != phaseFrozen { // or two Deletes would keep overtaking each other
+		next, done, err := origin.define(ctx, sku, before, frozen)
+		if err != nil || !done {
+			return err
+		}
+		frozen = next
 	}
 	v := at.survey(ctx, sku, frozen.String())
 	if v.err != nil {
@@ -86,7 +89,7 @@ func (at *site) doom(ctx context.Context, sku string, before definition) error {
 	default:
 		next.phase = phaseOpen
 	}
-	next, done, err = origin.define(ctx, sku, frozen, next)
+	next, done, err := origin.define(ctx, sku, frozen, next)
 	if err != nil || !done || next.phase == phaseDoomed {
 		return halfDone(err)
 	}

@@ -175,7 +175,7 @@ func (sh *shard) unpack(events []Event, position, text string) ([]Event, string,
 	if err := f.check("a journal entry"); err != nil {
 		return nil, "", err
 	}
-	prefix, rest := sh.site.identity.String()+" "+digits(sh.index)+" ", ""
+	prefix, rest := sh.site.String()+" "+digits(sh.index)+" ", ""
 	for line := range strings.Lines(body) {
 		subject, tail, complete := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if complete {

@@ -77,6 +77,8 @@ const (
 	phaseFrozen = "frozen" // Delete is looking for holds
 	phaseDoomed = "doomed" // Delete found none, and cannot turn back
 	phaseGone   = "gone"
+	// A restore found orders for it but no Create. It waits for that to come again.
+	phaseUnstocked = "unstocked"
 )
 
 // definition is a SKU's rules, kept on its origin and copied to the other shards:
@@ -110,7 +112,9 @@ func (d definition) newer(other definition) bool {
 }
 
 // exists reports whether users can see the SKU.
-func (d definition) exists() bool { return d.present() && d.phase != phaseDoomed }
+func (d definition) exists() bool {
+	return d.present() && d.phase != phaseDoomed && d.phase != phaseUnstocked
+}
 
 func (d definition) present() bool { return d.phase != "" && d.phase != phaseGone }
 

@@ -20,7 +20,7 @@ const (
 
 func newQueue[In, Out any](s *Store, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	return batch.New(batch.Config[In, Out]{
-		Send: send, Timeout: s.cfg.RedisTimeout, Senders: &s.running,
+		Send: send, Timeout: s.cfg.RedisTimeout, Senders: s.pool,
 		MaxWeight: batchWeight, Eager: eagerBatches, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
 	})
 }

@@ -92,6 +92,9 @@ func (r *restoration) rebuildSKU(v *survey, out *rebuilt) {
 		out.shares[sh][v.sku] = s
 	}
 	keeper := r.lost[shardOf(v.sku, len(r.lost))]
+	if r.histories[origin] != nil {
+		keeper = origin
+	}
 	s := out.shares[keeper][v.sku]
 	s.available, s.exported = unplaced, -exportedToLost
 	out.shares[keeper][v.sku] = s
@@ -113,6 +116,12 @@ func (r *restoration) define(v *survey, origin *shard, out *rebuilt) (definition
 		if h.newer(d) && (h.present() || known.present()) {
 			d = h.definition
 		}
+	}
+	if d.phase == "" && slices.ContainsFunc(r.lost, func(sh *shard) bool { return r.histories[sh].sku(v.sku).level != Level{} }) {
+		d = definition{generation: r.incarnations[origin.index], version: 1, phase: phaseUnstocked, item: Item{}.text()}
+	}
+	if d.phase == phaseUnstocked {
+		return d, 0
 	}
 	if d.phase == phaseGone || d.phase == phaseDoomed {
 		d.phase, d.deleteAt = phaseDoomed, 1 // a sweeper finishes the Delete

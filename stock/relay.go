@@ -46,7 +46,7 @@ func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx cont
 	}
 
 	for failures := 1; ; failures++ {
-		at, err := s.setConsumer(ctx, consumer, true, false)
+		at, err := s.attachJournal(ctx, consumer, false)
 		if err == nil {
 			return s.relayAll(ctx, at, consumer, handle)
 		}
@@ -64,9 +64,12 @@ func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx cont
 }
 
 func (s *Store) relayAll(ctx context.Context, at *site, consumer string, handle func(context.Context, []Event) error) error {
+	if err := s.consumers.set(consumer, true); err != nil {
+		return err
+	}
 	group, shardsCtx := errgroup.WithContext(ctx)
 	for _, sh := range at.all {
-		r := relay{sh: sh, consumer: consumer, handle: handle}
+		r := &relay{sh: sh, consumer: consumer, handle: handle}
 		group.Go(func() error { return r.run(shardsCtx) })
 	}
 	if err := group.Wait(); err != nil {
@@ -80,9 +83,10 @@ type relay struct {
 	sh       *shard
 	consumer string
 	handle   func(context.Context, []Event) error
+	added    bool // the shard knows the consumer, even if it had been removed
 }
 
-func (r relay) run(ctx context.Context) error {
+func (r *relay) run(ctx context.Context) error {
 	s := r.sh.store
 	logger := s.logger.With("consumer", r.consumer, "shard", r.sh.index)
 	for failures := 0; ; {
@@ -113,8 +117,14 @@ func (r relay) run(ctx context.Context) error {
 
 // step delivers one batch, if there is one and nobody else has it. The lease ends
 // with the batch, so an instance that cannot reach the database makes way for one that can.
-func (r relay) step(ctx context.Context) (bool, error) {
+func (r *relay) step(ctx context.Context) (bool, error) {
 	sh, s := r.sh, r.sh.store
+	if !r.added {
+		if _, err := sh.reads.do(ctx, sh.consumerCall(consumerSetScript, r.consumer, "add")); err != nil {
+			return false, err
+		}
+		r.added = true
+	}
 	holder, sent := token.New(), time.Now()
 	args := append([]string{holder, millis(leaseTTL), digits(relayEvents)}, s.consumers.with(r.consumer)...)
 	// Waiting for the answer, even past ctx, leaves no lease behind.
@@ -170,7 +180,7 @@ func (r relay) step(ctx context.Context) (bool, error) {
 
 // deliver calls the handler until it takes all events but the bad ones. It returns
 // those as the arguments of ZADD.
-func (r relay) deliver(ctx context.Context, events []Event) (dead []string, err error) {
+func (r *relay) deliver(ctx context.Context, events []Event) (dead []string, err error) {
 	for len(events) > 0 {
 		if err := ctx.Err(); err != nil {
 			return nil, context.Cause(ctx)

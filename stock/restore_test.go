@@ -419,9 +419,7 @@ func ledgerLosesACreate(t *testing.T, s *ledgerShop) {
 	s.restore()
 	s.create(sku, 30)
 	s.feed()
-	differences := s.reconcile()
-	require.Len(t, differences, 1)
-	require.NoError(t, s.Repair(s.ctx, differences[0]))
+	assert.Empty(t, s.reconcile())
 	assert.EqualValues(t, 26, s.sellOut(sku))
 	s.agree(sku, stock.Level{Sold: 30})
 }

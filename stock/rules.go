@@ -37,8 +37,7 @@ func (s *Store) SetRules(ctx context.Context, sku string, rules Rules) error {
 		return err
 	}
 	defer s.work.Leave()
-	_, err = at.redefine(ctx, name, func(d *definition) { d.rules, d.phase, d.deleteAt = rules, phaseOpen, 0 })
-	return err
+	return at.redefine(ctx, name, func(d *definition) { d.rules, d.phase, d.deleteAt = rules, phaseOpen, 0 })
 }
 
 // CloseSale ends a SKU's sale now, and keeps its other rules. Unlike a Closes of
@@ -49,8 +48,7 @@ func (s *Store) CloseSale(ctx context.Context, sku string) error {
 		return err
 	}
 	defer s.work.Leave()
-	_, err = at.redefine(ctx, name, closeSale)
-	return err
+	return at.redefine(ctx, name, closeSale)
 }
 
 func closeSale(d *definition) {
@@ -66,38 +64,35 @@ func closeSale(d *definition) {
 	}
 }
 
-// redefine changes a SKU's definition on its origin, then on every shard. It
-// returns the shards as they were once each had it.
-func (at *site) redefine(ctx context.Context, sku string, change func(*definition)) (*survey, error) {
+// redefine changes a SKU's definition on its origin, then on every shard. Even a
+// change to the same rules takes a new version, which defeats an earlier change
+// that is still on its way.
+func (at *site) redefine(ctx context.Context, sku string, change func(*definition)) error {
 	origin := at.shardFor(sku)
 	defer origin.store.placing.changed("")
 	for range maxRedefinitions {
 		old, err := origin.definition(ctx, sku)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if !old.exists() {
-			return nil, unknownSKU(sku)
+			return unknownSKU(sku)
 		}
 		next := old
 		change(&next)
 		next, done, err := origin.define(ctx, sku, old, next)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if done {
-			v := at.survey(ctx, sku, next.String())
-			return v, halfDone(v.err)
+			return halfDone(at.survey(ctx, sku, next.String()).err)
 		}
 	}
-	return nil, errRivals
+	return errRivals
 }
 
 // define puts next in the place of old, unless that has changed.
 func (sh *shard) define(ctx context.Context, sku string, old, next definition) (definition, bool, error) {
-	if next.String() == old.String() {
-		return old, true, nil
-	}
 	next.version++
 	a, err := sh.writes.ask(ctx, sh.skuCall(defineScript, sku, "", old.String(), next.String(), digits(next.deleteAt)))
 	return next, a.word == answerDone, err

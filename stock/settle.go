@@ -31,7 +31,7 @@ func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (Le
 	}
 	defer s.work.Leave()
 
-	if _, err := at.redefine(ctx, name, closeSale); err != nil {
+	if err := at.redefine(ctx, name, closeSale); err != nil {
 		return Level{}, err
 	}
 	level, err := at.comeToRest(ctx, name)
@@ -42,7 +42,7 @@ func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (Le
 	if err != nil {
 		return Level{}, halfDone(err)
 	}
-	_, err = at.redefine(ctx, name, func(d *definition) {
+	err = at.redefine(ctx, name, func(d *definition) {
 		if d.deleteAt == 0 && d.phase == phaseClosed {
 			d.deleteAt = reply.now + grace.Milliseconds()
 		}

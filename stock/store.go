@@ -38,6 +38,7 @@ type Store struct {
 
 	work      lifecycle.Group // calls, which Close lets finish
 	running   lifecycle.Group // goroutines, which it then waits for
+	pool      *lifecycle.Pool
 	closing   context.Context
 	stop      context.CancelFunc
 	closeOnce sync.Once
@@ -54,6 +55,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	}
 	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
 	s.closing, s.stop = context.WithCancel(context.Background())
+	s.pool = lifecycle.NewPool(s.closing, &s.running)
 	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
 	for i := range s.fetching {
 		s.fetching[i] = newTurns(s, s.runFetch)

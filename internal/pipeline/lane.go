@@ -60,7 +60,7 @@ func newLane(p *Pipeline, addr string) *lane {
 		Eager:       eagerBatches,
 		MaxInFlight: maxInFlight,
 		MaxWaiting:  maxWaiting,
-		Senders:     p.cfg.Running,
+		Senders:     p.senders,
 	}
 	l.probes = batch.New(cfg)
 	cfg.Send = func(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {

@@ -39,6 +39,7 @@ type Config struct {
 type Pipeline struct {
 	cfg      Config
 	routes   atomic.Pointer[routes]
+	senders  *lifecycle.Pool
 	reroute  sync.Mutex
 	failures atomic.Int64
 }
@@ -64,7 +65,7 @@ type Call struct {
 
 // New returns a pipeline that follows the cluster's layout until ctx ends.
 func New(ctx context.Context, cfg Config) *Pipeline {
-	p := &Pipeline{cfg: cfg}
+	p := &Pipeline{cfg: cfg, senders: lifecycle.NewPool(ctx, cfg.Running)}
 	p.routes.Store(&routes{})
 	p.adopt(topology.Whole())
 	if cfg.Client.Mode() == rueidis.ClientModeCluster {

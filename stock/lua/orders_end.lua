@@ -20,7 +20,7 @@ local function load_lines(order)
       return 'unreadable'
     end
     -- A SKU that was deleted, and perhaps created again, owes this order nothing.
-    local applies = line.share ~= 'absent' and order.position > tonumber(line.share.since)
+    local applies = line.share ~= 'absent' and order.position > tonumber(unfold(line.share).since)
     line.mark, line.back = applies and string.sub(order.marks, i, i) or '-', 0
     order.by_name[line.name] = line
   end
@@ -95,7 +95,7 @@ local function take_back(order, shape, request_key, request)
       return format('excess %s %d', wanted.name, left)
     end
   end
-  local restock, marks, returned = shape.number == 1, {}, {}
+  local restock, marks, returned = shape.number == '1', {}, {}
   for i, wanted in ipairs(shape.lines) do
     local line = order.by_name[wanted.name]
     move(order, line, wanted.units, 'sold', restock and 'available', true)
@@ -107,7 +107,7 @@ local function take_back(order, shape, request_key, request)
   order.returned = table.concat(returned, ',')
   written[request_key] = request
   later[#later + 1] = {'SET', request_key, request, 'PX', ARGV[5]}
-  return save(order, restock and 'restocked' or 'returned', table.concat(marks), shape.text, shape.request)
+  return save(order, restock and 'restocked' or 'returned', table.concat(marks), shape.text, match(shape.request, '%S+$'))
 end
 
 -- Decides any call but a new order. raw is false for an order that is not known.
@@ -125,7 +125,7 @@ local function follow_up(shape, key, raw)
   local state = order and order.state
 
   if verb == 'return' then
-    local request_key, request = KEYS[tonumber(shape.key_index)], format('%d %s', shape.number, shape.text)
+    local request_key, request = KEYS[tonumber(match(shape.request, '%d+'))], shape.number .. ' ' .. shape.text
     local earlier = written[request_key] or redis.call('GET', request_key)
     if earlier then
       return earlier == request and 'repeat ' .. (order and order.raw or '') or 'conflict'

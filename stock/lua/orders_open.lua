@@ -34,15 +34,19 @@ end
 local skus, shares, any_limit = {}, {}, false
 for i = 1, sku_count do
   local raw = values[1 + i]
-  local share = raw and parse_share(raw)
+  local share = raw and skim_share(raw)
   local name = string.sub(KEYS[5 + i], name_at)
-  if share and share.phase ~= 'gone' then
-    share.key, share.buyers_key = KEYS[5 + i], KEYS[before_orders + call_count + i]
+  if share and share.rules.phase ~= 'gone' then
+    share.key = 5 + i
     skus[name], shares[#shares + 1] = share, share
-    any_limit = any_limit or share.limit > 0
+    any_limit = any_limit or share.rules.limit > 0
   else
     skus[name] = (raw and not share) and 'unreadable' or 'absent'
   end
+end
+
+local function buyers_key(share)
+  return KEYS[share.key + sku_count + call_count]
 end
 
 local function parse_lines(text)
@@ -53,19 +57,20 @@ local function parse_lines(text)
   return lines
 end
 
+-- A table that is made with all its fields need not grow.
 local shapes = {}
 for i = 1, tonumber(ARGV[8]) do
-  local verb, number, text, key_index, request = match(ARGV[8 + i], '^(%l+) (%d+) (%S+) ?(%d*) ?(%S*)$')
+  local verb, number, text, request = match(ARGV[8 + i], '^(%l+) (%d+) (%S+)(.*)')
   shapes[i] = {
-    verb = verb, number = tonumber(number), text = text, lines = parse_lines(text),
-    places = verb == 'deduct' or verb == 'reserve', key_index = key_index, request = request,
+    verb = verb, number = number, text = text, lines = parse_lines(text), request = request,
+    marks = false, record = false, tail = false,
   }
 end
 
 for i = 9 + #shapes, #ARGV do
   local name, ledger_index, note = match(ARGV[i], '^(%S+) (%d+) (.+)$')
   if type(skus[name]) == 'table' then
-    apply_note(shard, skus[name], KEYS[tonumber(ledger_index)], peers_key, note)
+    apply_note(shard, unfold(skus[name]), KEYS[tonumber(ledger_index)], peers_key, note)
   end
 end
 
@@ -81,19 +86,20 @@ local function put(key, value)
   string_count = string_count + 2
 end
 
-local function bought_by(share, buyer)
-  share.bought = share.bought or {}
-  local units = share.bought[buyer]
-  if not units then
-    units = tonumber(redis.call('HGET', share.buyers_key, buyer) or 0)
-    share.bought[buyer] = units
-  end
-  return units
+-- A share under a limit has bought, by buyer, and recount, the HSET that saves it.
+local function start_counting(share)
+  share.bought, share.recount = {}, {'HSET', buyers_key(share)}
 end
 
 local function count_purchase(share, buyer, units)
-  local total = math.max(bought_by(share, buyer) + units, 0)
-  share.bought[buyer] = total
-  share.recounted = share.recounted or {}
-  share.recounted[buyer] = total
+  if not share.bought then
+    start_counting(share)
+  end
+  local total = units + (share.bought[buyer] or redis.call('HGET', buyers_key(share), buyer) or 0)
+  if total <= 0 then
+    total, share.emptied = 0, true
+  end
+  local recount = share.recount
+  local size = #recount
+  share.bought[buyer], recount[size + 1], recount[size + 2] = total, buyer, total == 1 and '1' or format('%d', total)
 end

@@ -3,41 +3,46 @@
 local max_backlog = tonumber(ARGV[6])
 local second = math.floor(now / 1000)
 
--- Returns the refusal that meets every order of this shape, if there is one.
-local function bar(shape)
-  local lines, missing = shape.lines, {}
-  for i = 1, #lines do
-    if lines[i].share == 'unreadable' then
-      return 'unreadable'
-    elseif lines[i].share == 'absent' or lines[i].share.phase == 'doomed' then
-      missing[#missing + 1] = lines[i].name .. ':0'
-    end
-  end
-  if #missing > 0 then
-    return 'missing ' .. table.concat(missing, ',')
-  end
-
-  local marks = {}
+local function missing(lines)
+  local names = {}
   for i = 1, #lines do
     local share = lines[i].share
-    if share.phase ~= 'open' or share.opens ~= '0' and now < tonumber(share.opens)
-      or share.closes ~= '0' and now >= tonumber(share.closes) then
-      return format('closed %s %s %s', lines[i].name, share.opens, share.closes)
+    if share == 'unreadable' then
+      return 'unreadable'
+    elseif share == 'absent' or share.rules.phase == 'doomed' or share.rules.phase == 'unstocked' then
+      names[#names + 1] = lines[i].name .. ':0'
     end
-    marks[i] = share.limit > 0 and 'L' or '+'
-    shape.limited = shape.limited or share.limit > 0
-    shape.rated = shape.rated or share.rate ~= '0'
   end
-  shape.marks = table.concat(marks)
-  return false
+  return #names > 0 and 'missing ' .. table.concat(names, ',')
+end
+
+-- Notes the refusal that meets every order of this shape, if there is one.
+local function examine(shape)
+  local lines, marks = shape.lines, ''
+  for i = 1, #lines do
+    local rules = type(lines[i].share) == 'table' and lines[i].share.rules
+    if not rules or rules.phase ~= 'open' or rules.opens ~= '0' and now < tonumber(rules.opens)
+      or rules.closes ~= '0' and now >= tonumber(rules.closes) then
+      shape.barred = missing(lines) or format('closed %s %s %s', lines[i].name, rules.opens, rules.closes)
+      break
+    end
+    marks = marks .. (rules.limit > 0 and 'L' or '+')
+    if rules.limit > 0 then
+      shape.limited = true
+    end
+    if rules.rate ~= '0' then
+      shape.rated = true
+    end
+  end
+  shape.marks = marks
 end
 
 local function over_limit(lines, buyer)
   for i = 1, #lines do
     local line = lines[i]
-    local share = line.share
-    if share.limit > 0 and bought_by(share, buyer) + line.units > share.limit then
-      return format('limit %s %d %d', line.name, share.limit, share.bought[buyer])
+    local limit, bought = line.share.rules.limit, line.share.bought
+    if limit > 0 and bought[buyer] + line.units > limit then
+      return format('limit %s %d %d', line.name, limit, tonumber(bought[buyer]))
     end
   end
 end
@@ -62,13 +67,13 @@ local function take_permits(lines)
   local taken = {}
   for i = 1, #lines do
     local share = lines[i].share
-    if share.rate ~= '0' then
-      local valid_in, granted, used = match(share.permits, '^(%d+):(%d+):(%d+)$')
+    if share.rules.rate ~= '0' then
+      local valid_in, granted, used = match(unfold(share).permits, '^(%d+):(%d+):(%d+)$')
       if not valid_in or tonumber(valid_in) ~= second then
         granted, used = '0', '0'
       end
       if tonumber(used) >= tonumber(granted) then
-        return format('rate %s %s %d %s', lines[i].name, share.rate, now, granted)
+        return format('rate %s %s %d %s', lines[i].name, share.rules.rate, now, granted)
       end
       taken[share] = format('%d:%s:%d', second, granted, used + 1)
     end
@@ -78,18 +83,25 @@ local function take_permits(lines)
   end
 end
 
+local deducted -- the start of this batch's records of sales
+
 local function describe(shape)
-  local holding = shape.verb == 'reserve'
-  shape.deadline = holding and now + shape.number or 0
-  shape.score = holding and format('%d', shape.deadline)
-  shape.record = format('%s %d %d %d %s %s -', holding and 'H' or 'D',
-    shard.position, shape.deadline, holding and 0 or forget_at, shape.marks, shape.text)
-  shape.tail = format(' %s %s = - %s\n', holding and 'held' or 'sold', shape.marks, shape.record)
+  local start, word = deducted, ' sold '
+  if shape.verb == 'reserve' then
+    shape.deadline = now + shape.number
+    shape.score = format('%d', shape.deadline)
+    start, word = format('H %d %s 0 ', shard.position, shape.score), ' held '
+  elseif not start then
+    start = format('D %d 0 %d ', shard.position, forget_at)
+    deducted = start
+  end
+  shape.record = start .. shape.marks .. ' ' .. shape.text .. ' -'
+  shape.tail = word .. shape.marks .. ' = - ' .. shape.record .. '\n'
 end
 
 local function place(shape, key, buyer)
-  if shape.barred == nil then
-    shape.barred = bar(shape)
+  if not shape.marks then
+    examine(shape)
   end
   local lines = shape.lines
   local refusal = shape.barred or shape.limited and over_limit(lines, buyer)
@@ -116,7 +128,7 @@ local function place(shape, key, buyer)
   for i = 1, #lines do
     local share, units = lines[i].share, lines[i].units
     share.available, share[column], share.changed = share.available - units, share[column] + units, true
-    if share.limit > 0 then
+    if share.rules.limit > 0 then
       count_purchase(share, buyer, units)
     end
     if share.claim ~= '-' then
@@ -134,5 +146,5 @@ local function place(shape, key, buyer)
   else
     ended[#ended + 1] = name
   end
-  return shape.deadline
+  return shape.deadline or 0
 end

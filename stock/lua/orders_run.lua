@@ -1,37 +1,41 @@
 -- Runs the batch's calls and writes what they changed.
 
+local places = {deduct = true, reserve = true}
+
 -- Reads the counts of all new buyers with one command for each SKU under a limit.
 local buyers = {}
 if any_limit then
   for i = 1, call_count do
     local shape = shapes[string.byte(call_shapes, i)]
-    if shape.places then
-      buyers[i] = match(KEYS[before_orders + i], '^[^:]*', name_at)
-      for j = 1, #shape.lines do
-        local share = shape.lines[j].share
-        if type(share) == 'table' and share.limit > 0 then
-          share.asking = share.asking or {}
-          share.asking[#share.asking + 1] = buyers[i]
+    if places[shape.verb] then
+      local buyer, lines = match(KEYS[before_orders + i], '^[^:]*', name_at), shape.lines
+      buyers[i] = buyer
+      for j = 1, #lines do
+        local share = lines[j].share
+        if type(share) == 'table' and share.rules.limit > 0 then
+          local asking = share.asking or {}
+          share.asking, asking[#asking + 1] = asking, buyer
         end
       end
     end
   end
   for _, share in ipairs(shares) do
-    if share.asking then
-      local counts = redis.call('HMGET', share.buyers_key, unpack(share.asking))
-      share.bought = {}
+    local asking = share.asking
+    if asking then
+      start_counting(share)
+      local counts, bought = redis.call('HMGET', buyers_key(share), unpack(asking)), share.bought
       for i = 1, #counts do
-        share.bought[share.asking[i]] = counts[i] and tonumber(counts[i]) or 0
+        bought[asking[i]] = counts[i] or 0
       end
     end
   end
 end
 
-local replies = {}
+local replies, byte = {}, string.byte
 for i = 1, call_count do
-  local shape, key = shapes[string.byte(call_shapes, i)], KEYS[before_orders + i]
+  local shape, key = shapes[byte(call_shapes, i)], KEYS[before_orders + i]
   local raw = written[key] or values[1 + sku_count + i]
-  if shape.places and not raw then
+  if not raw and places[shape.verb] then
     replies[i] = place(shape, key, buyers[i])
   else
     replies[i] = follow_up(shape, key, raw)
@@ -44,18 +48,16 @@ end
 for i = 1, #shares do
   local share = shares[i]
   if share.changed then
-    put(share.key, format_share(share))
+    strings[string_count + 1], strings[string_count + 2] = KEYS[share.key], format_share(share)
+    string_count = string_count + 2
   end
-  if share.recounted then
-    local set, count = {'HSET', share.buyers_key}, 2
-    for buyer, units in pairs(share.recounted) do
-      if units > 0 then
-        set[count + 1], set[count + 2], count = buyer, units == 1 and '1' or format('%d', units), count + 2
-      else
-        later[#later + 1] = {'HDEL', share.buyers_key, buyer}
-      end
+  if share.recount and #share.recount > 2 then
+    later[#later + 1] = share.recount
+  end
+  if share.emptied then
+    for buyer, units in pairs(share.bought) do
+      later[#later + 1] = units == 0 and {'HDEL', buyers_key(share), buyer} or nil
     end
-    later[#later + 1] = count > 2 and set or nil
   end
 end
 if #deadlines > 0 then

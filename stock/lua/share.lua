@@ -1,21 +1,34 @@
 -- A shard's share of one SKU, and the transfers that move units between shares.
 
--- Returns the share, or nil if it cannot be read.
-local function parse_share(raw)
-  local available, held, sold, inflow, exported, claim, permits, since, stocked, repairs, definition =
-    match(raw, '^(%-?%d+) (%-?%d+) (%-?%d+) (%d+) (%-?%d+) (%S+) (%S+) (%d+) (%-?%d+) (%d+) (.+)$')
-  local generation, version, phase, limit, opens, closes, rate =
-    match(definition or '', '^(%d+) (%d+) (%l+) (%d+) (%d+) (%d+) (%d+) ')
-  if not generation then
-    return nil
-  end
-  -- What only some calls need stays text, which Lua converts where it is used in a sum.
-  return {
-    available = tonumber(available), held = held, sold = sold, inflow = inflow, exported = exported,
-    claim = claim, permits = permits, since = since, stocked = stocked, repairs = repairs,
-    definition = definition, generation = generation, version = version, phase = phase,
-    limit = tonumber(limit), opens = opens, closes = closes, rate = rate,
+local rules_by_text = {}
+
+local function parse_rules(text)
+  local phase, limit, opens, closes, rate = match(text, '^(%l+) (%d+) (%d+) (%d+) (%d+)$')
+  local rules = {phase = phase, limit = tonumber(limit), opens = opens, closes = closes, rate = rate}
+  rules_by_text[text] = rules
+  return rules
+end
+
+-- Returns what a new order needs of a share, or nil if it cannot be read. Numbers
+-- may stay text, which Lua converts where they are used in a sum.
+local function skim_share(raw)
+  local available, held, sold, rest, claim, rules = match(raw,
+    '^(%-?%d+) (%-?%d+) (%-?%d+) (%d+ %-?%d+ (%S+) %S+ %d+ %-?%d+ %d+ %d+ %d+ (%l+ %d+ %d+ %d+ %d+) .+)$')
+  return rest and {
+    available = tonumber(available), held = held, sold = sold, rest = rest, claim = claim,
+    rules = rules_by_text[rules] or parse_rules(rules), changed = false, key = false,
   }
+end
+
+-- Reads the rest of a skimmed share, and returns it.
+local function unfold(share)
+  if share and share.rest then
+    share.inflow, share.exported, share.permits, share.since, share.stocked, share.repairs, share.definition =
+      match(share.rest, '^(%S+) (%S+) %S+ (%S+) (%S+) (%S+) (%S+) (.+)$')
+    share.generation, share.version = match(share.definition, '^(%d+) (%d+) ')
+    share.rest = false
+  end
+  return share
 end
 
 local function digits(number)
@@ -23,10 +36,10 @@ local function digits(number)
 end
 
 local function format_share(share)
-  return table.concat({
-    digits(share.available), digits(share.held), digits(share.sold), digits(share.inflow), digits(share.exported),
-    share.claim, share.permits, digits(share.since), digits(share.stocked), digits(share.repairs), share.definition,
-  }, ' ')
+  return digits(share.available) .. ' ' .. digits(share.held) .. ' ' .. digits(share.sold) .. ' ' .. (share.rest or table.concat({
+    digits(share.inflow), digits(share.exported), share.claim, share.permits,
+    digits(share.since), digits(share.stocked), digits(share.repairs), share.definition,
+  }, ' '))
 end
 
 -- Makes units available that were not before. The count of them wraps at 2^52.
@@ -41,7 +54,7 @@ end
 -- Ends a claim that an order of this size has met.
 local function satisfy_claim(share, units)
   if units >= tonumber(match(share.claim, '%d+$') or 0) then
-    share.claim = '-'
+    unfold(share).claim = '-'
   end
 end
 

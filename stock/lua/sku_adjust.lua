@@ -10,7 +10,7 @@
 --
 -- A rerun finds the record.
 
-if not present or share.phase == 'doomed' then
+if not present or share.rules.phase == 'doomed' or share.rules.phase == 'unstocked' then
   return answer('missing')
 end
 apply_notes(8)

@@ -6,10 +6,13 @@
 --
 -- A rerun finds that it exists.
 
-if present then
+if not present then
+  start_share(format('%d %s', shard.position, ARGV[5]), 'o')
+elseif share.rules.phase == 'unstocked' then -- a restore kept its orders, and charged them to this share
+  redefine(format('%s %d %s', share.generation, share.version + 1, match(ARGV[5], '^%d+ (.*)')))
+else
   return answer('exists')
 end
-start_share(format('%d %s', shard.position, ARGV[5]), 'o')
 share.stocked = ARGV[4]
 add_units(share, tonumber(ARGV[4]))
 emit(shard, sku, format(' created %s %s\n', ARGV[4], share.definition))

@@ -15,25 +15,25 @@ local shard, failure = open_shard(values[1])
 if not shard then
   return failure
 end
-local share = values[2] and parse_share(values[2])
+local share = values[2] and unfold(skim_share(values[2]))
 if values[2] and not share then
   return unreadable('the SKU')
 end
-local present = share and share.phase ~= 'gone'
+local present = share and share.rules.phase ~= 'gone'
 
 -- Starts a share with no units. The catalog lists it as 'o', the origin, or 'c', a copy.
 local function start_share(definition, role)
-  share = parse_share(format('0 0 0 0 0 - - %d 0 0 %s', shard.position, definition))
+  share = unfold(skim_share(format('0 0 0 0 0 - - %d 0 0 %s', shard.position, definition)))
   share.changed, present = true, true
   later[#later + 1] = {'ZADD', catalog_key, '0', role .. sku}
 end
 
 local function redefine(definition)
-  local before = share.rate
+  local before = share.rules.rate
   share.definition = definition
-  share = parse_share(format_share(share))
+  share = unfold(skim_share(format_share(share)))
   share.changed = true
-  if share.rate ~= before then -- the permits in hand were granted under another cap
+  if share.rules.rate ~= before then -- the permits in hand were granted under another cap
     share.permits = string.gsub(share.permits, '^(%d+):(%d+):%d+$', '%1:%2:%2')
   end
 end

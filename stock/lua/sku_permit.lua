@@ -11,7 +11,7 @@
 
 local granted = redis.call('HMGET', KEYS[9], 'all', ARGV[4])
 local all, own = tonumber(granted[1] or 0), tonumber(granted[2] or 0)
-local left = math.max((present and share.rate or 0) - all, 0)
+local left = math.max((present and share.rules.rate or 0) - all, 0)
 local more = math.min(ARGV[5] + ARGV[6] - own, left)
 if more > 0 then
   own, left = own + more, left - more

@@ -1,5 +1,5 @@
--- Removes a share of a doomed SKU. Its definition stays for Retention, to turn
--- away calls that are still on their way.
+-- Removes a share of a doomed SKU. Its definition stays for Retention, so that
+-- a copy of it that is still on its way does not bring the share back.
 --
 -- ARGV[4]  the SKU's definition, in the phase 'gone'
 -- ARGV[5]  Retention in milliseconds
@@ -14,7 +14,7 @@ end
 if present then
   emit(shard, sku, format(' deleted %s %s %s\n', share.stocked, share.held, share.sold))
 end
-share = parse_share('0 0 0 0 0 - - 0 0 0 ' .. ARGV[4])
+share = unfold(skim_share('0 0 0 0 0 - - 0 0 0 ' .. ARGV[4]))
 share.changed = true
 later[#later + 1] = {'PEXPIRE', share_key, ARGV[5]}
 later[#later + 1] = {'UNLINK', ledger_key, buyers_key}
