@@ -86,7 +86,7 @@ func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err e
 		err := serve(ctx, opts.serve, redis, bakery.Config{
 			Name:     db.ShopName,
 			Products: bakery.ProductTable{DB: db.DB},
-			Sale:     redis.Sale(db.ShopName, timeToPay),
+			Sale:     redis.Sale(db.Ledger(db.ShopName), timeToPay),
 			Logger:   logger,
 		}, stdout)
 		if db.Embedded() { // a sale lasts as long as its database

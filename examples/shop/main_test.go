@@ -63,7 +63,7 @@ func requirePassed(t *testing.T, got outcome) {
 	assert.NotContains(t, got.stdout, " in 0 reads", "a promise was not put to the test")
 	assert.Regexp(t, `database queries +200 +1\n`, got.stdout)
 
-	assert.Regexp(t, `as buyers were told +500 +40\n`, got.stdout)
+	assert.Regexp(t, `product 500 +500 +500 +500\n +product 501 +40 +40 +40\n`, got.stdout)
 	assert.Regexp(t, `no Redis call +\d,\d{3} `, got.stdout)
 	assert.Regexp(t, `holds left to expire +[1-9]`, got.stdout)
 	assert.NotContains(t, got.stdout, " of 0 ", "a promise was not put to the test")
@@ -111,7 +111,10 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	require.NoError(t, db.QueryRow(`SELECT
 		(SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = 'shop'),
 		(SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&tables, &theirs, &ours))
-	assert.Equal(t, "products,shopcache_demo_products", tables)
+	assert.Equal(t, "products,shopcache_demo_events,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_products", tables)
+	for _, table := range []string{"events", "ledger", "orders"} {
+		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_demo_"+table), table)
+	}
 	assert.Equal(t, 7, theirs)
 	assert.Equal(t, 10_000, ours)
 

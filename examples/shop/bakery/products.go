@@ -6,20 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/shopcache/shopcache/cache"
 )
-
-// Schema creates the shop's tables, on SQLite, MySQL and MariaDB alike.
-var Schema = []string{
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_products (
-		id          BIGINT       NOT NULL PRIMARY KEY,
-		name        VARCHAR(100) NOT NULL,
-		price_cents BIGINT       NOT NULL,
-		revision    BIGINT       NOT NULL DEFAULT 1
-	)`,
-}
 
 // Product is a row of the products table, and what the cache holds.
 type Product struct {
@@ -81,11 +70,6 @@ func (t ProductTable) SetPrices(ctx context.Context, cents map[int64]int64) (map
 	return changed, nil
 }
 
-// querier is what *sql.DB and *sql.Tx have in common.
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 func findProducts(ctx context.Context, db querier, ids []int64) (map[int64]Product, error) {
 	found := make(map[int64]Product, len(ids))
 	if len(ids) == 0 {
@@ -95,21 +79,14 @@ func findProducts(ctx context.Context, db querier, ids []int64) (map[int64]Produ
 	for i, id := range ids {
 		args[i] = id
 	}
-	query := `SELECT id, name, price_cents, revision FROM shopcache_demo_products
-		WHERE id IN (?` + strings.Repeat(", ?", len(ids)-1) + `)`
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, fmt.Errorf("find products: %w", err)
-	}
-	defer func() { _ = rows.Close() }()
-	for rows.Next() {
+	query := `SELECT id, name, price_cents, revision FROM shopcache_demo_products WHERE id IN ` + placeholders(len(ids))
+	err := eachRow(ctx, db, query, args, func(row *sql.Rows) error {
 		var p Product
-		if err := rows.Scan(&p.ID, &p.Name, &p.PriceCents, &p.Revision); err != nil {
-			return nil, fmt.Errorf("find products: %w", err)
-		}
+		err := row.Scan(&p.ID, &p.Name, &p.PriceCents, &p.Revision)
 		found[p.ID] = p
-	}
-	if err := rows.Err(); err != nil {
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("find products: %w", err)
 	}
 	return found, nil

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -18,8 +20,8 @@ const LevelTTL = 500 * time.Millisecond
 
 // SaleConfig describes the flash sale. All instances use the same one.
 type SaleConfig struct {
-	// Name is part of the sale's Redis keys.
-	Name string
+	// Ledger keeps the books, and has the sale's name.
+	Ledger Ledger
 	// Offers holds the products on sale, by ID.
 	Offers map[int64]Offer
 	// HoldTTL is how long a buyer has to pay. Zero means the library's default.
@@ -39,12 +41,17 @@ type Sale struct {
 	offers map[int64]Offer
 	store  *stock.Store
 	levels *cache.Loader[string, stock.Level]
+	ledger Ledger
+	logger *slog.Logger
+
+	stop    context.CancelFunc // ends the relay and the jobs
+	running sync.WaitGroup
 }
 
 // NewSale returns a Sale that has yet to be opened.
 func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
 	store, err := stock.New(client, stock.Config{
-		Name:         cfg.Sale.Name,
+		Name:         cfg.Sale.Ledger.Sale,
 		Shards:       4, // one server needs only 1; several let the sale spread over a Cluster
 		Journal:      true,
 		HoldTTL:      cfg.Sale.HoldTTL,
@@ -56,7 +63,7 @@ func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
 	}
 	// A level changes with every order, so it is left to expire, never invalidated.
 	levels, err := cache.New(client, cache.Config[string, stock.Level]{
-		Name:         cfg.Sale.Name + ".levels",
+		Name:         cfg.Sale.Ledger.Sale + ".levels",
 		LoadMany:     store.Levels,
 		TTL:          LevelTTL,
 		LocalTTL:     LevelTTL,
@@ -67,21 +74,11 @@ func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	return &Sale{offers: cfg.Sale.Offers, store: store, levels: levels}, nil
+	return &Sale{offers: cfg.Sale.Offers, store: store, levels: levels, ledger: cfg.Sale.Ledger, logger: cfg.Logger}, nil
 }
 
 // SKU is a product's name in the stock.
 func SKU(product int64) string { return strconv.FormatInt(product, 10) }
-
-// Open stocks the offers. Every instance calls it at start-up: an offer that is
-// already stocked stays as it is, whatever has been sold.
-func (s *Sale) Open(ctx context.Context) error {
-	var items []stock.Item
-	for product, offer := range s.offers {
-		items = append(items, stock.Item{SKU: SKU(product), Units: offer.Units, PerBuyer: offer.PerBuyer})
-	}
-	return s.store.Create(ctx, items...)
-}
 
 // Available is the number for a product page, which must never decide a sale.
 // There is none for a product that is not on offer, or while Redis is down.
@@ -133,8 +130,3 @@ func (s *Sale) Order(ctx context.Context, buyer, orderID string) (stock.Receipt,
 
 // Store is the stock itself, for back-office work such as Level and Adjust.
 func (s *Sale) Store() *stock.Store { return s.store }
-
-// close stops the Loader first, since its loads use the Store.
-func (s *Sale) close() error {
-	return errors.Join(s.levels.Close(), s.store.Close())
-}

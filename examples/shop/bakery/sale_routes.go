@@ -34,6 +34,7 @@ func addSaleRoutes(mux *http.ServeMux, sale *Sale, logger *slog.Logger) {
 	const order = "/buyers/{buyer}/orders/{order}"
 	h := saleHandlers{sale}
 	mux.Handle("POST /products/{id}/checkout", route(logger, h.checkout))
+	mux.Handle("POST /products/{id}/settle", route(logger, h.settle))
 	mux.Handle("PUT "+order, route(logger, h.reserve))
 	mux.Handle("GET "+order, route(logger, onOrder(sale.Order)))
 	mux.Handle("POST "+order+"/pay", route(logger, onOrder(sale.Pay)))
@@ -51,6 +52,17 @@ func (h saleHandlers) checkout(r *http.Request) (Checkout, error) {
 	}
 	orderID, err := h.sale.Checkout(id)
 	return Checkout{orderID}, err
+}
+
+func (h saleHandlers) settle(r *http.Request) (Settlement, error) {
+	id, err := parseID(r.PathValue("id"))
+	if err != nil {
+		return Settlement{}, err
+	}
+	// A hold can outlast a request. The caller is then told to send it again.
+	ctx, cancel := context.WithTimeout(r.Context(), 20*time.Second)
+	defer cancel()
+	return h.sale.Settle(ctx, id)
 }
 
 func (h saleHandlers) reserve(r *http.Request) (Order, error) {

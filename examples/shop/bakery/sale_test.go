@@ -31,8 +31,9 @@ func TestTheLifeOfAnOrder(t *testing.T) {
 	s.expect(t, "POST /buyers/bob/orders/1/cancel", "", 200, `"state":"cancelled"`)
 	s.expect(t, "POST /buyers/bob/orders/1/pay", "", 410, `"code":"cancelled"`)
 
-	require.NoError(t, s.sale.Open(t.Context()), "as a second instance would")
-	require.NoError(t, s.sale.Store().CloseSale(t.Context(), "500"))
+	for range 2 {
+		s.expect(t, "POST /products/500/settle", "", 200, `{"unsold":1,"sold_in_redis":1,"sold_in_database":1,"reconciled":true}`)
+	}
 	s.expect(t, "PUT /buyers/bob/orders/2", oneUnit, 403, `"code":"not_on_sale"`)
 	s.expect(t, "GET /products/500", "", 200, `"available":1`)
 }
@@ -58,6 +59,8 @@ func TestBadOrdersGetAReasonAndTakeNothing(t *testing.T) {
 	s.expect(t, "POST /products/bun/checkout", "", 400, "not a positive")
 	s.expect(t, "POST /products/1/checkout", "", 404, `"code":"not_offered"`)
 	s.expect(t, "PUT /buyers/ann/orders/1", `{"product": 1, "units": 1}`, 404, `"code":"not_offered"`)
+	s.expect(t, "POST /products/bun/settle", "", 400, "not a positive")
+	s.expect(t, "POST /products/1/settle", "", 404, `"code":"not_offered"`)
 	s.expect(t, "PUT /buyers/ann/orders/1", "", 400, "must be JSON like")
 	s.expect(t, "PUT /buyers/ann/orders/1", `{"units": 1}`, 400, "product must be")
 	s.expect(t, "PUT /buyers/ann/orders/1", `{"product": 500, "units": -1}`, 400, "nits")
@@ -67,6 +70,23 @@ func TestBadOrdersGetAReasonAndTakeNothing(t *testing.T) {
 	level, err := s.sale.Store().Level(t.Context(), "500")
 	require.NoError(t, err)
 	require.Equal(t, stock.Level{Available: 2}, level)
+}
+
+func TestTheAuditFindsADeadLetterAndReplaysIt(t *testing.T) {
+	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
+	_, err := s.db.ExecContext(t.Context(), "ALTER TABLE shopcache_demo_orders ADD COLUMN strict INT CHECK (state <> 'sold')")
+	require.NoError(t, err)
+	s.expect(t, "PUT /buyers/ann/orders/1", oneUnit, 200, `"state":"held"`)
+	s.expect(t, "POST /buyers/ann/orders/1/pay", "", 200, `"state":"sold"`)
+	require.NoError(t, s.sale.Audit(t.Context()))
+	require.EqualValues(t, 1, s.sale.Store().Stats().Differences)
+	s.expect(t, "POST /products/500/settle", "", 200, `"sold_in_redis":1,"sold_in_database":0,"reconciled":false`)
+
+	_, err = s.db.ExecContext(t.Context(), "ALTER TABLE shopcache_demo_orders DROP COLUMN strict")
+	require.NoError(t, err)
+	require.NoError(t, s.sale.Audit(t.Context()))
+	require.Zero(t, s.sale.Store().Stats().Differences)
+	s.expect(t, "POST /products/500/settle", "", 200, `"sold_in_redis":1,"sold_in_database":1,"reconciled":true`)
 }
 
 func TestThePageOutlivesRedis(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package bakery is the backend of a small online bakery, and the part of the
-// example to copy from. Start with catalog.go and sale.go.
+// example to copy from. Start with catalog.go, sale.go and ledger.go.
 package bakery
 
 import (

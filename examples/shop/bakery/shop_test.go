@@ -35,7 +35,7 @@ func newShop(t *testing.T, client rueidis.Client) testShop {
 		Name:     db.ShopName,
 		Products: bakery.ProductTable{DB: db.DB},
 		Sale: bakery.SaleConfig{
-			Name:         db.ShopName,
+			Ledger:       db.Ledger(db.ShopName),
 			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},
 			RedisTimeout: 20 * time.Second,
 		},

@@ -15,6 +15,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
+
+	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
 
 const (
@@ -32,6 +34,7 @@ type Database struct {
 	// database has one of its own, so that two of them can share a Redis.
 	ShopName string
 
+	dialect      bakery.Dialect
 	insertIgnore string // the dialect's INSERT that skips rows that exist
 	tempDir      string
 }
@@ -87,6 +90,7 @@ func openSQLite() (*Database, error) {
 		DB:           db,
 		Label:        "SQLite in a temporary folder",
 		ShopName:     shopName + "-" + strings.ToLower(rand.Text()[:8]),
+		dialect:      bakery.SQLite,
 		insertIgnore: "INSERT OR IGNORE",
 		tempDir:      dir,
 	}, nil
@@ -114,6 +118,7 @@ func openMySQL(dsn string) (*Database, error) {
 		DB:           sql.OpenDB(connector),
 		Label:        "MySQL at " + cfg.Addr,
 		ShopName:     shopName,
+		dialect:      bakery.MySQL,
 		insertIgnore: "INSERT IGNORE",
 	}, nil
 }

@@ -18,10 +18,12 @@ const (
 	BulkUnits    = 40
 )
 
-// Sale describes the shop's flash sale, to be kept in this Redis under name.
-func (r *Redis) Sale(name string, holdTTL time.Duration) bakery.SaleConfig {
+const removeTimeout = 30 * time.Second
+
+// Sale describes the shop's flash sale, to be kept in this Redis and in ledger.
+func (r *Redis) Sale(ledger bakery.Ledger, holdTTL time.Duration) bakery.SaleConfig {
 	sale := bakery.SaleConfig{
-		Name:    name,
+		Ledger:  ledger,
 		HoldTTL: holdTTL,
 		Offers: map[int64]bakery.Offer{
 			FlashProduct: {Units: FlashUnits, PerBuyer: 1},
@@ -34,10 +36,27 @@ func (r *Redis) Sale(name string, holdTTL time.Duration) bakery.SaleConfig {
 	return sale
 }
 
+// Ledger returns the books of the sale with this name.
+func (d *Database) Ledger(name string) bakery.Ledger {
+	return bakery.Ledger{DB: d.DB, Dialect: d.dialect, Sale: name}
+}
+
+// RemoveSale deletes the rows of a sale that no instance is serving. It goes on after Ctrl-C.
+func (d *Database) RemoveSale(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
+	defer cancel()
+	for _, table := range []string{"shopcache_demo_events", "shopcache_demo_ledger", "shopcache_demo_orders"} {
+		if _, err := d.ExecContext(ctx, "DELETE FROM "+table+" WHERE sale = ?", []byte(name)); err != nil {
+			return fmt.Errorf("remove the sale from %s: %w", d.Label, err)
+		}
+	}
+	return nil
+}
+
 // RemoveSale deletes the keys of a sale that no instance is serving. It goes on
 // after Ctrl-C, since stock never expires.
 func (r *Redis) RemoveSale(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	client, err := r.Connect()
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package demo sends traffic to the bakery over HTTP and checks the answers.
-// Each scenario has a file of its own and yields one section of the report.
+// Each scenario has a file of its own and yields its part of the report.
 package demo
 
 import (
@@ -33,7 +33,7 @@ type Config struct {
 // out; a broken promise goes in the section.
 type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
-var scenarios = []scenario{browse, stampede, changePrices, flashSale}
+var scenarios = []scenario{browse, stampede, changePrices}
 
 // stage is what the scenarios play on: the same routes on the same database,
 // served by two instances with the cache and by two without.
@@ -47,14 +47,14 @@ type stage struct {
 	cached, uncached fleet
 }
 
-// Run plays every scenario and returns the report.
+// Run plays every scenario, then the flash sale, and returns the report.
 func Run(ctx context.Context, cfg Config) (sections []report.Section, err error) {
 	s := newStage(cfg)
 	// A run that was killed may have left its sale behind.
-	if err := cfg.Redis.RemoveSale(ctx, s.saleName()); err != nil {
+	if err := s.removeSale(ctx); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.close(), cfg.Redis.RemoveSale(ctx, s.saleName())) }()
+	defer func() { err = errors.Join(err, s.close(), s.removeSale(ctx)) }()
 	for range instanceCount {
 		if err := s.addInstance(ctx, cfg.Redis); err != nil {
 			return nil, err
@@ -67,7 +67,11 @@ func Run(ctx context.Context, cfg Config) (sections []report.Section, err error)
 		}
 		sections = append(sections, section)
 	}
-	return sections, nil
+	sale, err := flashSale(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return append(sections, sale...), nil
 }
 
 func newStage(cfg Config) *stage {
@@ -84,12 +88,17 @@ func newStage(cfg Config) *stage {
 // saleName sets the demo's sale apart from the one that -serve keeps.
 func (s *stage) saleName() string { return s.Database.ShopName + ".rehearsal" }
 
+// removeSale removes the rows too, or the next run would restore the sale from them.
+func (s *stage) removeSale(ctx context.Context) error {
+	return errors.Join(s.Redis.RemoveSale(ctx, s.saleName()), s.Database.RemoveSale(ctx, s.saleName()))
+}
+
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
 		Name:     s.Database.ShopName,
 		Products: s.products,
-		Sale:     redis.Sale(s.saleName(), timeToPay),
+		Sale:     redis.Sale(s.Database.Ledger(s.saleName()), timeToPay),
 		Logger:   s.Logger,
 	})
 	if err != nil {

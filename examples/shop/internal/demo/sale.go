@@ -39,10 +39,11 @@ type saleRun struct {
 	lastEnding   ending       // of that order
 	forgotten    atomic.Int64 // paid orders that got another answer when sent again
 	pageAtTheEnd int64
+	settled      map[*book]bakery.Settlement
 }
 
-// flashSale sends a crowd after too few units, over both instances.
-func flashSale(ctx context.Context, s *stage) (report.Section, error) {
+// flashSale sends a crowd after too few units, over both instances, and then settles.
+func flashSale(ctx context.Context, s *stage) ([]report.Section, error) {
 	progress := report.StartProgress(s.Progress, "Flash sale", saleBuyers)
 	defer progress.Finish()
 	r := &saleRun{
@@ -51,14 +52,14 @@ func flashSale(ctx context.Context, s *stage) (report.Section, error) {
 		bulk:  newBook(backend.BulkProduct, backend.BulkUnits),
 	}
 	if err := r.rush(ctx, progress); err != nil {
-		return report.Section{}, err
+		return nil, err
 	}
-	for _, step := range []func(context.Context) error{r.takeLastUnits, r.sellWhatCameBack, r.resend, r.awaitEmptyPages} {
+	for _, step := range []func(context.Context) error{r.takeLastUnits, r.sellWhatCameBack, r.resend, r.awaitEmptyPages, r.settle} {
 		if err := step(ctx); err != nil {
-			return report.Section{}, err
+			return nil, err
 		}
 	}
-	return r.section(ctx)
+	return []report.Section{r.section(), r.settlement()}, nil
 }
 
 func (r *saleRun) newBuyer(b *book, h habit) buyer {
@@ -188,6 +189,19 @@ func (r *saleRun) resend(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// settle ends the sale of both products, and notes the final counts.
+func (r *saleRun) settle(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, salePatience)
+	defer cancel()
+	r.settled = map[*book]bakery.Settlement{}
+	for _, b := range []*book{r.flash, r.bulk} {
+		if r.settled[b], err = r.instances[0].Shop.Sale.Settle(ctx, b.product); err != nil {
+			return fmt.Errorf("settle the sale of product %d: %w", b.product, err)
+		}
+	}
+	return nil
 }
 
 func (r *saleRun) awaitEmptyPages(ctx context.Context) error {

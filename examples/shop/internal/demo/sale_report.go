@@ -1,20 +1,13 @@
 package demo
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/report"
 )
 
 // section sets what the buyers were told against what was stocked.
-func (r *saleRun) section(ctx context.Context) (report.Section, error) {
-	levels, err := r.store().Levels(ctx, []string{bakery.SKU(r.flash.product), bakery.SKU(r.bulk.product)})
-	if err != nil {
-		return report.Section{}, fmt.Errorf("read the levels after the sale: %w", err)
-	}
-	inRedis := func(b *book) int64 { return levels[bakery.SKU(b.product)].Sold }
+func (r *saleRun) section() report.Section {
 	row := func(label string, figure func(*book) int64) report.Row {
 		return report.Row{label, report.Count(figure(r.flash)), report.Count(figure(r.bulk))}
 	}
@@ -41,22 +34,43 @@ func (r *saleRun) section(ctx context.Context) (report.Section, error) {
 			row("holds cancelled", ended(cancelled)),
 			row("holds left to expire", ended(abandoned, tooSlow)),
 			row("units stocked", func(b *book) int64 { return b.stocked }),
-			row("units sold, as buyers were told", (*book).sold),
-			row("units sold, in Redis", inRedis),
 			row("units oversold", (*book).oversold),
 			row("units undersold", (*book).undersold),
 		},
 		Notes: []string{fmt.Sprintf("%s views of the product page read the level %s times.",
 			report.Count(r.pageViews.Load()), report.Count(levelReads))},
-		Promises: r.promises(inRedis),
-	}, nil
+		Promises: r.promises(),
+	}
 }
 
-func (r *saleRun) promises(inRedis func(*book) int64) []report.Promise {
-	none := func(claim string, count int64, what string) report.Promise {
-		return report.Promise{Claim: claim, Evidence: report.Count(count) + " " + what, Kept: count == 0}
+// settlement sets the three counts of units sold side by side.
+func (r *saleRun) settlement() report.Section {
+	section := report.Section{Title: "Settlement: units sold", Columns: []string{"told to buyers", "in Redis", "in database"}}
+	var redisApart, databaseApart, unreconciled int64
+	for _, b := range []*book{r.flash, r.bulk} {
+		told, final := b.sold(), r.settled[b]
+		section.Rows = append(section.Rows, report.Row{
+			fmt.Sprintf("product %d", b.product), report.Count(told), report.Count(final.SoldInRedis), report.Count(final.SoldInDatabase),
+		})
+		redisApart += max(final.SoldInRedis-told, told-final.SoldInRedis)
+		databaseApart += max(final.SoldInDatabase-told, told-final.SoldInDatabase)
+		if !final.Reconciled {
+			unreconciled++
+		}
 	}
-	apart := func(b *book) int64 { return max(inRedis(b)-b.sold(), b.sold()-inRedis(b)) }
+	section.Promises = []report.Promise{
+		none("Redis agrees with the buyers", redisApart, "units apart"),
+		none("the database agrees with the buyers", databaseApart, "units apart"),
+		none("the ledger agrees with Redis", unreconciled, "products differ"),
+	}
+	return section
+}
+
+func none(claim string, count int64, what string) report.Promise {
+	return report.Promise{Claim: claim, Evidence: report.Count(count) + " " + what, Kept: count == 0}
+}
+
+func (r *saleRun) promises() []report.Promise {
 	most := r.flash.mostPerBuyer()
 	page := fmt.Sprintf("it shows %d", r.pageAtTheEnd)
 	if r.pageAtTheEnd < 0 {
@@ -65,7 +79,6 @@ func (r *saleRun) promises(inRedis func(*book) int64) []report.Promise {
 	return []report.Promise{
 		none("no unit is oversold", r.flash.oversold()+r.bulk.oversold(), "too many"),
 		none("no unit is undersold", r.flash.undersold()+r.bulk.undersold(), "left over"),
-		none("Redis agrees with the buyers", apart(r.flash)+apart(r.bulk), "units apart"),
 		{Claim: "a buyer gets one unit", Evidence: fmt.Sprintf("at most %d", most), Kept: most <= 1},
 		none("a double click holds once", int64(r.flash.heldTwice), fmt.Sprintf("of %d held twice", r.flash.doubleClicks)),
 		none("a retry after the sell-out finds its order", r.forgotten.Load(), fmt.Sprintf("of %d did not", len(r.flash.purchases))),

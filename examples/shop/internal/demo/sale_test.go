@@ -21,23 +21,29 @@ func TestWrongStockBreaksPromises(t *testing.T) {
 		adjustment := stock.Adjustment{ID: "miscount", SKU: bakery.SKU(product), Delta: delta}
 		require.NoError(t, s.instances[0].Shop.Sale.Store().Adjust(t.Context(), adjustment))
 	}
-	section, err := flashSale(t.Context(), s)
+	sections, err := flashSale(t.Context(), s)
 	require.NoError(t, err)
 
 	var text strings.Builder
-	require.ErrorIs(t, report.Print(&text, []report.Section{section}), report.ErrBroken)
+	require.ErrorIs(t, report.Print(&text, sections), report.ErrBroken)
 	assert.Contains(t, text.String(), "BROKEN  no unit is oversold (3 too many)")
 	assert.Contains(t, text.String(), "BROKEN  no unit is undersold")
 	assert.Contains(t, text.String(), "BROKEN  one order can take units from every shard")
 	assert.Contains(t, text.String(), "kept    Redis agrees with the buyers")
+	assert.Contains(t, text.String(), "kept    the database agrees with the buyers")
 }
 
 func TestEachSalePromiseCanBreak(t *testing.T) {
 	held := reply{Order: bakery.Order{State: stock.Held}}
+	final := func(inRedis, inDatabase int64, reconciled bool) bakery.Settlement {
+		return bakery.Settlement{SoldInRedis: inRedis, SoldInDatabase: inDatabase, Reconciled: reconciled}
+	}
 	for claim, spoil := range map[string]func(*saleRun){
 		"no unit is oversold":                        func(r *saleRun) { r.flash.stocked-- },
 		"no unit is undersold":                       func(r *saleRun) { r.bulk.stocked++ },
-		"Redis agrees with the buyers":               func(r *saleRun) { r.bulk.stocked++; r.bulk.bought(purchase{units: 1}) },
+		"Redis agrees with the buyers":               func(r *saleRun) { r.settled[r.bulk] = final(3, 2, true) },
+		"the database agrees with the buyers":        func(r *saleRun) { r.settled[r.flash] = final(2, 1, true) },
+		"the ledger agrees with Redis":               func(r *saleRun) { r.settled[r.bulk] = final(2, 2, false) },
 		"a buyer gets one unit":                      func(r *saleRun) { r.flash.purchases[1].buyer.name = "ann" },
 		"a double click holds once":                  func(r *saleRun) { r.flash.doubleClicked([2]reply{held, held}) },
 		"a retry after the sell-out finds its order": func(r *saleRun) { r.forgotten.Add(1) },
@@ -49,9 +55,10 @@ func TestEachSalePromiseCanBreak(t *testing.T) {
 			r.flash.bought(purchase{buyer: buyer{name: name}, units: 1})
 			r.bulk.bought(purchase{buyer: buyer{name: name}, units: 1})
 		}
+		r.settled = map[*book]bakery.Settlement{r.flash: final(2, 2, true), r.bulk: final(2, 2, true)}
 		spoil(r)
 		var broken []string
-		for _, promise := range r.promises(func(*book) int64 { return 2 }) {
+		for _, promise := range append(r.promises(), r.settlement().Promises...) {
 			if !promise.Kept {
 				broken = append(broken, promise.Claim)
 			}

@@ -1,0 +1,50 @@
+package bakery
+
+import (
+	"context"
+	"errors"
+
+	"github.com/shopcache/shopcache/stock"
+)
+
+// Open is the start-up sequence, which every instance runs once: Restore, Create, Relay.
+func (s *Sale) Open(ctx context.Context) error {
+	if err := s.stockUp(ctx); err != nil {
+		return err
+	}
+	// ctx is for the start-up alone. The rest runs until close.
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() {
+		// Relay outlasts any outage. Short of close, it ends only if its consumer is removed.
+		if err := s.store.Relay(ctx, s.ledger.Books().Consumer, s.ledger.Record); ctx.Err() == nil {
+			s.logger.ErrorContext(ctx, "orders no longer reach the database", "error", err)
+		}
+	})
+	s.startJobs(ctx)
+	return nil
+}
+
+// stockUp rebuilds what Redis has lost, and then stocks the offers that are new.
+// One that is already stocked stays as it is, whatever has been sold.
+func (s *Sale) stockUp(ctx context.Context) error {
+	// First, or Create would take a wiped Redis for a new store and sell everything again.
+	if _, err := s.store.Restore(ctx, s.ledger.Records(ctx)); err != nil {
+		return err
+	}
+	var items []stock.Item
+	for product, offer := range s.offers {
+		items = append(items, stock.Item{SKU: SKU(product), Units: offer.Units, PerBuyer: offer.PerBuyer})
+	}
+	return s.store.Create(ctx, items...)
+}
+
+// close stops the Store last, since the others use it. Events that were not
+// relayed stay in Redis for another instance, or the next start.
+func (s *Sale) close() error {
+	if s.stop != nil {
+		s.stop()
+	}
+	err := errors.Join(s.levels.Close(), s.store.Close())
+	s.running.Wait()
+	return err
+}
