@@ -7,6 +7,8 @@
 //     are, and carries every change to the database.
 //   - [github.com/shopcache/shopcache/cart] keeps carts in which every change
 //     counts once, and saves them to a database behind.
+//   - [github.com/shopcache/shopcache/lock] is a fair lock that tells its holder
+//     when it is lost.
 //
 // Every package takes a rueidis client and a Config in New, reports through
 // Stats, and stops with Close, which leaves the client open.

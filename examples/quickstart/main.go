@@ -13,12 +13,10 @@ import (
 )
 
 func main() {
-	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: os.Args[1:]})
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: os.Args[1:]}) // host:port; for URLs, rueidis.ParseURL
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer client.Close()
-
 	prices, err := cache.New(client, cache.Config[int, int]{
 		Name: "price",
 		Load: func(_ context.Context, id int) (int, error) {
@@ -34,4 +32,5 @@ func main() {
 	fmt.Println(prices.Get(ctx, 7))        // from memory
 	fmt.Println(prices.Invalidate(ctx, 7)) // after each commit
 	fmt.Println(prices.Close())
+	client.Close()
 }

@@ -3,21 +3,30 @@
 package lease
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 )
+
+// retryEvery is the longest pause between failed renewals.
+const retryEvery = 200 * time.Millisecond
 
 // Terms describe a lease that has been granted.
 type Terms struct {
 	TTL time.Duration
 	// Sent is when the request that got it left. Redis started counting no earlier.
 	Sent time.Time
+	// First is the length of the lease until its first renewal, if that is not TTL.
+	First time.Duration
 	// Renew extends the lease by TTL, and reports whether it was still held.
 	Renew func(ctx context.Context) (bool, error)
 	// Lost is the cause of the context's end if the lease is lost.
 	Lost error
+	// OnLost, if set, is called after that, unless End came first.
+	OnLost func()
 }
 
 // Keeper is a context that ends before its lease can have run out. It runs no
@@ -37,16 +46,17 @@ type Keeper struct {
 func Keep(parent context.Context, terms Terms) *Keeper {
 	k := &Keeper{terms: terms}
 	k.Context, k.cancel = context.WithCancelCause(parent)
-	k.extendFrom(terms.Sent)
+	first := cmp.Or(terms.First, terms.TTL)
+	k.extend(terms.Sent, first)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.timer = time.AfterFunc(terms.TTL/3-time.Since(terms.Sent), k.renew)
+	k.timer = time.AfterFunc(first/3-time.Since(terms.Sent), k.renew)
 	return k
 }
 
-// extendFrom leaves a tenth of the TTL for clocks that run at different rates.
-func (k *Keeper) extendFrom(sent time.Time) {
-	k.safeFor.Store(int64(sent.Sub(k.terms.Sent) + k.terms.TTL - k.terms.TTL/10))
+// extend leaves a tenth of the lease for clocks that run at different rates.
+func (k *Keeper) extend(sent time.Time, length time.Duration) {
+	k.safeFor.Store(int64(sent.Sub(k.terms.Sent) + length - length/10))
 }
 
 func (k *Keeper) left() time.Duration {
@@ -77,21 +87,26 @@ func (k *Keeper) End(cause error) {
 func (k *Keeper) renew() {
 	expiry := time.AfterFunc(k.left(), func() { k.cancel(k.terms.Lost) })
 	defer expiry.Stop()
+	defer func() {
+		if k.terms.OnLost != nil && errors.Is(context.Cause(k.Context), k.terms.Lost) {
+			k.terms.OnLost()
+		}
+	}()
 	for k.Err() == nil {
 		sent := time.Now()
-		attempt, cancel := context.WithTimeout(k.Context, k.terms.TTL/4)
+		attempt, cancel := context.WithTimeout(k.Context, min(k.terms.TTL/4, max(k.left()/2, k.terms.TTL/20)))
 		held, err := k.terms.Renew(attempt)
 		cancel()
 		switch {
 		case err != nil:
 			select {
 			case <-k.Done():
-			case <-time.After(k.terms.TTL/20 - time.Since(sent)):
+			case <-time.After(min(k.terms.TTL/20, retryEvery) - time.Since(sent)):
 			}
 		case !held:
 			k.cancel(k.terms.Lost)
 		default:
-			k.extendFrom(sent)
+			k.extend(sent, k.terms.TTL)
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			if k.Context.Err() == nil {

@@ -90,7 +90,7 @@ func (l *lane) send(ctx context.Context, commands []command.Command) ([]rueidis.
 	}
 	// The client can stay in a dial long after ctx ended; the breaker must not wait for it.
 	inTime := context.AfterFunc(ctx, func() { report(ctx.Err()) })
-	results := command.Send(ctx, l.pipeline.cfg.Client, commands...)
+	results := l.pipeline.send(ctx, commands)
 
 	var unanswered error
 	for i := range results {

@@ -32,6 +32,8 @@ type Config struct {
 	Running *lifecycle.Group // counts the pipeline's goroutines
 	// NoBreaker is for owners that have nothing to fall back on, and so must always try.
 	NoBreaker bool
+	// Replicas makes a command's success count only once so many replicas have it.
+	Replicas int
 }
 
 // Pipeline routes commands to lanes. An open breaker closes only through

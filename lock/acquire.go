@@ -1,0 +1,116 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/lease"
+)
+
+// Acquire waits for a lock, in order of arrival. A key has 1 to 1,024 bytes. ctx
+// bounds only the wait: the lock lasts until it is released or lost.
+//
+// With a ctx derived from this key's [Lock.Context], the acquisition nests, and
+// needs no Redis. Nested acquisitions from one Lock take turns.
+func (l *Locker) Acquire(ctx context.Context, key string) (*Lock, error) {
+	return l.acquire(ctx, key, true)
+}
+
+// TryAcquire is Acquire without the wait. It returns ErrHeld if the lock is held,
+// or if others are waiting for it.
+func (l *Locker) TryAcquire(ctx context.Context, key string) (*Lock, error) {
+	return l.acquire(ctx, key, false)
+}
+
+// Do runs fn under a lock, and releases it even if fn panics. fn's context ends
+// when ctx does or the lock is lost. If it was lost, the error matches ErrNotHeld
+// as well as fn's own.
+func (l *Locker) Do(ctx context.Context, key string, fn func(ctx context.Context) error) (err error) {
+	if fn == nil {
+		return invalid("the function is nil")
+	}
+	lock, err := l.Acquire(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		// Other errors say nothing about the work, and the release goes on behind.
+		if releaseErr := lock.Release(ctx); errors.Is(releaseErr, ErrNotHeld) {
+			err = errors.Join(err, releaseErr)
+		}
+	}()
+	work, cancel := lock.contextWithin(ctx)
+	defer cancel()
+	return fn(work)
+}
+
+func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, error) {
+	if !l.work.Enter() {
+		return nil, ErrClosed
+	}
+	defer l.work.Leave()
+	if key == "" || len(key) > maxKeyBytes {
+		return nil, invalid("the key has %d bytes; it must have 1 to %d", len(key), maxKeyBytes)
+	}
+	name := lockName{l, key}
+	for outer, _ := ctx.Value(name).(*Lock); outer != nil; outer = outer.outer {
+		if lock, err := outer.nest(ctx, wait); lock != nil || err != nil {
+			return lock, err
+		}
+	}
+
+	began := time.Now()
+	l.counters.waiting.Add(1)
+	g, err := l.backend.acquire(ctx, key, wait)
+	l.counters.waiting.Add(-1)
+	if errors.Is(err, ErrHeld) {
+		l.counters.refused.Add(1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if l.counters.acquired.Add(1); g.waited {
+		l.counters.contended.Add(1)
+		l.counters.waitTime.Add(int64(time.Since(began)))
+	}
+	return l.hold(ctx, name, g)
+}
+
+// hold turns a grant into a Lock that renews itself.
+func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error) {
+	lock := &Lock{name: name, claim: g.claim, token: g.token}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held == nil {
+		l.releaseBehind(g.claim)
+		return nil, ErrClosed
+	}
+	lock.lease = lease.Keep(context.Background(), lease.Terms{
+		TTL: l.cfg.TTL, Sent: g.sent, First: g.lasts, Lost: ErrNotHeld,
+		Renew: func(ctx context.Context) (bool, error) { return l.backend.renew(ctx, g.claim, g.token) },
+		OnLost: func() {
+			if l.forget(lock) {
+				l.noteLoss(lock)
+				l.releaseBehind(g.claim) // the lease may stand for a moment yet
+			}
+		},
+	})
+	lock.ctx = lockContext{Context: lock.lease, values: context.WithoutCancel(ctx), lock: lock}
+	l.held[lock] = true
+	return lock, nil
+}
+
+// forget reports whether the lock was still listed. Whoever it was true for releases it.
+func (l *Locker) forget(lock *Lock) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	listed := l.held[lock]
+	delete(l.held, lock)
+	return listed
+}
+
+func (l *Locker) noteLoss(lock *Lock) {
+	l.counters.lost.Add(1)
+	l.logger.WarnContext(lock.ctx.values, "a lock was lost", "key", lock.name.key, "token", lock.token)
+}

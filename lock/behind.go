@@ -1,0 +1,84 @@
+package lock
+
+import (
+	"sync"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pipeline"
+)
+
+const (
+	// maxBehind bounds the releases that wait for one server. Past it, leases run out by themselves.
+	maxBehind  = 20_000
+	retryEvery = 100 * time.Millisecond
+)
+
+// behind retries the releases that a server has not confirmed.
+type behind struct {
+	ttl   time.Duration
+	added lifecycle.Signal
+
+	mu     sync.Mutex
+	claims map[*claim]time.Time // until when it is worth trying
+}
+
+func (b *behind) start(l *Locker, s *server) {
+	b.ttl, b.added, b.claims = l.cfg.TTL, lifecycle.NewSignal(), map[*claim]time.Time{}
+	l.running.Go(func() {
+		for {
+			select {
+			case <-b.added:
+			case <-l.stopping.Done():
+				return
+			}
+			for {
+				for c, call := range b.resend(s) {
+					if call.Wait(l.stopping).Error() == nil {
+						b.remove(c)
+					}
+				}
+				if b.size() == 0 || !lifecycle.Sleep(l.stopping, retryEvery) {
+					break
+				}
+			}
+		}
+	})
+}
+
+func (b *behind) add(c *claim) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.claims) < maxBehind {
+		b.claims[c] = time.Now().Add(b.ttl)
+		b.added.Raise()
+	}
+}
+
+func (b *behind) remove(c *claim) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.claims, c)
+}
+
+func (b *behind) size() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.claims)
+}
+
+// resend starts each release, and forgets those whose lease is over by now.
+func (b *behind) resend(s *server) map[*claim]pipeline.Call {
+	skipping := s.plain.OpenBreakers() > 0
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	calls, now := map[*claim]pipeline.Call{}, time.Now()
+	for c, until := range b.claims {
+		if now.After(until) {
+			delete(b.claims, c)
+		} else if !skipping {
+			calls[c] = s.startRelease(c)
+		}
+	}
+	return calls
+}

@@ -1,0 +1,59 @@
+package lock
+
+import (
+	"context"
+	"errors"
+)
+
+// lockContext takes its end from the lock, and its values from the caller.
+type lockContext struct {
+	context.Context
+	values context.Context
+	lock   *Lock
+}
+
+func (c *lockContext) Value(key any) any {
+	if name, ok := key.(lockName); ok && name == c.lock.name {
+		return c.lock
+	}
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	return c.Context.Value(key) // how package context finds the cause
+}
+
+// Err has the lease look at the clock first, since a paused process may get here before its timers.
+func (c *lockContext) Err() error {
+	_ = c.lock.lease.Err()
+	return c.Context.Err()
+}
+
+// contextWithin returns the lock's context, ending with ctx too. It descends from
+// the lock's, so that it has ended by the time that one has.
+func (l *Lock) contextWithin(ctx context.Context) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancelCause(&l.ctx)
+	stopDeadline := context.CancelFunc(func() {})
+	deadline, timed := ctx.Deadline()
+	if timed {
+		work, stopDeadline = context.WithDeadline(work, deadline)
+	}
+	stop := context.AfterFunc(ctx, func() {
+		if !timed || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			cancel(context.Cause(ctx))
+		}
+	})
+	return &lockContext{Context: work, values: l.ctx.values, lock: l}, func() {
+		stop()
+		stopDeadline()
+		cancel(nil)
+	}
+}
+
+// Token returns the fencing token of the lock on key that ctx stems from, as the
+// ctx that Do passes does. It returns 0 if there is none.
+func (l *Locker) Token(ctx context.Context, key string) int64 {
+	if lock, ok := ctx.Value(lockName{l, key}).(*Lock); ok {
+		return lock.token
+	}
+	return 0
+}

@@ -1,0 +1,9 @@
+// Package lock is a distributed lock that tells its holder when it is lost.
+//
+// A lock renews itself, serves waiters in order of arrival, and has a context
+// that ends before its lease can have run out. Do the guarded work with that context.
+//
+// No lock in Redis can rule out a second holder: a failover, an eviction or a
+// paused process can admit one. Only a [Lock.Token] that the database checks
+// protects data.
+package lock

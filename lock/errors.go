@@ -1,0 +1,31 @@
+package lock
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrHeld is from TryAcquire: someone else has the lock, or is waiting for it.
+	ErrHeld = errors.New("lock: held by another")
+	// ErrNotHeld is from Release and Do: the lock was lost before. It is also the
+	// cause of a lost lock's context.
+	ErrNotHeld = errors.New("lock: not held any more")
+	// ErrQueueFull is from Acquire: 10,000 others are waiting for this key.
+	ErrQueueFull = fmt.Errorf("lock: the queue is full at %d waiters", maxQueue)
+	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
+	// not answer. Whatever the call may have taken is released behind.
+	ErrUnavailable = errors.New("lock: unavailable")
+	// ErrInvalid means that a key or the Config was refused.
+	ErrInvalid = errors.New("lock: invalid argument")
+	// ErrClosed is returned by calls after Close.
+	ErrClosed = errors.New("lock: closed")
+
+	errLostToClose = fmt.Errorf("%w: %w", ErrNotHeld, ErrClosed)
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

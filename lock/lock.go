@@ -1,0 +1,88 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/shopcache/shopcache/internal/lease"
+)
+
+// Lock is a held lock. It is safe for concurrent use.
+type Lock struct {
+	name  lockName
+	token int64
+	lease *lease.Keeper // the outermost Lock's
+	ctx   lockContext
+
+	claim *claim             // of an outermost Lock
+	outer *Lock              // of a nested one
+	end   context.CancelFunc // likewise
+
+	turnOnce sync.Once
+	turn     chan struct{} // has an element while a nested Lock is held
+
+	releaseOnce sync.Once
+	releaseErr  error
+}
+
+// lockName is also the key under which a context carries its Lock.
+type lockName struct {
+	locker *Locker
+	key    string
+}
+
+// Context ends when the lock is released, and before its lease can have run out.
+// Its cause is then ErrNotHeld. It has the values of Acquire's ctx, but not its deadline.
+func (l *Lock) Context() context.Context { return &l.ctx }
+
+// Token returns the fencing token, which is higher than that of every earlier
+// holder of this key. Have the database refuse a write whose token is lower than
+// the last it saw. A nested Lock has the token of its outer one.
+func (l *Lock) Token() int64 { return l.token }
+
+// Release ends the lock's context, and those of the Locks nested in it, and lets
+// the next waiter in. It works with a ctx that has ended, and is bounded by
+// RedisTimeout instead.
+//
+// It returns ErrNotHeld if the lock had been lost, and ErrUnavailable if Redis has
+// yet to confirm. A second call does nothing, and returns what the first did.
+func (l *Lock) Release(ctx context.Context) error {
+	l.releaseOnce.Do(func() {
+		if l.outer != nil {
+			l.releaseErr = l.releaseNested()
+		} else {
+			l.releaseErr = l.releaseOutermost(context.WithoutCancel(ctx))
+		}
+	})
+	return l.releaseErr
+}
+
+func (l *Lock) releaseOutermost(ctx context.Context) error {
+	locker := l.name.locker
+	if !locker.work.Enter() {
+		l.lease.End(errLostToClose)
+		return errLostToClose
+	}
+	defer locker.work.Leave()
+
+	l.lease.End(context.Canceled)
+	lost := context.Cause(l.lease)
+	if !errors.Is(lost, ErrNotHeld) {
+		lost = nil
+	}
+	if !locker.forget(l) {
+		return lost
+	}
+	if lost != nil {
+		locker.noteLoss(l)
+		locker.releaseBehind(l.claim)
+		return lost
+	}
+	held, err := locker.backend.release(ctx, l.claim)
+	if err == nil && !held {
+		locker.noteLoss(l)
+		return ErrNotHeld
+	}
+	return err
+}

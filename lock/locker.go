@@ -1,0 +1,165 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/internal/token"
+)
+
+// Locker hands out the locks of one Name. It is safe for concurrent use, and holds
+// any number of locks over the same few connections.
+type Locker struct {
+	cfg      Config
+	prefix   string
+	channel  string // on which this Locker's waiters are woken
+	logger   *slog.Logger
+	servers  []*server
+	backend  backend
+	waiters  waiters
+	counters counters
+
+	mu   sync.Mutex
+	held map[*Lock]bool // outermost locks; nil after Close
+
+	work    lifecycle.Group // calls, which Close lets finish
+	running lifecycle.Group // goroutines, which it then stops
+	pool    *lifecycle.Pool
+	// Close ends closing at once, and stopping when it has released what it could.
+	closing, stopping  context.Context
+	beginClosing, stop context.CancelFunc
+	closeOnce          sync.Once
+}
+
+// backend is where a Locker keeps its locks.
+type backend interface {
+	// acquire leaves nothing behind when it fails.
+	acquire(ctx context.Context, key string, wait bool) (grant, error)
+	renew(ctx context.Context, c *claim, token int64) (held bool, err error)
+	// release goes on behind when it fails.
+	release(ctx context.Context, c *claim) (held bool, err error)
+}
+
+// grant is a lease that lasts so long from the time at which its request was sent.
+type grant struct {
+	claim  *claim
+	token  int64
+	sent   time.Time
+	lasts  time.Duration
+	waited bool
+}
+
+// New checks the config and returns a Locker. It does not wait for Redis.
+func New(client rueidis.Client, cfg Config) (*Locker, error) {
+	l, err := newLocker(cfg, client)
+	if err != nil {
+		return nil, err
+	}
+	l.servers = []*server{l.newServer(client, false)}
+	l.backend = single{l, l.servers[0]}
+	return l, nil
+}
+
+func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
+	if slices.Contains(clients, nil) {
+		return nil, invalid("%w", settings.ErrNoClient)
+	}
+	if err := errors.Join(cfg.complete(), checkDistinct(clients)); err != nil {
+		return nil, invalid("%w", err)
+	}
+	l := &Locker{
+		cfg:     cfg,
+		prefix:  prefixOf(cfg.Name),
+		channel: prefixOf(cfg.Name) + token.New(),
+		logger:  settings.Logger(cfg.Logger, "lock", cfg.Name),
+		waiters: waiters{byOwner: map[string]*waiter{}},
+		held:    map[*Lock]bool{},
+	}
+	l.closing, l.beginClosing = context.WithCancel(context.Background())
+	l.stopping, l.stop = context.WithCancel(context.Background())
+	l.pool = lifecycle.NewPool(l.stopping, &l.running)
+	return l, nil
+}
+
+func (l *Locker) newClaim(key string) *claim { return newClaim(l.prefix, key, l.channel, token.New()) }
+
+// interrupted says why a wait must end, if it must.
+func (l *Locker) interrupted(ctx context.Context) error {
+	if l.closing.Err() != nil {
+		return ErrClosed
+	}
+	return ctx.Err()
+}
+
+// pause waits for d, a signal or an interruption.
+func (l *Locker) pause(ctx context.Context, woken lifecycle.Signal, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-woken:
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-l.closing.Done():
+	}
+}
+
+// Close ends the contexts of all held locks, releases them, and turns waiters
+// away, within five seconds in all. It reports releases that Redis did not confirm;
+// those leases run out by themselves. The clients stay open. Later calls return
+// ErrClosed, and a second Close returns nil.
+func (l *Locker) Close() (err error) {
+	l.closeOnce.Do(func() {
+		l.work.Shut()
+		l.beginClosing()
+		l.mu.Lock()
+		held := slices.Collect(maps.Keys(l.held))
+		l.held = nil
+		l.mu.Unlock()
+		for _, lock := range held {
+			lock.lease.End(errLostToClose)
+			l.releaseBehind(lock.claim)
+		}
+
+		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		defer cancel()
+		l.work.Wait(finish)
+		for l.unreleased() > 0 {
+			if !lifecycle.Sleep(finish, 5*time.Millisecond) {
+				err = unavailable(fmt.Errorf("%d locks or places were left to run out", l.unreleased()))
+				break
+			}
+		}
+		l.stop()
+		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		defer cancel()
+		l.running.Wait(stop)
+	})
+	return err
+}
+
+func (l *Locker) releaseBehind(c *claim) {
+	for _, s := range l.servers {
+		s.behind.add(c)
+	}
+}
+
+// unreleased counts the releases that still stand between others and a lock: those
+// that the best majority of servers waits for.
+func (l *Locker) unreleased() int {
+	sizes := make([]int, len(l.servers))
+	for i, s := range l.servers {
+		sizes[i] = s.behind.size()
+	}
+	slices.Sort(sizes)
+	return sizes[len(sizes)/2]
+}

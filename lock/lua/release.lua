@@ -1,0 +1,22 @@
+-- Gives up the lock or a place in its queue, and hands the lock on.
+--
+-- ARGV[3]  '1' if a request of this owner may still be on its way
+-- Replies  1 if the owner held the lock, or else 0
+--
+-- A rerun finds another holder, or none.
+
+local holder = redis.call('GET', holder_key)
+local held = holder and string.sub(holder, 1, #owner + 1) == owner .. ' '
+-- Either way the first write removes, so that a full Redis allows the rest.
+if held then
+  redis.call('DEL', holder_key)
+else
+  leave_queue(owner)
+end
+if ARGV[3] == '1' then
+  redis.call('SET', gave_up_key, '1', 'PX', ttl)
+end
+if held or not holder then
+  hand_on()
+end
+return held and 1 or 0

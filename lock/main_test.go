@@ -1,0 +1,13 @@
+package lock_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/shopcache/shopcache/internal/redistest"
+)
+
+func TestMain(m *testing.M) {
+	check(flag.Set("test.parallel", "12")) // most tests wait for Redis
+	redistest.Main(m)
+}

@@ -1,0 +1,109 @@
+package lock
+
+import (
+	"context"
+	"embed"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/pubsub"
+)
+
+const maxQueue = 10_000
+
+//go:embed lua/*.lua
+var sources embed.FS
+
+var (
+	acquireScript = command.Join(sources, "lock", "acquire")
+	releaseScript = command.Join(sources, "lock", "release")
+	renewScript   = command.Join(sources, "renew")
+
+	maxQueueText = strconv.Itoa(maxQueue)
+)
+
+// The replies of lua/acquire.lua.
+const (
+	replyGranted = "granted"
+	replyKept    = "kept"
+	replyQueued  = "queued"
+	replyFull    = "full"
+)
+
+// server is one deployment of Redis: a single server, a Sentinel group or a Cluster.
+type server struct {
+	plain      *pipeline.Pipeline
+	replicated *pipeline.Pipeline // waits for MinReplicas
+	subscriber *pubsub.Subscriber
+	behind     behind
+	ttl        string
+}
+
+// newServer connects a Locker to Redis. A breaker suits only a server that others can stand in for.
+func (l *Locker) newServer(client rueidis.Client, breaker bool) *server {
+	cfg := pipeline.Config{
+		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: l.logger, Running: &l.running, NoBreaker: !breaker,
+	}
+	s := &server{plain: pipeline.New(l.stopping, cfg), ttl: millis(l.cfg.TTL)}
+	s.replicated = s.plain
+	if cfg.Replicas, cfg.NoBreaker = l.cfg.MinReplicas, true; cfg.Replicas > 0 {
+		s.replicated = pipeline.New(l.stopping, cfg)
+	}
+	s.subscriber = pubsub.Start(l.stopping, pubsub.Config{
+		Client: client, Pipeline: s.plain, Channel: l.channel, Logger: l.logger, Running: &l.running,
+		OnMessage: l.waiters.deliver, OnState: func(pubsub.State) { l.waiters.rouse() },
+	})
+	s.behind.start(l, s)
+	return s
+}
+
+// answer is a reply of lua/acquire.lua.
+type answer struct {
+	word      string
+	number    int64 // the token or the ticket
+	leaseLeft time.Duration
+}
+
+func (a answer) holds() bool { return a.word == replyGranted || a.word == replyKept }
+
+// acquire takes the lock, or a place that lasts so long. It raises later tokens above floor.
+func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, floor int64) (answer, error) {
+	call := acquireScript.Call(c.keys, c.owner, s.ttl, millis(place), maxQueueText, strconv.FormatInt(floor, 10))
+	parts, err := s.replicated.Do(ctx, call).AsStrSlice()
+	if err != nil {
+		if !command.ChangedNothing(err) {
+			c.doubtful.Store(true)
+		}
+		return answer{}, err
+	}
+	var fields [3]string
+	copy(fields[:], parts)
+	a := answer{word: fields[0]}
+	if fields[1] != "" {
+		a.number, err = strconv.ParseInt(fields[1], 10, 64)
+	}
+	if a.word == replyQueued {
+		left, _ := strconv.ParseInt(fields[2], 10, 64)
+		a.leaseLeft = time.Duration(left) * time.Millisecond
+	}
+	return a, err
+}
+
+func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
+	return s.replicated.Do(ctx, renewScript.Call(c.keys[:1], c.owner, s.ttl)).AsBool()
+}
+
+// startRelease gives up the lock or the place. Its reply says whether the claim held the lock.
+func (s *server) startRelease(c *claim) pipeline.Call {
+	mark := "0"
+	if c.doubtful.Load() || c.unanswered.Load() > 0 {
+		mark = "1"
+	}
+	return s.plain.Start(releaseScript.Call(c.keys, c.owner, s.ttl, mark))
+}
+
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -1,0 +1,123 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pubsub"
+)
+
+const (
+	// attempts is how often a call tries before it takes Redis to be unavailable.
+	attempts = 3
+	// deafPoll is the time between polls while hand-offs cannot be heard.
+	deafPoll = 100 * time.Millisecond
+	// abandonWait is how long a failed Acquire waits for Redis to confirm that it has left.
+	abandonWait = 100 * time.Millisecond
+)
+
+var errTooSlow = errors.New("Redis answered too late for the lease to be of use; raise TTL")
+
+// single keeps locks on one deployment of Redis, with a queue.
+type single struct {
+	*Locker
+	server *server
+}
+
+func (s single) acquire(ctx context.Context, key string, wait bool) (grant, error) {
+	c := s.newClaim(key)
+	var w *waiter
+	if wait {
+		w = s.waiters.add(c.owner)
+		defer s.waiters.remove(c.owner)
+	}
+	g, queued, err := s.contend(ctx, c, w)
+	if err != nil && (queued || c.doubtful.Load()) {
+		s.abandon(ctx, c)
+	}
+	return g, err
+}
+
+// contend polls until the claim holds the lock. With no waiter, it does not queue.
+// It reports whether Redis has taken note of the claim.
+func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, noted bool, _ error) {
+	var place time.Duration
+	if w != nil {
+		place = s.cfg.placeLasts()
+	}
+	var lastQueued time.Time
+	for failures := 0; ; {
+		if err := s.interrupted(ctx); err != nil {
+			return grant{}, noted, err
+		}
+		sent := time.Now()
+		a, err := s.server.acquire(ctx, c, place, 0)
+		if err == nil && a.holds() && time.Since(sent) > s.cfg.TTL/2 {
+			noted, err = true, errTooSlow
+		}
+		switch {
+		case err != nil:
+			// A waiter sits out a short outage, as a holder does.
+			_, unreplicated := errors.AsType[*command.ShortOfReplicas](err)
+			if failures++; ctx.Err() == nil && (unreplicated || failures >= attempts && time.Since(lastQueued) > s.cfg.TTL) {
+				return grant{}, noted, unavailable(err)
+			}
+			s.pause(ctx, nil, min(lifecycle.Backoff(failures-1), s.cfg.placeLasts()/4))
+			continue
+		case a.holds():
+			return grant{claim: c, token: a.number, sent: sent, lasts: s.cfg.TTL, waited: noted}, true, nil
+		case a.word == replyFull:
+			return grant{}, noted, ErrQueueFull
+		case a.word != replyQueued:
+			return grant{}, noted, ErrHeld
+		}
+
+		noted, failures, lastQueued = true, 0, sent
+		s.pause(ctx, w.woken, s.pollAfter(a)-time.Since(sent))
+		// With the same ticket, the hand-off came after that poll, and so lasts at
+		// least as long as its place. Replicas have yet to confirm it, though.
+		if h := w.handOff.Swap(nil); h != nil && h.ticket == a.number && time.Since(sent) < place/2 && s.cfg.MinReplicas == 0 {
+			return grant{claim: c, token: h.token, sent: sent, lasts: place, waited: true}, true, nil
+		}
+	}
+}
+
+// pollAfter keeps the waiter's place, and looks in when a dead holder's lease ends.
+func (s single) pollAfter(a answer) time.Duration {
+	after := s.cfg.placeLasts() * 2 / 5
+	if a.leaseLeft >= 0 {
+		after = min(after, a.leaseLeft+2*time.Millisecond)
+	}
+	if s.server.subscriber.State() != pubsub.Live {
+		after = min(after, deafPoll)
+	}
+	return after
+}
+
+func (s single) abandon(ctx context.Context, c *claim) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonWait)
+	defer cancel()
+	if s.server.startRelease(c).Wait(ctx).Error() != nil {
+		s.server.behind.add(c)
+	}
+}
+
+func (s single) renew(ctx context.Context, c *claim, _ int64) (bool, error) {
+	return s.server.renew(ctx, c)
+}
+
+func (s single) release(ctx context.Context, c *claim) (bool, error) {
+	for failures := 0; ; failures++ {
+		held, err := s.server.startRelease(c).Wait(ctx).AsBool()
+		if err == nil {
+			return held || failures > 0, nil // the attempt whose reply was lost may have done it
+		}
+		if failures+1 == attempts || errors.Is(err, context.DeadlineExceeded) || !lifecycle.Sleep(ctx, lifecycle.Backoff(failures)) {
+			s.server.behind.add(c)
+			return false, unavailable(err)
+		}
+	}
+}

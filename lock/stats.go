@@ -1,0 +1,41 @@
+package lock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Stats is a snapshot of one Locker. Nested acquisitions do not count.
+type Stats struct {
+	Acquired  int64
+	Contended int64         // those that had to wait
+	WaitTime  time.Duration // that they waited in all
+	Refused   int64         // calls of TryAcquire that got ErrHeld
+	Lost      int64         // locks that ended before their Release
+
+	Held        int64 // locks, now
+	Waiting     int64 // calls that are acquiring one, now
+	RedisErrors int64 // commands that were sent and failed
+}
+
+type counters struct {
+	acquired, contended, waitTime, refused, lost, waiting atomic.Int64
+}
+
+// Stats returns the counts since New, and the present state.
+func (l *Locker) Stats() Stats {
+	c := &l.counters
+	stats := Stats{
+		Acquired: c.acquired.Load(), Contended: c.contended.Load(), WaitTime: time.Duration(c.waitTime.Load()),
+		Refused: c.refused.Load(), Lost: c.lost.Load(), Waiting: c.waiting.Load(),
+	}
+	for _, s := range l.servers {
+		if stats.RedisErrors += s.plain.Failures(); s.replicated != s.plain {
+			stats.RedisErrors += s.replicated.Failures()
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stats.Held = int64(len(l.held))
+	return stats
+}
