@@ -14,6 +14,7 @@ func allRows() []harness.Row {
 	return slices.Concat(
 		cacheRows(),
 		stockRows(),
+		relayRows(),
 	)
 }
 
