@@ -3,7 +3,9 @@ module github.com/shopcache/shopcache/internal/bench
 go 1.26.0
 
 require (
+	github.com/bsm/redislock v0.10.0
 	github.com/go-redis/cache/v9 v9.0.0
+	github.com/go-redsync/redsync/v4 v4.18.1
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/klauspost/cpuid/v2 v2.4.2
 	github.com/maypok86/otter/v2 v2.4.0

@@ -15,6 +15,8 @@ func allRows() []harness.Row {
 		cacheRows(),
 		stockRows(),
 		relayRows(),
+		cartRows(),
+		lockRows(),
 	)
 }
 
