@@ -80,7 +80,9 @@ local function edited_lines()
   local parts, stored, at = {}, {}, 1
   if not cleared then
     for i = 1, #touched do
-      stored[#stored + 1] = touched[i].from and touched[i] or nil
+      if touched[i].from then
+        stored[#stored + 1] = touched[i]
+      end
     end
     if #stored > 1 then
       table.sort(stored, function(a, b) return a.from < b.from end)
