@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/command"
 	"github.com/shopcache/shopcache/internal/pipeline"
 )
 
@@ -68,7 +67,7 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 		text, err := read.Wait(ctx).ToString()
 		parsed, ok := parseCart(text)
 		switch {
-		case err != nil && !command.Replied(err, "WRONGTYPE"):
+		case err != nil && !wrongType(err):
 			return err
 		case err == nil && (text == "" || strings.HasPrefix(text, placeholder)):
 		case !ok:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -43,7 +44,7 @@ func (s *Store) run(ctx context.Context, script *command.Script, at address, arg
 		}
 		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args)).ToMessage()
 		switch {
-		case command.Replied(err, "WRONGTYPE"):
+		case wrongType(err):
 			return reply{}, s.unreadable()
 		case err != nil && command.ChangedNothing(err):
 			return fail(err)
@@ -83,6 +84,12 @@ func (s *Store) call(script *command.Script, at address, seen, loaded string, ar
 	keys := len(words)
 	words = append(append(words, s.idleTTL, s.maxAge, at.name, seen, loaded), args...)
 	return script.Call(words[:keys], words[keys:]...)
+}
+
+// wrongType reports whether a script met a key that is no string. Some servers put
+// their own words before the code.
+func wrongType(err error) bool {
+	return command.Replied(err) && strings.Contains(err.Error(), "WRONGTYPE")
 }
 
 func parseReply(message rueidis.RedisMessage) reply {
