@@ -65,6 +65,12 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		if err != nil {
 			return Merged{}, err
 		}
+		if taken.text == "" && taken.doubt != nil {
+			if _, err := s.remember(ctx, from, id); err != nil {
+				return result, err
+			}
+			continue // that attempt may have arrived just before
+		}
 		if taken.text == "" {
 			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
 			return result, err

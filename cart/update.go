@@ -53,6 +53,9 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (Cart, erro
 	var room [6]string
 	args := append(append(room[:0], s.maxQuantity, s.maxLines, id, callers, u.version), u.operations...)
 	r, err := s.run(ctx, updateScript, at, args...)
+	if err == nil && r.doubt != nil && r.word == "" && r.text == "" {
+		r, err = s.remember(ctx, at, id)
+	}
 	switch {
 	case err != nil:
 		return Cart{}, err
@@ -65,6 +68,13 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (Cart, erro
 	}
 	s.counters.refused.Add(1)
 	return Cart{}, s.refusal(r)
+}
+
+// remember stores the ID of a call that found nothing to change, so that an attempt
+// which got no answer cannot arrive later and change what has been added since.
+func (s *Store) remember(ctx context.Context, at address, id string) (reply, error) {
+	r, err := s.run(ctx, updateScript, at, s.maxQuantity, s.maxLines, id, "1", "")
+	return r, relabel(err, ErrOutcomeUnknown)
 }
 
 func (s *Store) refusal(r reply) error {
