@@ -73,6 +73,9 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		}
 		if taken.text == "" {
 			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
+			if earlier > 0 {
+				err = relabel(err, ErrOutcomeUnknown)
+			}
 			return result, err
 		}
 		if err := s.finishMerge(ctx, from, to, taken.text, &result); err != nil {
