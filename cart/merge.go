@@ -50,7 +50,10 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 	}
 	defer s.work.Leave()
 
-	// A user's cart that cannot be read stops the merge before any line has left.
+	// A cart that cannot be read stops the merge before any line has left.
+	if _, err := s.get(ctx, from); err != nil {
+		return Merged{}, err
+	}
 	to := s.keys.address(user)
 	var result Merged
 	if result.Cart, err = s.get(ctx, to); err != nil {
