@@ -59,7 +59,7 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 	if result.Cart, err = s.get(ctx, to); err != nil {
 		return Merged{}, err
 	}
-	id := newID()
+	id, unanswered := newID(), false
 	for earlier := range maxEarlierMerges {
 		taken, err := s.run(ctx, mergeTakeScript, from, id, to.name+" "+string(mode))
 		if err != nil && earlier > 0 {
@@ -68,10 +68,11 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		if err != nil {
 			return Merged{}, err
 		}
-		if taken.text == "" && taken.doubt != nil {
+		if unanswered = unanswered || taken.doubt != nil; unanswered && taken.text == "" {
 			if _, err := s.remember(ctx, from, id); err != nil {
 				return result, err
 			}
+			unanswered = false
 			continue // that attempt may have arrived just before
 		}
 		if taken.text == "" {
