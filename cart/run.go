@@ -19,7 +19,7 @@ const (
 	maxRestores = 10
 )
 
-var errEvicted = errors.New("Redis keeps evicting the cart while it is being restored")
+var errEvicted = errors.New("the cart keeps being evicted while it is restored")
 
 // reply is a script's answer: a text alone, or a word with up to two texts.
 type reply struct {
