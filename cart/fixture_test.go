@@ -291,17 +291,16 @@ func (d *database) mend() {
 func (d *database) stall(t *testing.T, call func() error) (finish func() error) {
 	t.Helper()
 	inside, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
-	wait := func() error {
+	wait := func() {
 		d.mend()
 		close(inside)
 		select {
 		case <-release:
 		case <-t.Context().Done():
 		}
-		return nil
 	}
-	d.onLoad(wait)
-	d.onSave(func([]cart.Record) error { return wait() })
+	d.onLoad(func() error { wait(); return nil })
+	d.onSave(func([]cart.Record) error { wait(); return nil })
 	go func() { done <- call() }()
 	select {
 	case <-inside:

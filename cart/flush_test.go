@@ -119,6 +119,23 @@ func TestARefusedCartHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestUnreadableCartsHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) {
+		db := newDatabase()
+		s := open(t, srv, cart.Config{Database: db})
+		for _, owner := range s.neighbours(100) { // all that a flusher takes at a time
+			s.redis("SET", owner, "?")
+		}
+		s.update("ada", cart.Add("bun", 1))
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		assert.ErrorIs(t, s.Flush(ctx), cart.ErrUnreadable)
+		assert.NotZero(t, db.row("ada"))
+		assert.EqualValues(t, 100, s.Stats().Backlog)
+	})
+}
+
 func TestFlushEndsUnderConstantWrites(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) {

@@ -8,7 +8,7 @@ import (
 	"github.com/shopcache/shopcache/cart"
 )
 
-const modelQuantity, modelLines = 6, 10
+const modelQuantity, modelLines = 9, 10
 
 // modelCart is what a cart should hold.
 type modelCart struct {
@@ -45,16 +45,14 @@ func withQuantity(lines []cart.Line, like cart.Line, quantity int64) []cart.Line
 	return slices.DeleteFunc(lines, func(l cart.Line) bool { return l.Quantity <= 0 })
 }
 
-// drawOp returns an operation, and the lines as it leaves them.
-func drawOp(t *rapid.T, lines []cart.Line) (cart.Op, []cart.Line) {
-	line := cart.Line{
-		SKU:      rapid.SampledFrom([]string{"a", "aa", "a a", "a:", "%", "b", "\n"}).Draw(t, "sku"),
-		Variant:  rapid.SampledFrom([]string{"", "a"}).Draw(t, "variant"),
-		Selected: true,
-	}
+// drawOp returns an operation, and the lines as it leaves them. Its place in the
+// list shifts the line that is drawn, so that a long list touches many.
+func drawOp(t *rapid.T, place int, lines []cart.Line) (cart.Op, []cart.Line) {
+	pick := (place + rapid.IntRange(0, 11).Draw(t, "line")) % 12
+	line := cart.Line{SKU: []string{"a", "aa", "a a", "a:", "%", "\n"}[pick/2], Variant: []string{"", "a"}[pick%2], Selected: true}
 	n, on := rapid.Int64Range(1, 4).Draw(t, "n"), rapid.Bool().Draw(t, "on")
 	op, quantity := cart.Add(line.SKU, n), quantityOf(lines, line)+n
-	switch rapid.SampledFrom([]string{"add", "add", "add", "set", "add", "select", "less", "bought", "remove", "all", "add", "clear"}).Draw(t, "verb") {
+	switch rapid.SampledFrom([]string{"add", "add", "add", "set", "add", "select", "less", "bought", "remove", "all", "clear", "set"}).Draw(t, "verb") {
 	case "set":
 		op, quantity = cart.SetQuantity(line.SKU, n), n
 	case "less":

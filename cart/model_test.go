@@ -78,9 +78,9 @@ func (w *world) updateOne(t *rapid.T) {
 	owner := w.drawOwner(t)
 	c := w.carts[owner]
 	lines := slices.Clone(c.lines)
-	ops := make([]cart.Op, rapid.SampledFrom([]int{3, 1, 20, 8}).Draw(t, "operations"))
+	ops := make([]cart.Op, rapid.SampledFrom([]int{14, 3, 1, 8}).Draw(t, "operations"))
 	for i := range ops {
-		ops[i], lines = drawOp(t, lines)
+		ops[i], lines = drawOp(t, i, lines)
 	}
 	refusal := overLimit(lines)
 	id := rapid.SampledFrom([]string{"", "", "", "r1", "r2"}).Draw(t, "once")

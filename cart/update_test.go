@@ -22,8 +22,10 @@ func together(n int, call func(i int)) {
 	calls.Wait()
 }
 
-func (s *shop) refuses(owner string, want cart.RefusalError, ops ...cart.Op) {
+// refuses requires that an update of Ada's cart is refused, and changes nothing.
+func (s *shop) refuses(want cart.RefusalError, ops ...cart.Op) {
 	s.t.Helper()
+	const owner = "ada"
 	before := s.text(owner)
 	_, err := s.Update(s.t.Context(), owner, ops...)
 	var refusal *cart.RefusalError
@@ -95,9 +97,9 @@ func TestLimitsJudgeTheResult(t *testing.T) {
 	each(t, cart.Config{MaxQuantity: 5, MaxLines: 2}, func(t *testing.T, s *shop) {
 		s.update("ada", cart.Add("a", 9), cart.Add("b", 1), cart.Add("c", 1), cart.Add("a", -4), cart.Remove("b"))
 		s.holds("ada", "a=5 c=1")
-		s.refuses("ada", cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "x y", Variant: "v", Requested: 6, Limit: 5},
+		s.refuses(cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "x y", Variant: "v", Requested: 6, Limit: 5},
 			cart.Remove("c"), cart.Add("x y", 6).WithVariant("v"))
-		s.refuses("ada", cart.RefusalError{Reason: cart.ErrTooManyLines, Requested: 3, Limit: 2}, cart.Add("c", 1), cart.Add("d", 1))
+		s.refuses(cart.RefusalError{Reason: cart.ErrTooManyLines, Requested: 3, Limit: 2}, cart.Add("c", 1), cart.Add("d", 1))
 		assert.Equal(t, cart.Stats{Reads: 1, Updates: 1, Refused: 2}, s.Stats())
 	})
 }
@@ -108,8 +110,8 @@ func TestALoweredLimitTrapsNoCart(t *testing.T) {
 		low := s.another(func(c *cart.Config) { c.MaxQuantity, c.MaxLines = 2, 1 })
 		low.update("ada", cart.Add("a", -1), cart.Select("b", false), cart.Add("c", 1))
 		low.update("ada", cart.Remove("d"))
-		low.refuses("ada", cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "a", Requested: 9, Limit: 2}, cart.Add("a", 1))
-		low.refuses("ada", cart.RefusalError{Reason: cart.ErrTooManyLines, Requested: 4, Limit: 1}, cart.Add("e", 1))
+		low.refuses(cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "a", Requested: 9, Limit: 2}, cart.Add("a", 1))
+		low.refuses(cart.RefusalError{Reason: cart.ErrTooManyLines, Requested: 4, Limit: 1}, cart.Add("e", 1))
 		low.update("guest", cart.Add("a", 1))
 		low.merge("guest", "ada", cart.MergeAdd)
 		low.holds("ada", "a=8 !b=9 c=2")
@@ -118,9 +120,9 @@ func TestALoweredLimitTrapsNoCart(t *testing.T) {
 
 func TestIfVersionLetsOneRivalWin(t *testing.T) {
 	each(t, cart.Config{}, func(t *testing.T, s *shop) {
-		s.refuses("ada", cart.RefusalError{Reason: cart.ErrVersionMismatch}, cart.IfVersion(7), cart.Add("bun", 1))
+		s.refuses(cart.RefusalError{Reason: cart.ErrVersionMismatch}, cart.IfVersion(7), cart.Add("bun", 1))
 		version := s.update("ada", cart.IfVersion(0), cart.Add("bun", 1)).Version
-		s.refuses("ada", cart.RefusalError{Reason: cart.ErrVersionMismatch, Version: version}, cart.IfVersion(0), cart.Clear())
+		s.refuses(cart.RefusalError{Reason: cart.ErrVersionMismatch, Version: version}, cart.IfVersion(0), cart.Clear())
 		var wins atomic.Int64
 		together(10, func(int) {
 			if _, err := s.Update(t.Context(), "ada", cart.Add("bun", 1), cart.IfVersion(version)); err == nil {
@@ -163,7 +165,7 @@ func TestTheLargestUpdateIsExact(t *testing.T) {
 		for i := range spread {
 			spread[i], piled[i] = cart.Add(fmt.Sprint(i), 1e12-1), cart.Add("bun", 1e12-1)
 		}
-		s.refuses("ada", cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "bun", Requested: 1e15 - 1000, Limit: 1e12}, piled...)
+		s.refuses(cart.RefusalError{Reason: cart.ErrQuantityLimit, SKU: "bun", Requested: 1e15 - 1000, Limit: 1e12}, piled...)
 		lines := s.update("ada", spread...).Lines
 		require.Len(t, lines, 1000)
 		s.update("ada", cart.RemoveBought(lines[:999]...))
