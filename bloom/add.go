@@ -1,0 +1,155 @@
+package bloom
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+)
+
+const (
+	maxAddKeys = 100_000
+	// scriptKeys is how many keys one script adds.
+	scriptKeys = 250
+	// maxPending is the number of undelivered keys past which the stored filter is given up.
+	maxPending = 1_000_000
+	retryEvery = 200 * time.Millisecond
+)
+
+// addition is keys on their way to Redis.
+type addition struct{ hashes []uint64 }
+
+// Add enters up to 100,000 keys. Call it after the commit. It holds at once on this
+// instance, and within milliseconds on the others.
+//
+// If Redis does not confirm, or ctx ends first, the error is ErrPending and the
+// Filter keeps trying by itself.
+func (f *Filter) Add(ctx context.Context, keys ...string) error {
+	if !f.work.Enter() {
+		return ErrClosed
+	}
+	defer f.work.Leave()
+	if len(keys) > maxAddKeys {
+		return invalid("there are %d keys; the limit is %d", len(keys), maxAddKeys)
+	}
+	f.counters.added.Add(int64(len(keys)))
+	defer f.warnIfFull(ctx)
+
+	var failed error
+	for chunk := range slices.Chunk(keys, scriptKeys) {
+		a := &addition{hashes: make([]uint64, len(chunk))}
+		for i, key := range chunk {
+			a.hashes[i] = hashOf(key)
+		}
+		f.memory.apply(a)
+		if f.redis != nil {
+			if failed = cmp.Or(failed, ctx.Err()); failed == nil {
+				failed = f.redis.add(ctx, a.hashes)
+			}
+		}
+		f.memory.settle(a, failed == nil)
+	}
+	if failed != nil {
+		f.retry.Raise()
+		return fmt.Errorf("%w: %w", ErrPending, failed)
+	}
+	return nil
+}
+
+func (m *memory) apply(a *addition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.unconfirmed[a] = false
+	m.copy.add(a.hashes...)
+	m.building.add(a.hashes...)
+}
+
+// settle notes whether Redis took an addition.
+func (m *memory) settle(a *addition, confirmed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.unconfirmed[a] {
+		m.pending -= len(a.hashes)
+	}
+	delete(m.unconfirmed, a)
+	switch {
+	case confirmed:
+	case m.pending+len(a.hashes) <= maxPending:
+		m.unconfirmed[a] = true
+		m.pending += len(a.hashes)
+	default:
+		m.dropped += len(a.hashes)
+		m.doubt()
+	}
+}
+
+func (m *memory) pendingKeys() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.pending + m.dropped
+}
+
+// failed returns about one script's worth of failed additions, and the keys given up on.
+func (m *memory) failed() (some []*addition, dropped int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	keys := 0
+	for a, failed := range m.unconfirmed {
+		if failed {
+			if some, keys = append(some, a), keys+len(a.hashes); keys >= scriptKeys {
+				break
+			}
+		}
+	}
+	return some, m.dropped
+}
+
+func (m *memory) discarded(keys int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dropped -= keys
+}
+
+func (f *Filter) retryAdds() {
+	for {
+		select {
+		case <-f.retry:
+		case <-f.stopping.Done():
+			return
+		}
+		for failing := false; f.memory.pendingKeys() > 0; {
+			err := f.deliver(f.stopping)
+			if err != nil && !failing && f.stopping.Err() == nil {
+				f.logger.Warn("adds are pending", "error", err)
+			}
+			if failing = err != nil; failing && !lifecycle.Sleep(f.stopping, retryEvery) {
+				return
+			}
+		}
+	}
+}
+
+func (f *Filter) deliver(ctx context.Context) error {
+	some, dropped := f.memory.failed()
+	if dropped > 0 {
+		if err := f.redis.discard(ctx); err != nil {
+			return err
+		}
+		f.logger.Error("too many adds were pending; the filter says maybe until the next Rebuild")
+		f.memory.discarded(dropped)
+	}
+	var hashes []uint64
+	for _, a := range some {
+		hashes = append(hashes, a.hashes...)
+	}
+	if err := f.redis.add(ctx, hashes); err != nil {
+		return err
+	}
+	for _, a := range some {
+		f.memory.settle(a, true)
+	}
+	return nil
+}

@@ -1,0 +1,27 @@
+package bloom
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrPending means that Redis has not confirmed an Add. It holds on this
+	// instance, and is being retried; others may say "absent" meanwhile.
+	ErrPending = errors.New("bloom: add pending")
+	// ErrUnavailable means that Redis failed during a Rebuild.
+	ErrUnavailable = errors.New("bloom: unavailable")
+	// ErrUnreadable means that the stored filter is damaged or from a later release.
+	// It was left alone.
+	ErrUnreadable = errors.New("bloom: the stored filter is in an unknown format")
+	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
+	ErrInvalid = errors.New("bloom: invalid argument")
+	// ErrClosed is returned by calls after Close.
+	ErrClosed = errors.New("bloom: closed")
+
+	errChanged = errors.New("the stored filter was changed or evicted meanwhile")
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}

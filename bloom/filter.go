@@ -1,0 +1,110 @@
+package bloom
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+// Filter is a Bloom filter. It is safe for concurrent use.
+type Filter struct {
+	memory   memory
+	counters counters
+
+	cfg      Config
+	geometry geometry // of the generations that this Filter builds
+	logger   *slog.Logger
+	redis    *remote       // nil without a client
+	turn     chan struct{} // has an element during a Rebuild
+	retry    lifecycle.Signal
+
+	work    lifecycle.Group // calls, which Close lets finish
+	running lifecycle.Group // goroutines, which it then stops
+	// Close ends closing at once, and stopping when it has delivered what it could.
+	closing, stopping  context.Context
+	beginClosing, stop context.CancelFunc
+	closeOnce          sync.Once
+}
+
+// New checks the config and returns a Filter. It does not wait for Redis, and says
+// "maybe" until it has a copy of a Rebuild's result. With a nil client the filter
+// belongs to this process alone.
+func New(client rueidis.Client, cfg Config) (*Filter, error) {
+	shape, err := cfg.complete(client != nil)
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	f := &Filter{
+		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
+		turn: make(chan struct{}, 1), retry: lifecycle.NewSignal(),
+		memory: memory{unconfirmed: map[*addition]bool{}, doubted: lifecycle.NewSignal()},
+	}
+	f.closing, f.beginClosing = context.WithCancel(context.Background())
+	f.stopping, f.stop = context.WithCancel(context.Background())
+	if client == nil {
+		return f, nil
+	}
+
+	keys := newKeyspace(cfg.Name)
+	f.redis = &remote{keys: keys, Pipeline: pipeline.New(f.stopping, pipeline.Config{
+		// Heartbeats go through every primary, so their keys must not have the filter's tag.
+		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, Running: &f.running, NoBreaker: true,
+	})}
+	f.redis.known.Store(&header{})
+	f.redis.subscriber = pubsub.Start(f.stopping, pubsub.Config{
+		Client: client, Pipeline: f.redis.Pipeline, Channel: keys.channel(), Logger: f.logger, Running: &f.running,
+		OnMessage: f.memory.hear, OnState: func(state pubsub.State) { f.memory.listen(state == pubsub.Live) },
+	})
+	f.running.Go(f.follow)
+	f.running.Go(f.retryAdds)
+	return f, nil
+}
+
+// MayContain returns false only if the key is surely absent. It answers from
+// memory, takes no lock and allocates nothing.
+func (f *Filter) MayContain(_ context.Context, key string) bool {
+	set := f.memory.serving.Load()
+	if set == nil || set.has(hashOf(key)) {
+		return true
+	}
+	f.counters.absent.Inc()
+	return false
+}
+
+// Ready reports whether the filter is able to say "absent".
+func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil }
+
+// Close ends running Rebuilds and delivers pending Adds, within five seconds in all,
+// and stops the Filter's goroutines. It returns ErrPending if Adds were left
+// undelivered; only a Rebuild makes up for them. The client stays open. Afterwards
+// MayContain is always true, other calls return ErrClosed, and Close returns nil.
+func (f *Filter) Close() (err error) {
+	f.closeOnce.Do(func() {
+		f.work.Shut()
+		f.beginClosing()
+		f.memory.close()
+		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		defer cancel()
+		f.work.Wait(finish)
+		for f.memory.pendingKeys() > 0 {
+			if !lifecycle.Sleep(finish, 5*time.Millisecond) {
+				err = fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, f.memory.pendingKeys())
+				break
+			}
+		}
+		f.stop()
+		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		defer cancel()
+		f.running.Wait(stop)
+	})
+	return err
+}

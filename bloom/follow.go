@@ -1,0 +1,81 @@
+package bloom
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// verifyEvery is how often the copy in memory is checked against Redis.
+const verifyEvery = 500 * time.Millisecond
+
+// follow keeps the copy in memory equal to the stored filter, or out of use.
+func (f *Filter) follow() {
+	ctx := f.closing
+	var stored int64 // the last message's number, at the last check
+	for unreadable := false; ; {
+		var err error
+		if set := f.memory.serving.Load(); set != nil {
+			stored, err = f.verify(ctx, set, stored)
+		} else {
+			stored, err = 0, f.load(ctx)
+		}
+		if errors.Is(err, ErrUnreadable) && !unreadable {
+			f.logger.Error("the stored filter cannot be read, so every answer is maybe", "error", err)
+		}
+		unreadable = errors.Is(err, ErrUnreadable)
+		f.warnIfFull(ctx)
+
+		select {
+		case <-f.memory.doubted:
+		case <-time.After(verifyEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// verify stops serving a copy whose generation is gone, or that has missed a
+// message which was sent before the last check.
+func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (int64, error) {
+	heard := f.memory.lastHeard()
+	s, err := f.redis.status(ctx)
+	if err != nil || !s.whole || s.current.id != set.generation || heard < storedBefore || s.adds < heard {
+		if err == nil && !s.whole {
+			f.logger.Warn("Redis has lost the filter, so every answer is maybe until a Rebuild")
+		}
+		f.memory.distrust()
+	}
+	return s.adds, err
+}
+
+// load downloads the generation in use, and serves it if nothing came between.
+func (f *Filter) load(ctx context.Context) error {
+	mark, listening := f.memory.beginLoad()
+	if !listening {
+		return nil
+	}
+	s, err := f.redis.status(ctx)
+	if err != nil || !s.whole {
+		return err
+	}
+	set, keys := f.memory.receive(s), f.redis.keys
+	for chunk := range s.current.chunks() {
+		var reply []string
+		// A Rebuild that begins or gives up changes the header, but not these chunks.
+		err := f.redis.onLatest(func(h header) (err error) {
+			if h.current != s.current {
+				return nil
+			}
+			reply, err = f.redis.run(ctx, downloadScript, h, []string{keys.settings(), keys.chunk(s.current.bank, chunk)})
+			return err
+		})
+		if err != nil || len(reply) != 1 || len(reply[0]) != s.current.chunkSize(chunk) {
+			return err
+		}
+		set.merge(chunk, []byte(reply[0]))
+	}
+	f.counters.loads.Add(1)
+	f.memory.serve(mark)
+	return nil
+}

@@ -1,0 +1,122 @@
+package bloom
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+)
+
+// memory is this instance's copy of the filter, and what it knows of that copy's worth.
+type memory struct {
+	serving atomic.Pointer[bitset] // nil while the answer is "maybe"
+	doubted lifecycle.Signal       // wakes the goroutine that reloads the copy
+
+	mu        sync.Mutex
+	copy      *bitset // takes every add, served or not
+	building  *bitset // likewise: a Rebuild's, without Redis
+	doubts    uint64  // rises whenever the copy may have missed something
+	heard     int64   // the last message's number, or 0 if none is known
+	listening bool
+	closed    bool
+
+	// unconfirmed is what Redis may not have yet, and whether it has failed.
+	unconfirmed map[*addition]bool
+	pending     int // keys whose addition has failed
+	dropped     int // keys given up on, for which the stored filter must go
+}
+
+// hear takes a message. A gap in their numbers means that one was lost.
+func (m *memory) hear(text string) {
+	number, hashes, ok := parseMessage(text)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !ok && m.copy != nil {
+		if h, _ := parseHeader(text); h.current.id == m.copy.generation {
+			return // news of a switch that this instance has made already
+		}
+	}
+	if !ok || m.heard != 0 && number > m.heard+1 {
+		m.doubt()
+	}
+	if ok {
+		m.heard = max(m.heard, number)
+		m.copy.add(hashes...)
+	}
+}
+
+func (m *memory) listen(live bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.listening = live
+	m.doubt()
+}
+
+func (m *memory) doubt() {
+	m.serving.Store(nil)
+	m.doubts++
+	m.doubted.Raise()
+}
+
+func (m *memory) distrust() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.doubt()
+}
+
+func (m *memory) lastHeard() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.heard
+}
+
+// beginLoad comes before the stored filter is read. It returns the mark for serve.
+func (m *memory) beginLoad() (mark uint64, listening bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.heard = 0 // a flush or a failover may have set the numbers back
+	return m.doubts, m.listening
+}
+
+// receive returns the bitset to download a generation into. It takes every add
+// from now on, and those before are in Redis or in unconfirmed.
+func (m *memory) receive(s status) *bitset {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.copy == nil || m.copy.generation != s.current.id || m.copy.geometry != s.current.geometry {
+		m.copy = newBitset(s.current.geometry, s.current.id)
+	}
+	for a := range m.unconfirmed {
+		m.copy.add(a.hashes...)
+	}
+	m.heard = max(m.heard, s.adds)
+	return m.copy
+}
+
+// serve answers from the copy, unless there has been a doubt since the mark.
+func (m *memory) serve(mark uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.doubts == mark && m.dropped == 0 && !m.closed {
+		m.serving.Store(m.copy)
+	}
+}
+
+// build makes a bitset take every add. With nil it stops that, and if adopt is set
+// serves the bitset.
+func (m *memory) build(set *bitset, adopt bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if adopt && !m.closed {
+		m.copy = m.building
+		m.serving.Store(m.copy)
+	}
+	m.building = set
+}
+
+func (m *memory) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	m.serving.Store(nil)
+}

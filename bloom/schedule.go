@@ -1,0 +1,64 @@
+package bloom
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+const (
+	// restFactor is how many times its own length a scheduled Rebuild rests afterwards,
+	// so that a Redis which keeps evicting the filter does not keep the database busy.
+	restFactor = 4
+	// longestRetry bounds the doubling pause after scheduled Rebuilds that fail.
+	longestRetry = time.Minute
+)
+
+// KeepRebuilt runs Rebuild whenever the filter is missing or older than every, until
+// ctx ends or the Filter is closed, and returns the reason. Run it on all instances:
+// one of them does each Rebuild for all. Failures are logged and retried.
+func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter.Seq2[string, error]) error {
+	if every < time.Millisecond || every > settings.MaxDuration {
+		return invalid("the period is %v; it must be between 1ms and 10 years", every)
+	}
+	if keys == nil {
+		return invalid("the keys are nil")
+	}
+	ctx, cancel := lifecycle.Either(ctx, f.closing)
+	defer cancel()
+	due := func(ctx context.Context) (bool, error) { return f.due(ctx, every) }
+
+	for pause, failures := time.Duration(0), 0; lifecycle.Sleep(ctx, pause); {
+		pause = min(every, verifyEvery)
+		if wanted, _ := due(ctx); !wanted { // trouble with Redis is logged elsewhere
+			continue
+		}
+		began := time.Now()
+		done, err := f.rebuildIf(ctx, keys, due)
+		switch {
+		case done:
+			pause, failures = max(pause, min(restFactor*time.Since(began), every)), 0
+		case err != nil && ctx.Err() == nil && !errors.Is(err, ErrClosed):
+			f.counters.rebuildErrors.Add(1)
+			f.logger.WarnContext(ctx, "a scheduled rebuild failed", "error", err)
+			pause, failures = min(pause<<min(failures, 16), longestRetry), failures+1
+		}
+	}
+	if f.closing.Err() != nil {
+		return ErrClosed
+	}
+	return ctx.Err()
+}
+
+func (f *Filter) due(ctx context.Context, every time.Duration) (bool, error) {
+	if f.redis == nil {
+		set := f.memory.serving.Load()
+		return set == nil || time.Since(time.UnixMicro(int64(set.generation))) >= every, nil
+	}
+	s, err := f.redis.status(ctx)
+	return err == nil && (!s.whole || int64(s.now-s.current.id) >= every.Microseconds()), err
+}

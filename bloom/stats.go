@@ -1,0 +1,54 @@
+package bloom
+
+import (
+	"context"
+	"math"
+	"sync/atomic"
+
+	"github.com/shopcache/shopcache/internal/counter"
+)
+
+// Stats is a snapshot of one Filter.
+type Stats struct {
+	Absent        int64 // times that MayContain was false
+	Added         int64 // keys given to Add
+	PendingAdds   int64 // keys that Redis has yet to confirm
+	Rebuilds      int64 // that this instance finished
+	RebuildErrors int64 // of KeepRebuilt
+	Loads         int64 // times that the filter was read from Redis
+
+	// These describe the filter in use, and are zero while it is not Ready.
+	Ready             bool
+	Bytes             int64
+	Fill              float64 // the share of bits that are set; about 0.5 at capacity
+	Keys              int64   // distinct keys, estimated from Fill
+	FalsePositiveRate float64 // estimated likewise
+}
+
+type counters struct {
+	absent                                counter.Striped
+	added, rebuilds, rebuildErrors, loads atomic.Int64
+}
+
+// Stats returns the counts since New, and the present state.
+func (f *Filter) Stats() Stats {
+	c := &f.counters
+	stats := Stats{
+		Absent: c.absent.Load(), Added: c.added.Load(), PendingAdds: int64(f.memory.pendingKeys()),
+		Rebuilds: c.rebuilds.Load(), RebuildErrors: c.rebuildErrors.Load(), Loads: c.loads.Load(),
+	}
+	if set := f.memory.serving.Load(); set != nil {
+		stats.Ready, stats.Bytes, stats.Fill, stats.Keys = true, int64(set.bits/8), set.fill(), set.keys()
+		stats.FalsePositiveRate = math.Pow(stats.Fill, float64(set.hashes))
+	}
+	return stats
+}
+
+// warnIfFull warns once for each generation. It leaves 5% for the error of the estimate.
+func (f *Filter) warnIfFull(ctx context.Context) {
+	set := f.memory.serving.Load()
+	if set != nil && !set.warned.Load() && float64(set.keys()) > 1.05*float64(set.capacity)+1 && !set.warned.Swap(true) {
+		f.logger.WarnContext(ctx, "the filter is past its capacity; raise Capacity, or Rebuild if rows were deleted",
+			"keys", set.keys(), "capacity", set.capacity)
+	}
+}
