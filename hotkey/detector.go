@@ -1,0 +1,121 @@
+package hotkey
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/internal/token"
+)
+
+// Detector counts hits by key. It is safe for concurrent use.
+type Detector struct {
+	sketch  *sketch // the present slice
+	verdict atomic.Pointer[verdict]
+
+	cfg     Config
+	logger  *slog.Logger
+	fleet   *fleet // nil without a client
+	changed lifecycle.Signal
+
+	tooLong, turnedHot, redisErrors atomic.Int64
+	shared                          atomic.Bool
+
+	running lifecycle.Group
+	closing context.Context
+	close   func() error
+}
+
+// New checks the config and returns a Detector. It does not wait for Redis. With a
+// nil client, or while Redis is down, it counts this process's hits alone.
+func New(client rueidis.Client, cfg Config) (*Detector, error) {
+	if err := cfg.complete(client != nil); err != nil {
+		return nil, invalid("%w", err)
+	}
+	d := &Detector{
+		sketch: newSketch(), cfg: cfg, logger: settings.Logger(cfg.Logger, "hotkey", cfg.Name), changed: lifecycle.NewSignal(),
+	}
+	d.verdict.Store(&verdict{})
+	closing, stop := context.WithCancel(context.Background())
+	connected, disconnect := context.WithCancel(context.Background())
+	d.closing = closing
+	if client != nil {
+		d.fleet = &fleet{cfg: &d.cfg, keys: keysOf(&cfg), instance: token.New(), Pipeline: pipeline.New(connected, pipeline.Config{
+			Client: client, Timeout: redisTimeout, Prefix: "hotkey:" + cfg.Name + ":", Logger: d.logger, Running: &d.running, NoBreaker: true,
+		})}
+	}
+	var sliding sync.WaitGroup
+	s := d.newSlider()
+	sliding.Go(s.run)
+	d.running.Go(d.announce)
+
+	d.close = sync.OnceValue(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		defer cancel()
+		stop()
+		sliding.Wait()
+		d.verdict.Store(&verdict{})
+		d.shared.Store(false)
+		err := s.finish(ctx)
+		disconnect()
+		if d.running.Wait(ctx) > 0 {
+			err = errors.Join(err, errors.New("hotkey: a callback or a Redis call is still running"))
+		}
+		return err
+	})
+	return d, nil
+}
+
+// Record counts one hit. It allocates nothing, and makes no Redis call. A key of
+// more than 1,024 bytes is not counted.
+func (d *Detector) Record(key string) {
+	if len(key) > maxKeyBytes {
+		d.tooLong.Add(1)
+		return
+	}
+	d.sketch.record(key)
+}
+
+// IsHot reports whether a key is hot. It follows the hits within two slices.
+func (d *Detector) IsHot(key string) bool {
+	_, hot := d.verdict.Load().hot[key]
+	return hot
+}
+
+// Top returns up to n of the 1,000 heaviest keys, hot or not, heaviest first. Its
+// counts are those of the window that ended with the last slice.
+func (d *Detector) Top(n int) []Entry {
+	top := d.verdict.Load().top
+	return slices.Clone(top[:min(max(n, 0), len(top))])
+}
+
+// Stats is a snapshot of one Detector.
+type Stats struct {
+	Hot         int64 // keys, now
+	TurnedHot   int64 // times that a key did
+	TooLong     int64 // hits that were not counted, for their key's length
+	Shared      bool  // the counts include the other instances'
+	RedisErrors int64 // slices for which they did not
+}
+
+// Stats returns the counts since New, and the present state.
+func (d *Detector) Stats() Stats {
+	return Stats{
+		Hot: int64(len(d.verdict.Load().hot)), TurnedHot: d.turnedHot.Load(), TooLong: d.tooLong.Load(),
+		Shared: d.shared.Load(), RedisErrors: d.redisErrors.Load(),
+	}
+}
+
+// Close shares the last hits and stops the Detector's goroutines, within five seconds.
+// It reports hits that Redis did not take, and a callback that has not returned, so
+// do not call it from one. Afterwards no key is hot. The client stays open, and Close
+// can be called twice.
+func (d *Detector) Close() error { return d.close() }

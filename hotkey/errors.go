@@ -1,0 +1,31 @@
+package hotkey
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+var (
+	// ErrRefused means that a server does not allow what Sample needs, as managed
+	// services and ACLs often do not.
+	ErrRefused = errors.New("hotkey: the server refused")
+	// ErrUnavailable means that Redis did not answer.
+	ErrUnavailable = errors.New("hotkey: unavailable")
+	// ErrInvalid means that an argument or the Config was refused.
+	ErrInvalid = errors.New("hotkey: invalid argument")
+	// ErrClosed is returned by calls after Close.
+	ErrClosed = errors.New("hotkey: closed")
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+// refusedLogin keeps only the first word of the reply, since the rest may quote the password.
+func refusedLogin(reply string) error {
+	code, _, _ := strings.Cut(reply, " ")
+	return fmt.Errorf("%w the connection (%s): check the user, the password and the database", ErrRefused, code)
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -1,0 +1,152 @@
+package hotkey
+
+import (
+	"hash/maphash"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	buckets     = 2048
+	stripeBits  = 6
+	rows        = buckets + 1<<stripeBits
+	rowSlots    = 8 // one cache line
+	busyHits    = 64
+	maxKeyBytes = 1024
+	countMask   = math.MaxUint32
+)
+
+// sketch counts the heaviest keys of a stream in fixed memory, in the manner of
+// Misra and Gries. A key that finds its bucket full takes one hit off the lightest
+// there, or its place if that was the last. So a count can be too low, and is too
+// high only if two keys meet in a slot and agree in 31 more bits of a randomly seeded hash.
+//
+// The rows after the buckets are stripes, one of which each goroutine uses. The first
+// keys to reach busyHits, which are the heaviest, go on counting there, so that
+// cores which all read one key do not fight over its cache line.
+type sketch struct {
+	// A slot is a tag from the key's hash and its count, or 0.
+	slots [rows][rowSlots]atomic.Uint64
+	names [rows]struct {
+		sync.Mutex // held to change which key a slot is for
+		keys       [rowSlots]string
+	}
+	seed maphash.Seed
+}
+
+func newSketch() *sketch { return &sketch{seed: maphash.MakeSeed()} }
+
+// ownStripe tells goroutines apart by the addresses of their stacks.
+func ownStripe() uint64 {
+	var onStack byte
+	return buckets + uint64(uintptr(unsafe.Pointer(&onStack)))*0x9E3779B97F4A7C15>>(64-stripeBits)
+}
+
+func (s *sketch) record(key string) {
+	hash := maphash.String(s.seed, key)
+	bucket, home, tag := hash%buckets, hash/buckets%rowSlots, hash&^countMask|1<<63
+
+	stripe := ownStripe()
+	own := &s.slots[stripe][home]
+	striped := own.Load()
+	if striped^tag < countMask && own.CompareAndSwap(striped, striped+1) {
+		return
+	}
+
+	// The search starts at the slot that the key takes if it can, and mostly ends there.
+	slots := &s.slots[bucket]
+	for step := uint64(0); step < rowSlots; {
+		slot := &slots[(home+step)%rowSlots]
+		held := slot.Load()
+		switch count := held ^ tag; {
+		case count > countMask: // another key's, or free
+			if step++; step == rowSlots && !s.admit(bucket, home, tag, key) {
+				step = 0
+			}
+		case striped == 0 && count >= busyHits && s.replace(stripe, home, 0, tag, key):
+			return
+		case count == countMask || slot.CompareAndSwap(held, held+1):
+			return
+		}
+	}
+}
+
+// admit counts a key that had no slot. It returns false if another goroutine got in its way.
+func (s *sketch) admit(bucket, home, tag uint64, key string) bool {
+	slots := &s.slots[bucket]
+	lightest, light := home, slots[home].Load()
+	for step := uint64(1); step < rowSlots; step++ {
+		i := (home + step) % rowSlots
+		if held := slots[i].Load(); held&countMask < light&countMask {
+			lightest, light = i, held
+		}
+	}
+	switch {
+	case light&^countMask == tag:
+		return false
+	case light&countMask > 1:
+		return slots[lightest].CompareAndSwap(light, light-1)
+	}
+	return s.replace(bucket, lightest, light, tag, key)
+}
+
+func (s *sketch) replace(row, slot, old, tag uint64, key string) bool {
+	names := &s.names[row]
+	names.Lock()
+	replaced := s.slots[row][slot].CompareAndSwap(old, tag|1)
+	if replaced {
+		names.keys[slot] = key
+	}
+	names.Unlock()
+	return replaced
+}
+
+// drain empties the sketch, and returns its heaviest keys.
+func (s *sketch) drain(most int) []Entry {
+	best, striped := podium{size: most}, map[string]int64{}
+	entries := make([]Entry, 0, rowSlots)
+	for stripe := buckets; stripe < rows; stripe++ {
+		for _, e := range s.drainRow(stripe, entries) {
+			striped[e.Key] += e.Count
+		}
+	}
+	for bucket := range buckets {
+		for _, e := range s.drainRow(bucket, entries) {
+			best.offer(Entry{e.Key, e.Count + striped[e.Key]})
+			delete(striped, e.Key)
+		}
+	}
+	for key, count := range striped {
+		best.offer(Entry{key, count})
+	}
+	entries = best.list()
+	for i := range entries {
+		entries[i].Key = strings.Clone(entries[i].Key) // it may be part of something large
+	}
+	return entries
+}
+
+// drainRow empties a row, and appends its keys to entries.
+func (s *sketch) drainRow(row int, entries []Entry) []Entry {
+	names := &s.names[row]
+	names.Lock()
+	defer names.Unlock()
+	for i := range names.keys {
+		if s.slots[row][i].Load() == 0 {
+			continue
+		}
+		key, count := names.keys[i], int64(s.slots[row][i].Swap(0)&countMask)
+		names.keys[i] = ""
+		// Two goroutines that meet a new key at once can each give it a slot.
+		if twin := slices.IndexFunc(entries, func(e Entry) bool { return e.Key == key }); twin >= 0 {
+			entries[twin].Count += count
+		} else {
+			entries = append(entries, Entry{key, count})
+		}
+	}
+	return entries
+}
