@@ -66,6 +66,8 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		}
 		_, err := s.Merge(t.Context(), "ada", "ada", cart.MergeAdd)
 		assertInvalid(t, err, "same owner")
+		_, err = s.Merge(t.Context(), "", "ada", cart.MergeAdd)
+		assertInvalid(t, err, "the guest has 0 bytes")
 		_, err = s.Merge(t.Context(), "guest", "ada", "")
 		assertInvalid(t, err, "mode")
 		_, err = s.Check(t.Context())

@@ -1,6 +1,7 @@
 package cart
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -35,7 +36,7 @@ type Merged struct {
 // until then, and they count once. Lines added to the guest's cart meanwhile stay
 // there for the next Merge.
 func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (Merged, error) {
-	if err := checkName("the user", user); err != nil {
+	if err := cmp.Or(checkName("the guest", guest), checkName("the user", user)); err != nil {
 		return Merged{}, err
 	}
 	if guest == user {

@@ -43,7 +43,8 @@ func TestModel(t *testing.T) {
 				w.carts[w.owners[i]] = &modelCart{}
 			}
 			actions := map[string]func(*rapid.T){
-				"update": w.updateOne, "update again": w.updateOne, "merge": w.mergeTwo, "merge again": w.mergeTwo, "delete": w.deleteOne,
+				"change": w.updateOne, "change too": w.updateOne, "update": w.updateOne, "update too": w.updateOne,
+				"merge": w.mergeTwo, "merge too": w.mergeTwo, "remove": w.deleteOne,
 			}
 			if rapid.Bool().Draw(rt, "database") {
 				w.shop, actions["evict"] = saved, w.evictOne
