@@ -86,10 +86,22 @@ func (m *memory) settle(a *addition, confirmed bool) {
 	}
 }
 
+// pendingKeys counts the keys whose Add has failed.
 func (m *memory) pendingKeys() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.pending + m.dropped
+}
+
+// undelivered also counts those whose Add still waits for Redis.
+func (m *memory) undelivered() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	keys := m.dropped
+	for a := range m.unconfirmed {
+		keys += len(a.hashes)
+	}
+	return keys
 }
 
 // failed returns about one script's worth of failed additions, and the keys given up on.
@@ -111,6 +123,7 @@ func (m *memory) discarded(keys int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.dropped -= keys
+	m.doubt() // a download from before the discard lacks those keys
 }
 
 func (f *Filter) retryAdds() {

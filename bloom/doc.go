@@ -2,7 +2,10 @@
 // reach neither Redis nor the database. Instances share one filter through Redis.
 //
 // It never says "absent" for a key that the latest [Filter.Rebuild] yielded, or
-// that was added since that Rebuild began. Whenever it cannot be sure, it says
-// "maybe". The application calls [Filter.Add] after the commit that creates a
-// row; a cache.Loader with the filter in its Config does that by itself.
+// that was added since that Rebuild began to range over its keys. That holds at
+// once on the adding instance, and on the others within milliseconds, or three
+// seconds on a silent link. Whenever it cannot be sure, it says "maybe".
+//
+// The application calls [Filter.Add] after the commit that creates a row. A
+// cache.Loader with the filter in its Config does that in Invalidate and Write.
 package bloom

@@ -46,7 +46,7 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	f := &Filter{
 		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
 		turn: make(chan struct{}, 1), retry: lifecycle.NewSignal(),
-		memory: memory{unconfirmed: map[*addition]bool{}, doubted: lifecycle.NewSignal()},
+		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: lifecycle.NewSignal()},
 	}
 	f.closing, f.beginClosing = context.WithCancel(context.Background())
 	f.stopping, f.stop = context.WithCancel(context.Background())
@@ -55,7 +55,7 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	}
 
 	keys := newKeyspace(cfg.Name)
-	f.redis = &remote{keys: keys, Pipeline: pipeline.New(f.stopping, pipeline.Config{
+	f.redis = &remote{keys: keys, logger: f.logger, Pipeline: pipeline.New(f.stopping, pipeline.Config{
 		// Heartbeats go through every primary, so their keys must not have the filter's tag.
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, Running: &f.running, NoBreaker: true,
 	})}
@@ -97,9 +97,11 @@ func (f *Filter) Close() (err error) {
 		f.work.Wait(finish)
 		for f.memory.pendingKeys() > 0 {
 			if !lifecycle.Sleep(finish, 5*time.Millisecond) {
-				err = fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, f.memory.pendingKeys())
 				break
 			}
+		}
+		if keys := f.memory.undelivered(); keys > 0 {
+			err = fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, keys)
 		}
 		f.stop()
 		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)

@@ -6,8 +6,12 @@ import (
 	"time"
 )
 
-// verifyEvery is how often the copy in memory is checked against Redis.
-const verifyEvery = 500 * time.Millisecond
+const (
+	// verifyEvery is how often the copy in memory is checked against Redis.
+	verifyEvery = 500 * time.Millisecond
+	// verifyWithin keeps a long RedisTimeout from prolonging the use of an unchecked copy.
+	verifyWithin = 2 * time.Second
+)
 
 // follow keeps the copy in memory equal to the stored filter, or out of use.
 func (f *Filter) follow() {
@@ -38,6 +42,8 @@ func (f *Filter) follow() {
 // verify stops serving a copy whose generation is gone, or that has missed a
 // message which was sent before the last check.
 func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
+	defer cancel()
 	heard := f.memory.lastHeard()
 	s, err := f.redis.status(ctx)
 	if err != nil || !s.whole || s.current.id != set.generation || heard < storedBefore || s.adds < heard {

@@ -47,7 +47,7 @@ func parseHeader(raw string) (header, error) {
 	}
 	// Writing it again shows whether anything was amiss.
 	h := newHeader(parseGeneration(words[1]), parseGeneration(words[2]))
-	if h.raw != raw {
+	if h.raw != raw || h.current.id != 0 && h.next.id != 0 && h.current.bank == h.next.bank {
 		return header{}, ErrUnreadable
 	}
 	return h, nil

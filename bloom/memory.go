@@ -7,6 +7,9 @@ import (
 	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
+// unknown stands for no message number. Zero is one: that of a filter without adds.
+const unknown = -1
+
 // memory is this instance's copy of the filter, and what it knows of that copy's worth.
 type memory struct {
 	serving atomic.Pointer[bitset] // nil while the answer is "maybe"
@@ -16,7 +19,7 @@ type memory struct {
 	copy      *bitset // takes every add, served or not
 	building  *bitset // likewise: a Rebuild's, without Redis
 	doubts    uint64  // rises whenever the copy may have missed something
-	heard     int64   // the last message's number, or 0 if none is known
+	heard     int64   // the last message's number, or unknown
 	listening bool
 	closed    bool
 
@@ -36,7 +39,7 @@ func (m *memory) hear(text string) {
 			return // news of a switch that this instance has made already
 		}
 	}
-	if !ok || m.heard != 0 && number > m.heard+1 {
+	if !ok || m.heard != unknown && number > m.heard+1 {
 		m.doubt()
 	}
 	if ok {
@@ -74,7 +77,7 @@ func (m *memory) lastHeard() int64 {
 func (m *memory) beginLoad() (mark uint64, listening bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.heard = 0 // a flush or a failover may have set the numbers back
+	m.heard = unknown // a flush or a failover may have set the numbers back
 	return m.doubts, m.listening
 }
 

@@ -21,8 +21,8 @@ const (
 )
 
 // Rebuild replaces the filter by one of the given keys, and of all that are added
-// meanwhile. That is how deleted keys leave it. The iterator must start its query
-// when it is ranged over, not before.
+// once it ranges over them. That is how deleted keys leave it. The iterator must
+// start its query when it is ranged over, not before, and see every commit until then.
 //
 // The old filter stays in use until the new one is whole, and for good if Rebuild
 // fails. Rebuilds take turns across instances.
@@ -40,14 +40,21 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 	if keys == nil {
 		return false, invalid("the keys are nil")
 	}
+	caller := ctx
 	ctx, cancel := lifecycle.Either(ctx, f.closing)
 	defer cancel()
 	defer func() {
-		if err != nil && f.closing.Err() != nil {
-			err = ErrClosed
-		} else if done {
+		switch {
+		case done:
 			f.counters.rebuilds.Add(1)
 			f.warnIfFull(ctx)
+		case err == nil:
+		case f.closing.Err() != nil:
+			err = ErrClosed
+		case caller.Err() != nil:
+			err = caller.Err()
+		case errors.Is(err, lease.ErrLost) && !errors.Is(err, ErrUnavailable):
+			err = unavailable(err)
 		}
 	}()
 	select {

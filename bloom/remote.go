@@ -4,7 +4,9 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"log/slog"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/shopcache/shopcache/internal/command"
@@ -32,13 +34,15 @@ type remote struct {
 	keys       keyspace
 	subscriber *pubsub.Subscriber
 	known      atomic.Pointer[header] // as last seen
+	furthest   furthest
+	logger     *slog.Logger
 }
 
 // run runs a script on a header. It returns errChanged if Redis has another.
 func (r *remote) run(ctx context.Context, script *command.Script, h header, keys []string, args ...string) ([]string, error) {
 	reply, err := r.Do(ctx, script.Call(keys, append([]string{h.raw}, args...)...)).AsStrSlice()
 	switch {
-	case command.Replied(err, "WRONGTYPE"):
+	case command.Replied(err) && strings.Contains(err.Error(), "WRONGTYPE"): // some servers put their own words first
 		return nil, ErrUnreadable
 	case err != nil:
 		return nil, err
@@ -74,13 +78,15 @@ type status struct {
 
 func (r *remote) status(ctx context.Context) (s status, err error) {
 	err = r.onLatest(func(h header) error {
+		before := r.furthest.load()
 		reply, err := r.run(ctx, statusScript, h, r.keys.withChunks(h.current.bank, h.current.chunks()))
-		if len(reply) == 3 {
-			s = status{header: h, whole: h.current.id != 0 && reply[1] == strconv.Itoa(h.current.chunks())}
-			s.adds, _ = strconv.ParseInt(reply[0], 10, 64)
-			s.now, _ = strconv.ParseUint(reply[2], 10, 64)
+		if len(reply) != 3 {
+			return err
 		}
-		return err
+		s = status{header: h, whole: h.current.id != 0 && reply[1] == strconv.Itoa(h.current.chunks())}
+		s.adds, _ = strconv.ParseInt(reply[0], 10, 64)
+		s.now, _ = strconv.ParseUint(reply[2], 10, 64)
+		return r.checkProgress(ctx, h, before, s.adds, s.adds)
 	})
 	return s, err
 }
@@ -103,8 +109,13 @@ func (r *remote) add(ctx context.Context, hashes []uint64) error {
 		for chunk, list := range offsets {
 			keys, args = append(keys, r.keys.chunk(chunk[0], int(chunk[1]))), append(args, string(list))
 		}
-		_, err := r.run(ctx, addScript, h, keys, args...)
-		return err
+		before := r.furthest.load()
+		reply, err := r.run(ctx, addScript, h, keys, args...)
+		if len(reply) != 1 {
+			return err
+		}
+		number, _ := strconv.ParseInt(reply[0], 10, 64)
+		return r.checkProgress(ctx, h, before, number-1, number)
 	})
 }
 

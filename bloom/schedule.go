@@ -12,7 +12,7 @@ import (
 
 const (
 	// restFactor is how many times its own length a scheduled Rebuild rests afterwards,
-	// so that a Redis which keeps evicting the filter does not keep the database busy.
+	// so that a Redis which keeps evicting the filter does not keep an instance querying.
 	restFactor = 4
 	// longestRetry bounds the doubling pause after scheduled Rebuilds that fail.
 	longestRetry = time.Minute

@@ -12,7 +12,7 @@ import (
 type Stats struct {
 	Absent        int64 // times that MayContain was false
 	Added         int64 // keys given to Add
-	PendingAdds   int64 // keys that Redis has yet to confirm
+	PendingAdds   int64 // keys whose Add failed, and is being retried
 	Rebuilds      int64 // that this instance finished
 	RebuildErrors int64 // of KeepRebuilt
 	Loads         int64 // times that the filter was read from Redis

@@ -5,8 +5,13 @@
 -- ARGV[2]  the channel
 -- ARGV[3]  the keys' hashes
 -- Then     for each chunk, the offsets of its bits, with spaces between
+-- Replies  {'done', the message's number}, or {'done'} if there is no filter
 --
 -- A rerun sets the same bits.
+
+-- After one write a full Redis lets the next pass. It should: bits take no new
+-- memory, and the other instances would deny the keys for as long as it is full.
+redis.call('HDEL', KEYS[1], 'no such field')
 
 for i = 2, #KEYS do
   if redis.call('EXISTS', KEYS[i]) == 1 then
@@ -15,9 +20,10 @@ for i = 2, #KEYS do
     end
   end
 end
-if settings[1] then
-  redis.call('PUBLISH', ARGV[2], string.format('%d %s', redis.call('HINCRBY', KEYS[1], 'adds', '1'), ARGV[3]))
-else
+if not settings[1] then
   redis.call('PUBLISH', ARGV[2], 'gone')
+  return {'done'}
 end
-return {'done'}
+local number = string.format('%d', redis.call('HINCRBY', KEYS[1], 'adds', '1'))
+redis.call('PUBLISH', ARGV[2], number .. ' ' .. ARGV[3])
+return {'done', number}
