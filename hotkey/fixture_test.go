@@ -2,6 +2,7 @@ package hotkey
 
 import (
 	"flag"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +42,15 @@ func hit(d *Detector, key string, times int) {
 func pass(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
+}
+
+// numbered returns n entries, from the heaviest down to one of a single hit.
+func numbered(prefix string, n int) []Entry {
+	entries := make([]Entry, n)
+	for i := range entries {
+		entries[i] = Entry{prefix + strconv.Itoa(i), int64(n - i)}
+	}
+	return entries
 }
 
 func eventually(t *testing.T, what string, condition func() bool) {

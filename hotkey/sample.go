@@ -82,6 +82,9 @@ func discover(ctx context.Context, option rueidis.ClientOption) ([]string, comma
 	option.ReplicaOnly, option.SendToReplicas, option.DisableCache = false, nil, true
 	option.ReplicaSelector, option.ReadNodeSelector, option.Standalone.ReplicaAddress = nil, nil, nil
 	client, err := rueidis.NewClient(option)
+	if err != nil && client != nil { // as with ForceSingleClient
+		client.Close()
+	}
 	if refused(err) {
 		return nil, nil, refusedLogin(err.Error())
 	}
