@@ -17,6 +17,7 @@ func allRows() []harness.Row {
 		relayRows(),
 		cartRows(),
 		lockRows(),
+		hotkeyRows(),
 		bloomRows(),
 	)
 }
