@@ -17,7 +17,8 @@ type Config struct {
 	// Name is shared by the instances whose counts add up, and is required with a
 	// client. It holds letters, digits, '_', '.' and '-'.
 	Name string
-	// Window is the span over which hits are counted. The default is five seconds.
+	// Window is the span over which hits are counted, rounded down so that a slice is
+	// whole milliseconds. The default is five seconds.
 	Window time.Duration
 	// Slices is the number of steps in which the window slides: up to 100, of at least
 	// 10 ms each. The default is 10.
@@ -27,6 +28,7 @@ type Config struct {
 	Threshold int64
 	// OnHot and OnCool are called one at a time, on every instance. While one runs,
 	// further changes are merged, so a key that turns hot and cools again may be missed.
+	// A panic in one is logged.
 	OnHot, OnCool func(Entry)
 	// RankingHalfLife is the time in which a count in the Ranking halves. The default is an hour.
 	RankingHalfLife time.Duration

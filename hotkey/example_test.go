@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/hotkey"
 	"github.com/shopcache/shopcache/internal/miniserver"
 )
@@ -51,6 +52,33 @@ func Example() {
 	// Output:
 	// croissant is hot
 	// false [{croissant 1000} {rye 1}]
+}
+
+func Example_loader() {
+	client, disconnect := connect()
+	defer disconnect()
+	selectName := func(context.Context, int) (string, error) { return "croissant", nil }
+	detector, err := hotkey.New(client, hotkey.Config{Name: "product", Threshold: 100})
+	check(err)
+	defer func() { check(detector.Close()) }()
+
+	names, err := cache.New(client, cache.Config[int, string]{
+		Name:         "product",
+		Load:         selectName,
+		TTL:          time.Minute,
+		HotKeys:      detector,
+		LocalHotOnly: true,
+	})
+	check(err)
+	defer func() { check(names.Close()) }()
+
+	for !detector.IsHot("7") {
+		_, err := names.Get(context.Background(), 7)
+		check(err)
+		time.Sleep(time.Millisecond)
+	}
+	fmt.Println("hot:", detector.Top(1)[0].Key)
+	// Output: hot: 7
 }
 
 func ExampleDetector_Ranking() {

@@ -64,8 +64,8 @@ func dial(ctx context.Context, option rueidis.ClientOption, addr string) (net.Co
 	switch {
 	case option.DialCtxFn != nil:
 		return option.DialCtxFn(ctx, addr, &option.Dialer, option.TLSConfig)
-	case option.DialFn != nil: //nolint:staticcheck // rueidis still honours it
-		return option.DialFn(addr, &option.Dialer, option.TLSConfig) //nolint:staticcheck // as above
+	case option.DialFn != nil:
+		return option.DialFn(addr, &option.Dialer, option.TLSConfig)
 	case option.TLSConfig != nil:
 		return (&tls.Dialer{NetDialer: &option.Dialer, Config: option.TLSConfig}).DialContext(ctx, "tcp", addr)
 	}

@@ -30,7 +30,8 @@ const (
 //
 // MONITOR slows a busy server down badly, so keep d short. It needs connections of
 // its own, which is why Sample takes the option that a client is made from. A server
-// that does not allow MONITOR or COMMAND gives ErrRefused.
+// that does not allow MONITOR or COMMAND gives ErrRefused. The first connection is
+// bounded by the option's Dialer.Timeout, and everything after it by ctx too.
 func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) ([]Entry, error) {
 	if d < time.Millisecond || d > maxSample {
 		return nil, invalid("the sample is to last %v; it must be between 1ms and %v", d, maxSample)
@@ -80,7 +81,7 @@ func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) (
 // discover returns the primaries' addresses, and where each command has its keys.
 func discover(ctx context.Context, option rueidis.ClientOption) ([]string, commandTable, error) {
 	option.ReplicaOnly, option.SendToReplicas, option.DisableCache = false, nil, true
-	option.ReplicaSelector, option.ReadNodeSelector, option.Standalone.ReplicaAddress = nil, nil, nil
+	option.ReplicaSelector, option.ReadNodeSelector, option.Standalone.ReplicaAddress = nil, nil, nil //nolint:staticcheck // callers may still set it
 	client, err := rueidis.NewClient(option)
 	if err != nil && client != nil { // as with ForceSingleClient
 		client.Close()
