@@ -137,6 +137,16 @@ func TestAPendingMergeGoesToItsOwnUser(t *testing.T) {
 	})
 }
 
+func TestAnUpdateLeavesAPendingMergeAlone(t *testing.T) {
+	each(t, cart.Config{}, func(t *testing.T, s *shop) {
+		s.update("guest", cart.Add("bun", 1))
+		s.crashMerge("guest", "ada", "take", true)
+		s.update("guest", cart.Add("bun", 10))
+		s.holds("guest", "bun=10")
+		assert.Equal(t, "bun=11", brief(s.merge("guest", "ada", cart.MergeAdd).Cart.Lines))
+	})
+}
+
 func TestAMergeThatMovedLinesNeverSaysUnavailable(t *testing.T) {
 	each(t, cart.Config{}, func(t *testing.T, s *shop) {
 		s.update("guest", cart.Add("bun", 1))

@@ -11,7 +11,7 @@ var sources embed.FS
 
 var (
 	getScript    = command.Join(sources, "cart", "get")
-	updateScript = command.Join(sources, "cart", "lines", "update")
+	updateScript = command.Join(sources, "cart", "update_one", "lines", "update")
 	deleteScript = command.Join(sources, "delete")
 
 	mergeTakeScript  = command.Join(sources, "cart", "merges", "merge_take")

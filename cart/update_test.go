@@ -83,6 +83,28 @@ func TestOperations(t *testing.T) {
 	})
 }
 
+// An update of one stored line takes a shorter way through the script, unless it has IfVersion.
+func TestBothWaysToChangeOneLineAgree(t *testing.T) {
+	each(t, cart.Config{}, func(t *testing.T, s *shop) {
+		for _, sku := range []string{"bun", "pie", "tart"} {
+			for i, op := range []cart.Op{
+				cart.Add(sku, 1), cart.Add(sku, -2), cart.Add(sku, 97), cart.Add(sku, 98), cart.SetQuantity(sku, 10),
+				cart.Add(sku, 1).WithAttributes("new"), cart.Add(sku, 0).WithAttributes(""), cart.Select(sku, true),
+			} {
+				short, long := fmt.Sprint("short", sku, i), fmt.Sprint("long", sku, i)
+				fill := []cart.Op{cart.Add("bun", 2), cart.Add("pie", 2).WithAttributes("old"), cart.Add("tart", 2), cart.Select("pie", false)}
+				s.update(short, fill...)
+				want, wantErr := s.Update(t.Context(), long, op, cart.IfVersion(s.update(long, fill...).Version))
+				for range 2 {
+					got, err := s.Update(t.Context(), short, op, cart.Once("request"))
+					assert.Equal(t, wantErr, err, short)
+					assert.Equal(t, brief(want.Lines), brief(got.Lines), short)
+				}
+			}
+		}
+	})
+}
+
 func TestOnlyAChangedLineGetsANewTime(t *testing.T) {
 	each(t, cart.Config{}, func(t *testing.T, s *shop) {
 		for i, op := range []cart.Op{cart.Add("bun", 1), cart.Select("bun", false), cart.SelectAll(false)} {
