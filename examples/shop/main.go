@@ -114,7 +114,11 @@ func serve(ctx context.Context, addr string, redis *backend.Redis, cfg bakery.Co
 	_, _ = fmt.Fprintf(stdout, `Products %d and %d are in a flash sale. To buy one:
   curl -X PUT %[3]s/buyers/ann/orders/1 -d '{"product": %[1]d, "units": 1}'
   curl -X POST %[3]s/buyers/ann/orders/1/pay
-`, backend.FlashProduct, backend.BulkProduct, instance.Server.URL)
+To buy through a cart:
+  curl -X PUT %[3]s/carts/ann/changes/1 -d '{"product": %[4]d, "add": 2}'
+  curl -X PUT %[3]s/carts/ann/checkouts/1
+  curl -X POST %[3]s/carts/ann/checkouts/1/pay
+`, backend.FlashProduct, backend.BulkProduct, instance.Server.URL, backend.LoafProduct)
 	select {
 	case <-ctx.Done():
 	case <-instance.Server.Done():

@@ -66,6 +66,7 @@ func requirePassed(t *testing.T, got outcome) {
 	assert.Regexp(t, `product 500 +500 +500 +500\n +product 501 +40 +40 +40\n`, got.stdout)
 	assert.Regexp(t, `no Redis call +\d,\d{3} `, got.stdout)
 	assert.Regexp(t, `holds left to expire +[1-9]`, got.stdout)
+	assert.Regexp(t, `carts read back from the database +[1-9]`, got.stdout)
 	assert.NotContains(t, got.stdout, " of 0 ", "a promise was not put to the test")
 
 	queries := regexp.MustCompile(`queries for reads +(\d+) +(\d+)`).FindStringSubmatch(strings.ReplaceAll(got.stdout, ",", ""))
@@ -92,7 +93,8 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	redis.OnEach(t, "SET", "stock:shopcache-demo:meta", "of -serve")
 	redis.OnEach(t, "SET", "stock:shopcache-demo.rehearsal:meta", "of a run that was killed")
 	// Redis refuses this user every key but the shop's own.
-	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
+	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*",
+		"~cart:shopcache-demo*", "~lock:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
 	mariadb := mariadbtest.Start(t)
 	db := mariadb.DB(t)
 	_, err := db.Exec("CREATE TABLE products AS SELECT 7 AS id")
@@ -111,8 +113,9 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	require.NoError(t, db.QueryRow(`SELECT
 		(SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = 'shop'),
 		(SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&tables, &theirs, &ours))
-	assert.Equal(t, "products,shopcache_demo_events,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_products", tables)
-	for _, table := range []string{"events", "ledger", "orders"} {
+	assert.Equal(t, "products,shopcache_demo_carts,shopcache_demo_checkouts,shopcache_demo_differences,shopcache_demo_events,"+
+		"shopcache_demo_job_fences,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_products", tables)
+	for _, table := range []string{"carts", "checkouts", "differences", "events", "job_fences", "ledger", "orders"} {
 		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_demo_"+table), table)
 	}
 	assert.Equal(t, 7, theirs)
@@ -196,13 +199,20 @@ func startShop(t *testing.T, args ...string) childShop {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send Ctrl-C to a process")
 	}
+	cmd := exec.Command(os.Args[0], args...)
+	cmd.Env = append(os.Environ(), asShop+"=1")
+	return startChild(t, cmd)
+}
+
+func startChild(t *testing.T, cmd *exec.Cmd) childShop {
+	t.Helper()
 	reader, writer, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = reader.Close() })
 	require.NoError(t, reader.SetReadDeadline(time.Now().Add(2*time.Minute)))
 
-	c := childShop{cmd: exec.Command(os.Args[0], args...), output: bufio.NewScanner(reader), temp: t.TempDir()}
-	c.cmd.Env = append(os.Environ(), asShop+"=1", "TMPDIR="+c.temp)
+	c := childShop{cmd: cmd, output: bufio.NewScanner(reader), temp: t.TempDir()}
+	c.cmd.Env = append(c.cmd.Env, "TMPDIR="+c.temp)
 	c.cmd.Stdout, c.cmd.Stderr = writer, writer
 	c.process = proctest.Start(t, c.cmd)
 	require.NoError(t, writer.Close())
@@ -221,10 +231,16 @@ func (c childShop) awaitLine(t *testing.T, prefix string) string {
 	return ""
 }
 
-// interrupt presses Ctrl-C, checks that no file is left, and returns the exit status.
+// interrupt presses Ctrl-C, and returns the exit status.
 func (c childShop) interrupt(t *testing.T) int {
 	t.Helper()
-	require.NoError(t, c.cmd.Process.Signal(os.Interrupt))
+	return c.exitOn(t, os.Interrupt)
+}
+
+// exitOn sends a signal, checks that no file is left, and returns the exit status.
+func (c childShop) exitOn(t *testing.T, signal os.Signal) int {
+	t.Helper()
+	require.NoError(t, c.cmd.Process.Signal(signal))
 	for c.output.Scan() {
 		t.Log(c.output.Text())
 	}

@@ -54,6 +54,11 @@ func (c *CachedCatalog) Quote(ctx context.Context, id int64) (Product, error) {
 	return c.products.Strict().Get(ctx, id)
 }
 
+// Quotes is Quote for a whole cart. It leaves out products that do not exist.
+func (c *CachedCatalog) Quotes(ctx context.Context, ids []int64) (map[int64]Product, error) {
+	return c.products.Strict().GetMany(ctx, ids)
+}
+
 // SetPrice changes one price and caches the new row, so the next read needs no
 // query. With cache.ErrPending the price has changed too, but Redis has yet
 // to hear of it.

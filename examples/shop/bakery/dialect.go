@@ -8,11 +8,15 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// Dialect is the little of the Ledger that differs between databases.
+// Dialect is the little of the shop's SQL that differs between databases.
 type Dialect struct {
 	// keepLater ends the INSERT of order lines. A dead letter is replayed after
 	// later events of its order, so a row gives way only to a higher position.
 	keepLater string
+	// keepNewerCart ends the INSERT of carts. A row gives way unless its version is higher.
+	keepNewerCart string
+	// keepFirst ends an INSERT that leaves an existing row alone. The table has a column named shop.
+	keepFirst string
 	// refused reports whether the database rejects a row for its values, as it
 	// will every time. A lost connection, a deadlock or a full disk is not that.
 	refused func(error) bool
@@ -25,6 +29,11 @@ var MySQL = Dialect{
 		units = IF(VALUES(position) > position, VALUES(units), units),
 		state = IF(VALUES(position) > position, VALUES(state), state),
 		position = GREATEST(VALUES(position), position)`,
+	keepNewerCart: ` ON DUPLICATE KEY UPDATE
+		data = IF(VALUES(version) >= version, VALUES(data), data),
+		updated_at = IF(VALUES(version) >= version, VALUES(updated_at), updated_at),
+		version = GREATEST(VALUES(version), version)`,
+	keepFirst: ` ON DUPLICATE KEY UPDATE shop = shop`,
 	refused: func(err error) bool {
 		const outOfRange, tooLong, checkInMySQL, checkInMariaDB = 1264, 1406, 3819, 4025
 		e, ok := errors.AsType[*mysql.MySQLError](err)
@@ -37,6 +46,10 @@ var SQLite = Dialect{
 	keepLater: ` ON CONFLICT (sale, buyer, order_id, sku) DO UPDATE
 		SET units = excluded.units, state = excluded.state, position = excluded.position
 		WHERE excluded.position > position`,
+	keepNewerCart: ` ON CONFLICT (shop, owner) DO UPDATE
+		SET data = excluded.data, updated_at = excluded.updated_at, version = excluded.version
+		WHERE excluded.version >= version`,
+	keepFirst: ` ON CONFLICT DO NOTHING`,
 	refused: func(err error) bool {
 		e, ok := errors.AsType[*sqlite.Error](err)
 		return ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_CHECK

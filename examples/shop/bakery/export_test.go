@@ -2,10 +2,7 @@ package bakery
 
 import "context"
 
-// Audit runs the jobs that otherwise wait a minute.
-func (s *Sale) Audit(ctx context.Context) error {
-	if err := s.replay(ctx); err != nil {
-		return err
-	}
-	return s.reconcile(ctx)
+// RunJob runs a job that otherwise waits a minute.
+func (s *Shop) RunJob(ctx context.Context, name string) error {
+	return s.jobs.Run(ctx, name, s.scheduled()[name])
 }

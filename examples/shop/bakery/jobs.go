@@ -2,21 +2,38 @@ package bakery
 
 import (
 	"context"
+	"database/sql"
 	"time"
 )
 
-// auditEvery is how often the books are checked, and how long a check may take.
-const auditEvery = time.Minute
+// jobsEvery is how often the scheduled jobs run, and how long one may take.
+const jobsEvery = time.Minute
 
-// startJobs starts the sale's periodic work. It is safe on all instances at once.
-func (s *Sale) startJobs(ctx context.Context) {
-	s.every(ctx, time.Second, "restore", s.restoreIfLost)
-	s.every(ctx, auditEvery, "replay", s.replay)
-	s.every(ctx, auditEvery, "reconcile", s.reconcile)
+// scheduled returns the jobs that run under a lock, by name.
+func (s *Shop) scheduled() map[string]func(context.Context, Fence) error {
+	return map[string]func(context.Context, Fence) error{
+		"replay":      s.Sale.replay,
+		"reconcile":   s.Sale.reconcile,
+		"purge-carts": s.Carts.purge,
+	}
+}
+
+func (s *Shop) startJobs(ctx context.Context) {
+	// No lock: Restore is safe on all instances at once, and is needed just when Redis has lost its keys.
+	s.every(ctx, time.Second, "restore", s.Sale.restoreIfLost)
+	for name, job := range s.scheduled() {
+		s.every(ctx, jobsEvery, name, func(ctx context.Context) error {
+			return s.jobs.Run(ctx, name, func(ctx context.Context, fence Fence) error {
+				ctx, cancel := context.WithTimeout(ctx, jobsEvery)
+				defer cancel()
+				return job(ctx, fence)
+			})
+		})
+	}
 }
 
 // every runs a job until ctx ends. One that fails is logged, and runs again.
-func (s *Sale) every(ctx context.Context, period time.Duration, name string, job func(context.Context) error) {
+func (s *Shop) every(ctx context.Context, period time.Duration, name string, job func(context.Context) error) {
 	s.running.Go(func() {
 		for tick := time.Tick(period); ; {
 			select {
@@ -40,21 +57,41 @@ func (s *Sale) restoreIfLost(ctx context.Context) error {
 }
 
 // replay offers the dead letters again, in case the tables have been mended.
-func (s *Sale) replay(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, auditEvery)
-	defer cancel()
-	_, err := s.store.ReplayDeadLetters(ctx, s.ledger.Books().Consumer, s.ledger.Record)
+func (s *Sale) replay(ctx context.Context, fence Fence) error {
+	ledger := s.ledger
+	ledger.fence = &fence
+	_, err := s.store.ReplayDeadLetters(ctx, ledger.Books().Consumer, ledger.Record)
 	return err
 }
 
-// reconcile only reports. Before a Repair, someone must find out which side is wrong.
-func (s *Sale) reconcile(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, auditEvery)
-	defer cancel()
+// reconcile replaces the last run's findings, and repairs nothing: someone must
+// first find out which side is wrong. Without the fence, a run that was paused
+// could overwrite a later one's findings with its old ones.
+func (s *Sale) reconcile(ctx context.Context, fence Fence) error {
 	differences, err := s.store.Reconcile(ctx, s.ledger.Books())
+	if err != nil {
+		return err
+	}
+	sale := []byte(s.ledger.Sale)
+	var rows [][]any
 	for _, d := range differences {
 		s.logger.ErrorContext(ctx, "Redis and the database disagree",
 			"sku", d.SKU, "redis", d.Redis, "database", d.Database, "dead_letters", len(d.DeadLetters))
+		rows = append(rows, []any{sale, []byte(d.SKU), d.Redis.Sold, d.Database.Sold, len(d.DeadLetters)})
 	}
-	return err
+	return fence.Write(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM shopcache_demo_differences WHERE sale = ?`, sale); err != nil {
+			return err
+		}
+		return insert(ctx, tx, "shopcache_demo_differences (sale, sku, sold_in_redis, sold_in_database, dead_letters)", rows, "")
+	})
+}
+
+// purge deletes the rows of carts that have ended.
+func (c *Carts) purge(ctx context.Context, fence Fence) error {
+	return fence.Write(ctx, func(tx *sql.Tx) error {
+		const purge = `DELETE FROM shopcache_demo_carts WHERE shop = ? AND updated_at < ?`
+		_, err := tx.ExecContext(ctx, purge, []byte(c.table.Shop), time.Now().Add(-cartMaxAge).Unix())
+		return err
+	})
 }

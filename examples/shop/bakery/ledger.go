@@ -19,7 +19,12 @@ type Ledger struct {
 	Dialect Dialect
 	// Sale names the sale, in the tables and in Redis's keys.
 	Sale string
+
+	fence *Fence // set when a job writes
 }
+
+// CartTable returns the carts that go with this sale, in the same database.
+func (l Ledger) CartTable() CartTable { return CartTable{DB: l.DB, Dialect: l.Dialect, Shop: l.Sale} }
 
 // orderStates has the kinds of event that move an order. The others pass.
 var orderStates = map[stock.Kind]stock.State{
@@ -56,7 +61,7 @@ func (l Ledger) Record(ctx context.Context, events []stock.Event) error {
 func (l Ledger) commit(ctx context.Context, events []stock.Event) error {
 	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
 	defer cancel()
-	tx, err := l.DB.BeginTx(ctx, nil)
+	tx, err := l.begin(ctx)
 	if err != nil {
 		return fmt.Errorf("record events: %w", err)
 	}
@@ -96,6 +101,13 @@ func (l Ledger) commit(ctx context.Context, events []stock.Event) error {
 		return fmt.Errorf("commit events: %w", err)
 	}
 	return nil
+}
+
+func (l Ledger) begin(ctx context.Context) (*sql.Tx, error) {
+	if l.fence != nil {
+		return l.fence.Begin(ctx)
+	}
+	return l.DB.BeginTx(ctx, nil)
 }
 
 // known returns the IDs of those events that an earlier delivery stored.

@@ -15,7 +15,7 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-func TestLedger(t *testing.T) {
+func TestTables(t *testing.T) {
 	for name, dsn := range map[string]func(*testing.T) string{
 		"SQLite":  func(*testing.T) string { return "" },
 		"MariaDB": func(t *testing.T) string { return mariadbtest.Start(t).DSN() },
@@ -32,6 +32,8 @@ func TestLedger(t *testing.T) {
 				"totals":       totalsStopAtThePosition,
 				"records":      recordsComeByPosition,
 				"failed batch": onlyRefusedValuesMakeABadEvent,
+				"carts":        aCartGivesWayToNoOlderOne,
+				"fence":        onlyTheLatestRunWrites,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, db.Ledger(name)) })
 			}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cart"
 )
 
 const maxBodyBytes = 16 << 10
@@ -24,6 +25,8 @@ type refusal struct {
 	Reason string `json:"error"`
 	Code   string `json:"code,omitzero"` // for a client to branch on
 	Left   int64  `json:"left,omitzero"` // the most units that could have been had
+
+	Prices map[int64]int64 `json:"prices,omitzero"` // those that have changed, by product
 }
 
 func (r *refusal) Error() string { return r.Reason }
@@ -38,13 +41,13 @@ func route[T any](logger *slog.Logger, handle func(*http.Request) (T, error)) ht
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		result, err := handle(r)
-		refused := stockRefusal(err)
+		refused := answerTo(err)
 		switch {
 		case err == nil:
 			writeJSON(w, http.StatusOK, result)
 			return
-		case errors.Is(err, cache.ErrPending):
-			// The change is committed, and the cache keeps trying to tell Redis.
+		case errors.Is(err, cache.ErrPending), errors.Is(err, cart.ErrPending):
+			// The change is made, and the library keeps trying to tell the other of Redis and the database.
 			writeJSON(w, http.StatusAccepted, result)
 			return
 		case refused != nil, errors.As(err, &refused):

@@ -20,7 +20,7 @@ const LevelTTL = 500 * time.Millisecond
 
 // SaleConfig describes the flash sale. All instances use the same one.
 type SaleConfig struct {
-	// Ledger keeps the books, and has the sale's name.
+	// Ledger keeps the books, and has the sale's name. The carts and the jobs use its database and name too.
 	Ledger Ledger
 	// Offers holds the products on sale, by ID.
 	Offers map[int64]Offer
@@ -44,7 +44,7 @@ type Sale struct {
 	ledger Ledger
 	logger *slog.Logger
 
-	stop    context.CancelFunc // ends the relay and the jobs
+	stop    context.CancelFunc // ends the relay
 	running sync.WaitGroup
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-// Open is the start-up sequence, which every instance runs once: Restore, Create, Relay.
-func (s *Sale) Open(ctx context.Context) error {
+// open is the start-up sequence, which every instance runs once: Restore, Create, Relay.
+func (s *Sale) open(ctx context.Context) error {
 	if err := s.stockUp(ctx); err != nil {
 		return err
 	}
@@ -20,7 +20,6 @@ func (s *Sale) Open(ctx context.Context) error {
 			s.logger.ErrorContext(ctx, "orders no longer reach the database", "error", err)
 		}
 	})
-	s.startJobs(ctx)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/stock"
@@ -73,6 +74,9 @@ func (h saleHandlers) reserve(r *http.Request) (Order, error) {
 	if purchase.Product < 1 {
 		return Order{}, badRequest("product must be a positive ID")
 	}
+	if strings.HasPrefix(r.PathValue("order"), cartOrderPrefix) {
+		return Order{}, badRequest("order IDs that start with %q are kept for carts", cartOrderPrefix)
+	}
 	receipt, err := h.sale.Reserve(r.Context(), r.PathValue("buyer"), r.PathValue("order"), purchase.Product, purchase.Units)
 	return newOrder(receipt), err
 }
@@ -87,7 +91,7 @@ func onOrder(act func(ctx context.Context, buyer, orderID string) (stock.Receipt
 func newOrder(receipt stock.Receipt) Order {
 	order := Order{State: receipt.State, Units: map[string]int64{}, PayBy: receipt.ExpiresAt.UTC(), Replayed: receipt.Replayed}
 	for _, line := range receipt.Lines {
-		order.Units[line.SKU] = line.Units
+		order.Units[line.SKU] += line.Units
 	}
 	return order
 }

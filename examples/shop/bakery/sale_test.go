@@ -65,27 +65,34 @@ func TestBadOrdersGetAReasonAndTakeNothing(t *testing.T) {
 	s.expect(t, "PUT /buyers/ann/orders/1", `{"units": 1}`, 400, "product must be")
 	s.expect(t, "PUT /buyers/ann/orders/1", `{"product": 500, "units": -1}`, 400, "nits")
 	s.expect(t, "PUT /buyers/"+strings.Repeat("a", 257)+"/orders/1", oneUnit, 400, "uyer")
+	s.expect(t, "PUT /buyers/ann/orders/cart-1", oneUnit, 400, "kept for carts")
 	s.expect(t, "POST /buyers/ann/orders/1/pay", "", 404, `"code":"unknown_order"`)
 
-	level, err := s.sale.Store().Level(t.Context(), "500")
+	level, err := s.Sale.Store().Level(t.Context(), "500")
 	require.NoError(t, err)
 	require.Equal(t, stock.Level{Available: 2}, level)
 }
 
 func TestTheAuditFindsADeadLetterAndReplaysIt(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
+	audit := func() (differences int) {
+		require.NoError(t, s.RunJob(t.Context(), "replay"))
+		require.NoError(t, s.RunJob(t.Context(), "reconcile"))
+		return s.count(t, "SELECT COUNT(*) FROM shopcache_demo_differences")
+	}
 	_, err := s.db.ExecContext(t.Context(), "ALTER TABLE shopcache_demo_orders ADD COLUMN strict INT CHECK (state <> 'sold')")
 	require.NoError(t, err)
 	s.expect(t, "PUT /buyers/ann/orders/1", oneUnit, 200, `"state":"held"`)
 	s.expect(t, "POST /buyers/ann/orders/1/pay", "", 200, `"state":"sold"`)
-	require.NoError(t, s.sale.Audit(t.Context()))
-	require.EqualValues(t, 1, s.sale.Store().Stats().Differences)
+	require.Equal(t, 1, audit())
+	require.EqualValues(t, 1, s.Sale.Store().Stats().Differences)
 	s.expect(t, "POST /products/500/settle", "", 200, `"sold_in_redis":1,"sold_in_database":0,"reconciled":false`)
 
 	_, err = s.db.ExecContext(t.Context(), "ALTER TABLE shopcache_demo_orders DROP COLUMN strict")
 	require.NoError(t, err)
-	require.NoError(t, s.sale.Audit(t.Context()))
-	require.Zero(t, s.sale.Store().Stats().Differences)
+	require.Zero(t, audit())
+	require.Equal(t, 2, s.count(t, "SELECT COUNT(*) FROM shopcache_demo_job_fences WHERE token > 1"), "both jobs write with a token")
+	require.Zero(t, s.Sale.Store().Stats().Differences)
 	s.expect(t, "POST /products/500/settle", "", 200, `"sold_in_redis":1,"sold_in_database":1,"reconciled":true`)
 }
 

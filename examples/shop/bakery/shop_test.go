@@ -22,16 +22,16 @@ func TestMain(m *testing.M) { redistest.Main(m) }
 type testShop struct {
 	handler http.Handler
 	db      *backend.Database
-	sale    *bakery.Sale
+	*bakery.Shop
 }
 
-func newShop(t *testing.T, client rueidis.Client) testShop {
+func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)) testShop {
 	t.Helper()
 	db, err := backend.OpenDatabase(t.Context(), "")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
-	shop, err := bakery.New(client, bakery.Config{
+	cfg := bakery.Config{
 		Name:     db.ShopName,
 		Products: bakery.ProductTable{DB: db.DB},
 		Sale: bakery.SaleConfig{
@@ -40,11 +40,15 @@ func newShop(t *testing.T, client rueidis.Client) testShop {
 			RedisTimeout: 20 * time.Second,
 		},
 		Logger: slog.New(slog.DiscardHandler),
-	})
+	}
+	for _, change := range adjust {
+		change(&cfg)
+	}
+	shop, err := bakery.New(client, cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, shop.Close()) })
-	require.NoError(t, shop.Sale.Open(t.Context()))
-	return testShop{shop.Handler(), db, shop.Sale}
+	require.NoError(t, shop.Open(t.Context()))
+	return testShop{shop.Handler(), db, shop}
 }
 
 // expect sends a request such as "GET /stats", and looks for text in the answer.

@@ -13,6 +13,7 @@ const rowsPerInsert = 200
 // querier is what *sql.DB and *sql.Tx have in common.
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
 
 // eachRow runs a query and calls scan for each row.
@@ -31,11 +32,11 @@ func eachRow(ctx context.Context, db querier, query string, args []any, scan fun
 }
 
 // insert adds rows to a table, many in each statement. tail follows the values.
-func insert(ctx context.Context, tx *sql.Tx, into string, rows [][]any, tail string) error {
+func insert(ctx context.Context, db querier, into string, rows [][]any, tail string) error {
 	for chunk := range slices.Chunk(rows, rowsPerInsert) {
 		row := placeholders(len(chunk[0]))
 		statement := "INSERT INTO " + into + " VALUES " + row + strings.Repeat(", "+row, len(chunk)-1) + tail
-		if _, err := tx.ExecContext(ctx, statement, slices.Concat(chunk...)...); err != nil {
+		if _, err := db.ExecContext(ctx, statement, slices.Concat(chunk...)...); err != nil {
 			return err
 		}
 	}

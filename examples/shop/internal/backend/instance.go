@@ -30,7 +30,7 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 		_ = shop.Close() // it would report the same failure
 		return nil, fmt.Errorf("cannot use %s: %w", redis.Label, err)
 	}
-	if err := shop.Sale.Open(ctx); err != nil {
+	if err := shop.Open(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the sale in %s: %w", redis.Label, err), shop.Close())
 	}
 	server, err := Serve(ctx, addr, shop.Handler())

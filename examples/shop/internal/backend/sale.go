@@ -10,12 +10,16 @@ import (
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
 
-// The products in the flash sale.
+// The products that have stock.
 const (
 	FlashProduct = 500 // one for each buyer
 	FlashUnits   = 500
 	BulkProduct  = 501 // with no limit
 	BulkUnits    = 40
+
+	LoafProduct = 502 // these two are plentiful, for carts
+	CakeProduct = 503
+	PlentyUnits = 10_000
 )
 
 const removeTimeout = 30 * time.Second
@@ -28,6 +32,8 @@ func (r *Redis) Sale(ledger bakery.Ledger, holdTTL time.Duration) bakery.SaleCon
 		Offers: map[int64]bakery.Offer{
 			FlashProduct: {Units: FlashUnits, PerBuyer: 1},
 			BulkProduct:  {Units: BulkUnits},
+			LoafProduct:  {Units: PlentyUnits},
+			CakeProduct:  {Units: PlentyUnits},
 		},
 	}
 	if r.Embedded() {
@@ -41,21 +47,34 @@ func (d *Database) Ledger(name string) bakery.Ledger {
 	return bakery.Ledger{DB: d.DB, Dialect: d.dialect, Sale: name}
 }
 
-// RemoveSale deletes the rows of a sale that no instance is serving. It goes on after Ctrl-C.
+// RemoveSale deletes the rows of a sale that no instance is serving, and
+// those of its carts and jobs. It goes on after Ctrl-C.
 func (d *Database) RemoveSale(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
-	for _, table := range []string{"shopcache_demo_events", "shopcache_demo_ledger", "shopcache_demo_orders"} {
-		if _, err := d.ExecContext(ctx, "DELETE FROM "+table+" WHERE sale = ?", []byte(name)); err != nil {
+	for table, column := range map[string]string{
+		"events": "sale", "ledger": "sale", "orders": "sale", "differences": "sale",
+		"carts": "shop", "checkouts": "shop", "job_fences": "shop",
+	} {
+		if _, err := d.ExecContext(ctx, "DELETE FROM shopcache_demo_"+table+" WHERE "+column+" = ?", []byte(name)); err != nil {
 			return fmt.Errorf("remove the sale from %s: %w", d.Label, err)
 		}
 	}
 	return nil
 }
 
-// RemoveSale deletes the keys of a sale that no instance is serving. It goes on
-// after Ctrl-C, since stock never expires.
+// RemoveSale deletes the keys of a sale that no instance is serving, and those of
+// its carts and jobs. It goes on after Ctrl-C, since stock never expires.
 func (r *Redis) RemoveSale(ctx context.Context, name string) error {
+	return r.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":")
+}
+
+// RemoveCarts makes Redis lose the carts of a sale.
+func (r *Redis) RemoveCarts(ctx context.Context, name string) error {
+	return r.remove(ctx, "cart:"+name+":")
+}
+
+func (r *Redis) remove(ctx context.Context, prefixes ...string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	client, err := r.Connect()
@@ -63,9 +82,9 @@ func (r *Redis) RemoveSale(ctx context.Context, name string) error {
 		return err
 	}
 	for _, node := range client.Nodes() {
-		for _, prefix := range []string{"stock:" + name + ":", "cache:" + name + ".levels:"} {
+		for _, prefix := range prefixes {
 			if err := removeKeys(ctx, client, node, prefix); err != nil {
-				return fmt.Errorf("remove the sale from %s: %w", r.Label, err)
+				return fmt.Errorf("remove the shop's keys from %s: %w", r.Label, err)
 			}
 		}
 	}

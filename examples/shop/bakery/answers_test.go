@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
 
@@ -21,6 +22,9 @@ func TestAnswersSayWhetherToRetry(t *testing.T) {
 	}{
 		{errors.Join(stock.ErrUnavailable, stock.ErrOutcomeUnknown), 504, "1"},
 		{stock.ErrUnavailable, 503, "1"},
+		{errors.Join(cart.ErrUnavailable, cart.ErrOutcomeUnknown), 504, "1"},
+		{cart.ErrUnavailable, 503, "1"},
+		{cart.ErrPending, 202, ""},
 		{stock.ErrLost, 503, "1"},
 		{stock.ErrClosed, 503, "1"},
 		{&stock.RefusalError{Reason: stock.ErrRateLimit, RetryAfter: 300 * time.Millisecond}, 429, "1"},

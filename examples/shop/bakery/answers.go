@@ -5,17 +5,19 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
 
-// stockAnswers says what a buyer is told for each error that an order can meet.
-// The first is the only one after which the request may have taken effect.
-var stockAnswers = []struct {
+// answers says what a buyer is told for each error that an order or a cart can meet.
+// The first two are the only ones after which that call may have taken effect.
+var answers = []struct {
 	err          error
 	status       int
 	code, reason string
 }{
 	{stock.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
+	{cart.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
 
 	{stock.ErrUnknownSKU, http.StatusNotFound, "not_offered", "this product is not in the sale"},
 	{stock.ErrNotOnSale, http.StatusForbidden, "not_on_sale", "the sale is not open"},
@@ -29,14 +31,19 @@ var stockAnswers = []struct {
 	{stock.ErrConfirmed, http.StatusConflict, "paid", "the order is already paid"},
 	{stock.ErrConflict, http.StatusConflict, "conflict", "this order ID was used for something else"},
 
+	{cart.ErrQuantityLimit, http.StatusConflict, "quantity_limit", "that is more of one product than a cart holds"},
+	{cart.ErrTooManyLines, http.StatusConflict, "cart_full", "the cart has no room for another line"},
+
 	{stock.ErrLost, http.StatusServiceUnavailable, "unavailable", "the sale is paused; try again"},
 	{stock.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
 	{stock.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
+	{cart.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
+	{cart.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
 }
 
-// stockRefusal returns the answer to an error of the stock, or nil for any other.
-func stockRefusal(err error) *refusal {
-	for _, answer := range stockAnswers {
+// answerTo returns the answer to an error of the stock or the carts, or nil for any other.
+func answerTo(err error) *refusal {
+	for _, answer := range answers {
 		if !errors.Is(err, answer.err) {
 			continue
 		}
@@ -49,7 +56,7 @@ func stockRefusal(err error) *refusal {
 		}
 		return refused
 	}
-	if errors.Is(err, stock.ErrInvalid) {
+	if errors.Is(err, stock.ErrInvalid) || errors.Is(err, cart.ErrInvalid) {
 		return &refusal{status: http.StatusBadRequest, Reason: err.Error()} // it names the field
 	}
 	return nil

@@ -1,0 +1,88 @@
+package bakery
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/shopcache/shopcache/stock"
+)
+
+// checkout is a row of the checkouts table. It has what the stock's order lacks: variants and prices.
+type checkout struct {
+	id       string
+	number   int64 // counts a buyer's checkouts from 1
+	lines    []CartLine
+	finished bool // it is paid, and its lines have left the cart
+}
+
+// units has a line for each variant. The stock adds up those of one SKU.
+func (c checkout) units() (units []stock.Line) {
+	for _, line := range c.lines {
+		units = append(units, stock.Line{SKU: SKU(line.Product), Units: line.Quantity})
+	}
+	return units
+}
+
+func (c checkout) bill(receipt stock.Receipt) Bill {
+	bill := Bill{Order: newOrder(receipt), Lines: c.lines}
+	for _, line := range c.lines {
+		bill.TotalCents += line.Quantity * line.PriceCents
+	}
+	return bill
+}
+
+func (c checkout) paidBill() Bill {
+	return c.bill(stock.Receipt{State: stock.Sold, Lines: c.units(), Replayed: true})
+}
+
+// findCheckout returns stock.ErrUnknownOrder if there is none.
+func (t CartTable) findCheckout(ctx context.Context, buyer, id string) (checkout, error) {
+	return t.readCheckout(ctx, `AND id = ?`, []byte(t.Shop), []byte(buyer), []byte(id))
+}
+
+// lastCheckout returns number 0 if there is none.
+func (t CartTable) lastCheckout(ctx context.Context, buyer string) (checkout, error) {
+	last, err := t.readCheckout(ctx, `ORDER BY number DESC LIMIT 1`, []byte(t.Shop), []byte(buyer))
+	if errors.Is(err, stock.ErrUnknownOrder) {
+		return checkout{}, nil
+	}
+	return last, err
+}
+
+func (t CartTable) readCheckout(ctx context.Context, tail string, args ...any) (found checkout, err error) {
+	const query = `SELECT id, number, items, finished FROM shopcache_demo_checkouts WHERE shop = ? AND buyer = ? `
+	var items []byte
+	err = t.DB.QueryRowContext(ctx, query+tail, args...).Scan(&found.id, &found.number, &items, &found.finished)
+	if errors.Is(err, sql.ErrNoRows) {
+		return found, stock.ErrUnknownOrder
+	}
+	if err != nil {
+		return found, fmt.Errorf("find the checkout: %w", err)
+	}
+	err = json.Unmarshal(items, &found.lines)
+	return found, err
+}
+
+// addCheckout does nothing if the buyer has a row with that number.
+func (t CartTable) addCheckout(ctx context.Context, buyer string, c checkout) error {
+	items, err := json.Marshal(c.lines)
+	if err != nil {
+		return err
+	}
+	row := []any{[]byte(t.Shop), []byte(buyer), []byte(c.id), c.number, items}
+	if err := insert(ctx, t.DB, "shopcache_demo_checkouts (shop, buyer, id, number, items)", [][]any{row}, t.Dialect.keepFirst); err != nil {
+		return fmt.Errorf("store the checkout: %w", err)
+	}
+	return nil
+}
+
+func (t CartTable) finishCheckout(ctx context.Context, buyer, id string) error {
+	const update = `UPDATE shopcache_demo_checkouts SET finished = TRUE WHERE shop = ? AND buyer = ? AND id = ?`
+	if _, err := t.DB.ExecContext(ctx, update, []byte(t.Shop), []byte(buyer), []byte(id)); err != nil {
+		return fmt.Errorf("finish the checkout: %w", err)
+	}
+	return nil
+}
