@@ -26,6 +26,19 @@ func (jsonCodec[V]) Unmarshal(data []byte) (V, error) {
 	return value, err
 }
 
+// Raw is the Codec for values that are text or bytes already, such as rendered
+// pages. It stores them as they are. A nil slice comes back empty.
+type Raw[V ~string | ~[]byte] struct{}
+
+// Name returns the name that is stored with each entry.
+func (Raw[V]) Name() string { return "raw" }
+
+// Marshal returns the value's bytes.
+func (Raw[V]) Marshal(value V) ([]byte, error) { return []byte(value), nil }
+
+// Unmarshal returns the bytes as a value.
+func (Raw[V]) Unmarshal(data []byte) (V, error) { return V(data), nil }
+
 func codecName[V any](codec Codec[V]) string {
 	if named, ok := codec.(interface{ Name() string }); ok {
 		return named.Name()

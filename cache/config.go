@@ -7,11 +7,17 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"math/rand/v2"
+	"reflect"
 	"time"
+
+	"github.com/redis/rueidis"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shopcache/shopcache/internal/settings"
 )
+
+// maxValueBytes bounds MaxValueSize, at half of what a Redis string can hold.
+const maxValueBytes = 256 << 20
 
 // Config describes a Loader. Name and one of Load and LoadMany are required;
 // any other field left at zero takes its default.
@@ -33,9 +39,21 @@ type Config[K comparable, V any] struct {
 	// Schema is to be raised when V changes shape. Entries of another Schema are
 	// misses, and invalidations reach all Schemas.
 	Schema int
+	// CompressAbove is the encoded size in bytes above which a value is compressed in
+	// Redis. The default is 10 KiB; a negative value compresses none. Instances with
+	// different settings read each other's entries.
+	CompressAbove int
+	// MaxValueSize is the greatest encoded size in bytes, before compression. A larger
+	// value is returned, counted and logged, but cached nowhere. The default is 1 MiB.
+	MaxValueSize int
+	// Clone copies a value, so that each caller gets its own and may change it.
+	Clone func(V) V
 
 	// TTL is how long a value is fresh. The default is 30 minutes.
 	TTL time.Duration
+	// TTLFor gives a value a TTL of its own, which Jitter can only shorten. Zero
+	// stands for TTL, and a negative result keeps the value out of the cache.
+	TTLFor func(key K, value V) time.Duration
 	// NotFoundTTL is how long a missing row is remembered. The default is one
 	// minute; a negative value remembers none.
 	NotFoundTTL time.Duration
@@ -48,6 +66,13 @@ type Config[K comparable, V any] struct {
 	// StaleIfError is how long past its TTL a value is served if the source
 	// fails. It is off by default.
 	StaleIfError time.Duration
+	// Fallback answers a read that failed with nothing stale to serve. Its value is
+	// never cached. It is not called for ErrNotFound, for Strict reads, for reads inside
+	// this Loader's loads and commits, or once the caller's ctx has ended.
+	Fallback func(ctx context.Context, key K, cause error) (V, error)
+	// InvalidateAgain repeats each invalidation after this long, for a Load that reads
+	// a lagging replica of the database. It is off by default.
+	InvalidateAgain time.Duration
 
 	// LoadTimeout bounds one call of Load or LoadMany. The default is 10 seconds.
 	LoadTimeout time.Duration
@@ -56,17 +81,37 @@ type Config[K comparable, V any] struct {
 	MaxLoads int
 	// RedisTimeout bounds one Redis call. The default is 500 ms.
 	RedisTimeout time.Duration
+	// ReplicaClient is a second client, made with rueidis's ReplicaOnly option. Keys
+	// that have not changed since this instance read them from the primary are read
+	// through it. Misses, leases and Strict reads stay on the primary.
+	ReplicaClient rueidis.Client
 
 	// LocalSize is the number of entries kept in process memory. The default is
 	// 10,000; a negative value turns the local level off.
 	LocalSize int
+	// LocalBytes bounds process memory in place of LocalSize. An entry counts as its key,
+	// its encoded value and 200 bytes; the decoded value may take more or less.
+	LocalBytes int64
 	// LocalTTL is the longest that an entry stays in process memory, and so the
 	// longest that an instance cut off from Redis can miss an invalidation. The
 	// default is 30 seconds.
 	LocalTTL time.Duration
+	// LocalHotOnly lets only the keys that HotKeys calls hot into process memory,
+	// and those that Redis cannot hold at the moment.
+	LocalHotOnly bool
 
-	// Logger gets changes of state, such as losing Redis. The default logs nothing.
+	// Filter answers reads of keys that have no row, with no Redis call and no load.
+	// Invalidate and Write add their keys to it, and Strict reads pass it by.
+	Filter Filter
+	// HotKeys counts every read. A hot key is refreshed before it expires, by one
+	// instance for all, so that no reader waits for it.
+	HotKeys HotKeys
+
+	// Logger gets changes of state, such as losing Redis, and at debug level each step
+	// of each key. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // complete fills in the defaults and checks every field.
@@ -90,8 +135,23 @@ func (c *Config[K, V]) complete() error {
 	if c.LocalSize < 0 && c.LocalTTL != 0 {
 		refuse("LocalTTL is set, but a negative LocalSize turns the local level off")
 	}
-	if c.LocalSize >= 0 {
+	if c.LocalHotOnly && (c.LocalSize < 0 || c.HotKeys == nil) {
+		refuse("LocalHotOnly needs HotKeys, and a LocalSize that is not negative")
+	}
+	if c.LocalSize != 0 && c.LocalBytes != 0 {
+		refuse("LocalSize and LocalBytes are both set; the local level has one bound")
+	}
+	if c.LocalSize >= 0 && c.LocalBytes == 0 {
 		problems = append(problems, settings.Count("LocalSize", &c.LocalSize, 10_000, 1_000_000_000))
+	}
+	if c.CompressAbove >= 0 {
+		problems = append(problems, settings.Count("CompressAbove", &c.CompressAbove, 10<<10, maxValueBytes))
+	}
+	if isNilPointer(c.Filter) {
+		refuse("Filter is a nil pointer")
+	}
+	if isNilPointer(c.HotKeys) {
+		refuse("HotKeys is a nil pointer")
 	}
 	if c.NotFoundTTL >= 0 {
 		problems = append(problems, settings.Duration("NotFoundTTL", &c.NotFoundTTL, time.Minute))
@@ -104,25 +164,14 @@ func (c *Config[K, V]) complete() error {
 		settings.Duration("LoadTimeout", &c.LoadTimeout, 10*time.Second),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 500*time.Millisecond),
 		settings.Duration("LocalTTL", &c.LocalTTL, 30*time.Second),
+		settings.Duration("InvalidateAgain", &c.InvalidateAgain, 0),
 		settings.Count("MaxLoads", &c.MaxLoads, 128, 1_000_000),
+		settings.Count("MaxValueSize", &c.MaxValueSize, 1<<20, maxValueBytes),
+		settings.Count("LocalBytes", &c.LocalBytes, 0, 1<<40),
 	)...)
 }
 
-// lifetimes draws how long a new entry is fresh, and how long Redis keeps it.
-// Both are zero for an entry that is not to be cached.
-func (c *Config[K, V]) lifetimes(found bool) (fresh, kept time.Duration) {
-	ttl, stale := c.TTL, max(c.StaleWhileRevalidate, c.StaleIfError)
-	if !found {
-		ttl, stale = c.NotFoundTTL, 0
-	}
-	if ttl < 0 {
-		return 0, 0
-	}
-	fresh = max(time.Duration(float64(ttl)*(1+c.Jitter*(2*rand.Float64()-1))), time.Millisecond)
-	return fresh, fresh + stale
-}
-
-// localLifetime draws how long an entry that is fresh for so long stays in process memory.
-func (c *Config[K, V]) localLifetime(fresh time.Duration) time.Duration {
-	return min(fresh, time.Duration(float64(c.LocalTTL)*(1-c.Jitter*rand.Float64())))
+func isNilPointer[T any](field T) bool {
+	v := reflect.ValueOf(field)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }

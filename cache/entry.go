@@ -33,10 +33,10 @@ type entry struct {
 	body       string
 }
 
-// encodingOf returns the header's last three fields. A Loader reads only
-// entries whose fields equal its own.
+// encodingOf returns the start of an entry's encoding, up to its compression. A
+// Loader reads only entries that have its own.
 func encodingOf(schema int, codec string) string {
-	return strconv.Itoa(schema) + " " + codec + " " + none
+	return strconv.Itoa(schema) + " " + codec + " "
 }
 
 // leaseEntry is an entry that holds only a lease, which lasts as long as the key.
@@ -45,8 +45,8 @@ func leaseEntry(token string) string {
 }
 
 // filledEntry is an entry that holds a result and no lease.
-func filledEntry(kind string, freshUntil int64, encoding string, body []byte) string {
-	return formatVersion + " - 0 - " + kind + " " + strconv.FormatInt(freshUntil, 10) + " " + encoding + "\n" + string(body)
+func filledEntry(f filling, freshUntil int64, encoding string) string {
+	return formatVersion + " - 0 - " + f.kind + " " + strconv.FormatInt(freshUntil, 10) + " " + encoding + f.compression + "\n" + string(f.body)
 }
 
 // parseEntry reads as much as it can. What it cannot read has no kind, which

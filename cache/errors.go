@@ -14,6 +14,9 @@ var (
 	// keeps retrying, and until then does not trust Redis for those keys. Other
 	// instances may serve the old value meanwhile.
 	ErrPending = errors.New("cache: invalidation pending")
+	// ErrUnavailable means that Redis failed a call that has no use without it, such
+	// as Warm or Inspect. Reads and invalidations never return it.
+	ErrUnavailable = errors.New("cache: unavailable")
 	// ErrClosed is returned by calls after Close.
 	ErrClosed = errors.New("cache: closed")
 	// ErrInvalid means that a key, a batch or a Config was refused. Nothing was changed.
@@ -23,6 +26,8 @@ var (
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
 }
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
 
 // failedCommit is the error of a commit that itself matches ErrPending, from
 // some other invalidation. It hides that one match, since ErrPending from Write

@@ -21,6 +21,7 @@ const (
 	fromSource origin = iota // or from nowhere: it failed
 	fromRedis
 	fromStale
+	fromFilter
 )
 
 // outcome is the end of a flight.
@@ -80,6 +81,7 @@ type flights[K comparable, V any] struct {
 	open    map[flightKey]*flight[K, V]
 	flying  int
 	writing map[string]int // ids inside a Write's commit
+	recent  *recent[K]
 }
 
 // tick orders arrivals and the steps of flights on this instance.
@@ -98,6 +100,7 @@ func (t *flights[K, V]) join(key K, id string, strict bool) (seat[K, V], error) 
 		f = &flight[K, V]{key: key, id: id, strict: strict}
 		t.open[flightKey{id, strict}] = f
 		t.flying++
+		t.recent.note(key, id)
 		return seat[K, V]{flight: f, leader: true}, nil
 	case f.loading && f.superseded == nil:
 		f.superseded = make(chan struct{})

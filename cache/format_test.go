@@ -49,7 +49,7 @@ func TestFormatOfKeys(t *testing.T) {
 	} {
 		assert.Equal(t, want, keys.id(spelled))
 	}
-	assert.Equal(t, "cache:items:*", keys.pattern())
+	assert.Equal(t, "cache:items:*", patternFor(keys.prefix))
 	assert.Equal(t, "cache:items:events", keys.channel())
 }
 
@@ -134,7 +134,7 @@ func TestFormatOfMessages(t *testing.T) {
 		lease()
 		expect("wake - "+id, l.redis.release(id, "A", "").Wait(t.Context()).Error())
 		lease()
-		absent := filling{kind: kindNotFound, fresh: time.Minute, kept: time.Minute}
+		absent := filling{kind: kindNotFound, compression: none, fresh: time.Minute, kept: time.Minute}
 		expect("wake - "+id, l.redis.fill(id, "A", absent, false).Wait(t.Context()).Error())
 	})
 }

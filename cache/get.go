@@ -12,16 +12,30 @@ import (
 // its own ctx ends; the load goes on for the others. With Redis down, Get reads
 // the source under MaxLoads and keeps the result in memory.
 //
-// The value may be shared with other callers, and must not be changed.
+// Without Config.Clone the value is shared with other callers, and must not be changed.
 func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
-	if c := l.local.get(key); c != nil {
-		l.counters.localHits.Inc()
-		if c.found {
-			return c.value, nil
-		}
-		return c.value, ErrNotFound
+	if c := l.localHit(ctx, key); c != nil {
+		return l.handOut(&c.row)
 	}
 	return l.get(ctx, key, false)
+}
+
+// localHit returns the key's copy in process memory, if any, and counts that read.
+func (l *Loader[K, V]) localHit(ctx context.Context, key K) *localCopy[V] {
+	c, now := l.local.get(key)
+	if c == nil {
+		return nil
+	}
+	l.counters.localHits.Inc()
+	if l.cfg.HotKeys != nil {
+		if l.cfg.HotKeys.Record(c.spelled); int64(now) >= c.renewAt.Load() {
+			l.renew(ctx, key, c, now)
+		}
+	}
+	if l.tracing(ctx) {
+		l.trace(ctx, "read", l.keys.id(c.spelled), "local hit")
+	}
+	return c
 }
 
 // StrictLoader is a view of a Loader for reads that must not lag, such as the
@@ -33,12 +47,12 @@ type StrictLoader[K comparable, V any] struct{ loader *Loader[K, V] }
 // give a stale value, and go to the source when Redis is down.
 func (l *Loader[K, V]) Strict() StrictLoader[K, V] { return StrictLoader[K, V]{l} }
 
-// Get is [Loader.Get] without process memory or stale values.
+// Get is [Loader.Get] without process memory, the filter, stale values or Fallback.
 func (s StrictLoader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	return s.loader.get(ctx, key, true)
 }
 
-// GetMany is [Loader.GetMany] without process memory or stale values.
+// GetMany is [Loader.GetMany] without process memory, the filter, stale values or Fallback.
 func (s StrictLoader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	return s.loader.getMany(ctx, keys, true)
 }
@@ -59,14 +73,7 @@ func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
 	}
 	one := [1]request[K, V]{{key: key, id: id}}
 	l.fetch(ctx, one[:], strict)
-	switch o := one[0].outcome; {
-	case o.err != nil:
-		return none, o.err
-	case !o.copy.found:
-		return none, ErrNotFound
-	default:
-		return o.copy.value, nil
-	}
+	return l.answer(ctx, key, one[0].outcome, strict)
 }
 
 // reader is a call that has gone beyond the local level.
@@ -81,6 +88,14 @@ type reader struct {
 // fetch gives every request an outcome.
 func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], strict bool) {
 	who := reader{arrived: l.flights.tick(), parent: l.scopeOf(ctx), strict: strict}
+	for i := range requests {
+		if l.cfg.HotKeys != nil {
+			l.cfg.HotKeys.Record(l.keys.spelled(requests[i].id))
+		}
+		if l.filteredOut(ctx, requests[i].id, who) {
+			requests[i].outcome = l.filtered
+		}
+	}
 	if who.parent.mayCross() {
 		patient, cancel := context.WithTimeout(ctx, crossingPatience)
 		who.alone = l.resolve(patient, requests, who) != nil
@@ -92,6 +107,7 @@ func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], stri
 			requests[i].outcome = &outcome[V]{err: err}
 		}
 		l.counters.answers[requests[i].outcome.origin].Add(1)
+		l.trace(ctx, "read", requests[i].id, requests[i].outcome.String())
 	}
 }
 

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,7 +20,7 @@ const (
 // Misses go to LoadMany in chunks, or else to concurrent calls of Load.
 //
 // If some keys fail, it returns the others and the first error. Once the source
-// is overloaded or has timed out, the rest of the batch is not tried.
+// is overloaded or has timed out, the rest of the batch fails untried.
 func (l *Loader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	return l.getMany(ctx, keys, false)
 }
@@ -31,96 +32,112 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 	if err := checkBatch(len(keys)); err != nil {
 		return nil, err
 	}
-	values := make(map[K]V, len(keys))
-	requests, err := l.takeLocal(keys, values, strict)
+	values, missed := make(map[K]V, len(keys)), keys
+	if !strict {
+		missed = l.takeLocal(ctx, keys, values)
+	}
+	requests, err := l.requests(missed)
 	if err != nil {
+		_, err = l.ids(keys) // with the index that the caller knows
 		return nil, err
 	}
 
-	if l.cfg.LoadMany == nil {
-		l.fetchSingly(ctx, requests, strict)
-	} else {
-		for chunk := range slices.Chunk(requests, chunkKeys) {
-			if l.fetch(ctx, chunk, strict); hopeless(chunk) {
-				break
-			}
-		}
+	workers := l.cfg.MaxLoads
+	if l.scopeOf(ctx).holdsPlace() {
+		workers = 1 // the parent's one place
 	}
+	l.inChunks(requests, workers, func(chunk []request[K, V]) { l.fetch(ctx, chunk, strict) })
 
 	for _, r := range requests {
-		switch {
-		case r.outcome == nil:
-		case r.outcome.err == nil && r.outcome.copy.found:
-			values[r.key] = r.outcome.copy.value
-		case err == nil:
-			err = r.outcome.err
+		if r.outcome.err == nil && !r.outcome.copy.found {
+			continue
+		}
+		value, failure := l.answer(ctx, r.key, r.outcome, strict)
+		// ErrNotFound from Fallback is an answer. From LoadMany it is a failure like any other.
+		if failure == nil {
+			values[r.key] = value
+		} else if !errors.Is(failure, ErrNotFound) || errors.Is(r.outcome.err, ErrNotFound) {
+			err = cmp.Or(err, failure)
 		}
 	}
 	return values, err
 }
 
-// takeLocal puts local hits into values, and returns one request for each other key.
-func (l *Loader[K, V]) takeLocal(keys []K, values map[K]V, strict bool) ([]request[K, V], error) {
-	var requests []request[K, V]
-	requested := map[K]bool{}
-	for i, key := range keys {
-		var c *localCopy[V]
-		if !strict {
-			c = l.local.get(key)
-		}
-		switch {
-		case c != nil:
-			l.counters.localHits.Inc()
-			if c.found {
-				values[key] = c.value
-			}
-		case !requested[key]:
-			id, err := l.id(key)
-			if err != nil {
-				return nil, inBatch(err, i)
-			}
-			requested[key] = true
-			requests = append(requests, request[K, V]{key: key, id: id})
+// takeLocal puts local hits into values, and returns the other keys.
+func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) (missed []K) {
+	for _, key := range keys {
+		if c := l.localHit(ctx, key); c == nil {
+			missed = append(missed, key)
+		} else if value, err := l.handOut(&c.row); err == nil {
+			values[key] = value
 		}
 	}
-	return requests, nil
+	return missed
 }
 
-// fetchSingly leases a key only when a load can start for it. Leasing ahead
-// would block others, and a Load that needs a later key, behind this batch.
-func (l *Loader[K, V]) fetchSingly(ctx context.Context, requests []request[K, V], strict bool) {
-	workers := min(len(requests), l.cfg.MaxLoads, maxBatchLoads)
-	if l.scopeOf(ctx).holdsPlace() {
-		workers = 1 // the parent's one place
+// requests returns one request for each distinct key.
+func (l *Loader[K, V]) requests(keys []K) ([]request[K, V], error) {
+	ids, err := l.ids(keys)
+	requests := make([]request[K, V], 0, len(ids))
+	requested := make(map[K]bool, len(ids))
+	for i, id := range ids {
+		if !requested[keys[i]] {
+			requested[keys[i]] = true
+			requests = append(requests, request[K, V]{key: keys[i], id: id})
+		}
+	}
+	return requests, err
+}
+
+// inChunks has fetch give the requests their outcomes, a source call's worth at
+// a time. After a hopeless failure the rest get that.
+//
+// Without LoadMany a key is leased only when a load can start for it. Leasing
+// ahead would block others, and a Load that needs a later key, behind this batch.
+func (l *Loader[K, V]) inChunks(requests []request[K, V], workers int, fetch func([]request[K, V])) {
+	size := 1
+	if l.cfg.LoadMany != nil {
+		size, workers = chunkKeys, 1
 	}
 	var (
-		next    atomic.Int64
-		stop    atomic.Bool
+		taken   atomic.Int64
+		stop    atomic.Pointer[outcome[V]]
 		running sync.WaitGroup
 	)
 	work := func() {
-		for !stop.Load() {
-			i := int(next.Add(1))
-			if i > len(requests) {
+		for {
+			end := int(taken.Add(int64(size)))
+			if end-size >= len(requests) {
 				return
 			}
-			if l.fetch(ctx, requests[i-1:i], strict); hopeless(requests[i-1 : i]) {
-				stop.Store(true)
+			chunk := requests[end-size : min(end, len(requests))]
+			if failed := stop.Load(); failed != nil {
+				for i := range chunk {
+					chunk[i].outcome = failed
+				}
+				continue
+			}
+			fetch(chunk)
+			if err := hopeless(chunk); err != nil {
+				stop.Store(&outcome[V]{err: err})
 			}
 		}
 	}
-	for range workers - 1 {
+	for range min(len(requests), workers, maxBatchLoads) - 1 {
 		running.Go(work)
 	}
 	work()
 	running.Wait()
 }
 
-// hopeless reports whether further keys would only fail the same way, each after a wait.
-func hopeless[K comparable, V any](answered []request[K, V]) bool {
-	return slices.ContainsFunc(answered, func(r request[K, V]) bool {
+// hopeless returns an error with which further keys would fail too, each after a wait.
+func hopeless[K comparable, V any](answered []request[K, V]) error {
+	lasting := []error{ErrOverloaded, ErrUnavailable, ErrClosed, context.DeadlineExceeded, context.Canceled}
+	for _, r := range answered {
 		err := r.outcome.err
-		return err != nil && (errors.Is(err, ErrOverloaded) || errors.Is(err, ErrClosed) ||
-			errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
-	})
+		if err != nil && slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }) {
+			return err
+		}
+	}
+	return nil
 }

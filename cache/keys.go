@@ -14,7 +14,10 @@ const (
 )
 
 // A brace would make a hash tag, and send many keys to one slot.
-var escaper = strings.NewReplacer("%", "%25", "{", "%7B")
+var (
+	escaper   = strings.NewReplacer("%", "%25", "{", "%7B")
+	unescaper = strings.NewReplacer("%25", "%", "%7B", "{")
+)
 
 // keyspace spells a cache's Redis keys and its channel. An id is the whole
 // Redis key of an entry.
@@ -24,8 +27,23 @@ func newKeyspace(name string) keyspace { return keyspace{prefix: "cache:" + name
 
 func (s keyspace) id(spelled string) string { return s.prefix + escaper.Replace(spelled) }
 
-// pattern matches every id. A Name holds no glob character.
-func (s keyspace) pattern() string { return s.prefix + "*" }
+// spelled undoes id.
+func (s keyspace) spelled(id string) string {
+	key := id[len(s.prefix):]
+	if strings.Contains(key, "%") {
+		return unescaper.Replace(key)
+	}
+	return key
+}
+
+// patternFor returns a glob pattern that matches at least the ids with the given
+// start. It ends before the first byte that is not plainly itself in a pattern.
+func patternFor(start string) string {
+	if i := strings.IndexFunc(start, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`*?[]\^`, r) }); i >= 0 {
+		start = start[:i]
+	}
+	return start + "*"
+}
 
 func (s keyspace) channel() string { return s.prefix + "events" }
 

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/pipeline"
@@ -10,7 +9,7 @@ import (
 
 // loaded is the source's answer for one flight, on its way to Redis.
 type loaded[V any] struct {
-	value   V
+	row     row[V]
 	filling filling
 	err     error
 
@@ -38,9 +37,8 @@ func (l *Loader[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 	for i, f := range flights {
 		r := &results[i]
 		if r.err = err; err == nil {
-			var found bool
-			r.value, found = rows.get(f.key)
-			r.filling, r.err = l.encode(r.value, found)
+			r.row.value, r.row.found = rows.get(f.key)
+			r.filling, r.err = l.encode(ctx, f.key, f.id, &r.row)
 		}
 		l.store(f, r)
 	}
@@ -49,26 +47,13 @@ func (l *Loader[K, V]) load(ctx context.Context, flights []*flight[K, V]) {
 		if o.asOf == 0 {
 			o.asOf = began
 		}
-		if o.err != nil && f.lookup.refresh {
-			l.logger.DebugContext(ctx, "a refresh failed", "key", f.id)
+		if f.lookup.purpose != read {
+			l.counters.refreshes.Add(1)
 		}
+		l.trace(ctx, "load", f.id, o.String())
 		l.leases.drop(f.lookup.token)
 		l.land(f, o)
 	}
-}
-
-func (l *Loader[K, V]) encode(value V, found bool) (f filling, err error) {
-	f.fresh, f.kept = l.cfg.lifetimes(found)
-	if !found {
-		f.kind = kindNotFound
-		return f, nil
-	}
-	f.kind = kindValue
-	defer recoverAs(&err, "Codec.Marshal")
-	if f.body, err = l.cfg.Codec.Marshal(value); err != nil {
-		err = fmt.Errorf("cache: encoding a value of %s: %w", l.cfg.Name, err)
-	}
-	return f, err
 }
 
 // store starts the fill, or after a failure the release, where one is called for.
@@ -79,7 +64,7 @@ func (l *Loader[K, V]) store(f *flight[K, V], r *loaded[V]) {
 	case l.pending.covers(f.id):
 		// The lease, if any, has survived an invalidation that Redis did not get.
 	case r.err == nil && k.next == loadLeased:
-		r.call = l.redis.fill(f.id, k.token, r.filling, false)
+		r.call = l.redis.fill(f.id, k.token, r.filling, k.purpose == forced)
 	case r.err != nil && (k.next == loadLeased || k.stale != nil):
 		r.call = l.redis.release(f.id, k.token, k.seen)
 	}
@@ -104,11 +89,16 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], r *loaded[V]) outcome[V] {
 		return outcome[V]{err: r.err}
 	}
 
-	found := r.filling.kind == kindValue
-	if confirmed {
-		return outcome[V]{copy: l.copyOf(r.value, found, r.sent, r.filling.fresh), asOf: r.sent.tick, keep: true}
+	switch {
+	case k.purpose == forced && confirmed:
+		l.forget(f.id)
+		return outcome[V]{}
+	case k.purpose == forced:
+		return outcome[V]{origin: fromRedis}
+	case confirmed:
+		return outcome[V]{copy: l.copyOf(f, r.row, r.sent, r.filling.fresh), asOf: r.sent.tick, keep: l.belongsInMemory(f.id)}
 	}
-	o := outcome[V]{copy: l.copyOf(r.value, found, r.began, r.filling.fresh)}
+	o := outcome[V]{copy: l.copyOf(f, r.row, r.began, r.filling.fresh)}
 	if k.next == loadLocally || unanswered {
 		o.keep = true
 		return o

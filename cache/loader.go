@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+	"golang.org/x/time/rate"
 
 	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/pipeline"
 	"github.com/shopcache/shopcache/internal/pubsub"
 	"github.com/shopcache/shopcache/internal/settings"
@@ -28,12 +30,18 @@ type Loader[K comparable, V any] struct {
 	spell      func(K) (string, error)
 	logger     *slog.Logger
 	redis      remote
+	replicas   *replicas // nil without ReplicaClient
 	subscriber *pubsub.Subscriber
+
+	filtered    *outcome[V] // of every read that the filter answers
+	oversizeLog rate.Sometimes
+	stopMetrics func()
 
 	flights   flights[K, V]
 	leases    leases
 	refreshes refreshes
 	pending   pending
+	repeats   repeats
 	places    chan struct{} // one element for each running load
 
 	work    lifecycle.Group // what Close lets finish
@@ -53,24 +61,37 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	if err = errors.Join(cfg.complete(), err); err != nil {
 		return nil, invalid("%w", err)
 	}
-	level, err := newLocal[K, V](cfg.LocalSize)
+	level, err := newLocal[K, V](cfg.LocalSize, cfg.LocalBytes)
 	if err != nil {
 		return nil, invalid("LocalSize: %w", err)
 	}
 
+	keys := newKeyspace(cfg.Name)
 	l := &Loader[K, V]{
 		local:     level,
 		cfg:       cfg,
-		keys:      newKeyspace(cfg.Name),
+		keys:      keys,
 		spell:     spell,
 		logger:    settings.Logger(cfg.Logger, "cache", cfg.Name),
-		flights:   flights[K, V]{open: map[flightKey]*flight[K, V]{}, writing: map[string]int{}},
+		flights:   flights[K, V]{open: map[flightKey]*flight[K, V]{}, writing: map[string]int{}, recent: &recent[K]{skip: len(keys.prefix)}},
 		leases:    leases{held: map[string]heldLease{}},
 		refreshes: refreshes{ids: map[string]bool{}},
-		pending:   pending{ids: map[string]uint64{}, added: lifecycle.NewSignal()},
+		pending:   pending{ids: map[string]uint64{}, clears: map[string]*pendingClear{}, all: keys.prefix, added: lifecycle.NewSignal()},
+		repeats:   repeats{delay: cfg.InvalidateAgain, all: keys.prefix, changed: lifecycle.NewSignal()},
 		places:    make(chan struct{}, cfg.MaxLoads),
+
+		filtered:    &outcome[V]{copy: &localCopy[V]{}, origin: fromFilter},
+		oversizeLog: rate.Sometimes{Interval: time.Minute},
+		stopMetrics: func() {},
 	}
 	l.start(client)
+	stop, err := metrics.Register(cfg.MeterProvider, metrics.Source[Stats]{
+		Package: "cache", Name: cfg.Name, Stats: l.Stats, Describe: Stats.describe,
+	})
+	if err != nil {
+		return nil, errors.Join(invalid("%w", err), l.Close())
+	}
+	l.stopMetrics = stop
 	return l, nil
 }
 
@@ -81,10 +102,9 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 	l.closeOnce = sync.OnceValue(func() error { return l.shutDown(beginClosing, abort) })
 
 	l.pool = lifecycle.NewPool(l.aborting, &l.running)
+	lanes := pipeline.Config{Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running}
 	l.redis = remote{
-		Pipeline: pipeline.New(l.aborting, pipeline.Config{
-			Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running,
-		}),
+		Pipeline: pipeline.New(l.aborting, lanes),
 		channel:  l.keys.channel(),
 		origin:   token.New(),
 		encoding: encodingOf(l.cfg.Schema, codecName(l.cfg.Codec)),
@@ -96,6 +116,13 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 	l.redis.clock = l.subscriber.RedisTime
 	l.running.Go(func() { l.leases.run(l.aborting, l.redis) })
 	l.running.Go(func() { l.retryPending(l.aborting) })
+	if l.cfg.InvalidateAgain > 0 {
+		l.running.Go(func() { l.sendRepeats(l.aborting) })
+	}
+	if l.cfg.ReplicaClient != nil {
+		lanes.Client, lanes.Logger = l.cfg.ReplicaClient, l.logger.With("client", "replicas")
+		l.replicas = newReplicas(l.aborting, lanes)
+	}
 }
 
 // admit says why a read cannot go beyond the local level. Just after New it
@@ -117,7 +144,8 @@ func (l *Loader[K, V]) admit(ctx context.Context) error {
 
 // Close lets running loads and writes finish and delivers pending
 // invalidations, within five seconds in all, and stops the Loader's goroutines.
-// It returns ErrPending if invalidations were left undelivered. The client stays
+// It returns ErrPending if invalidations were left undelivered, or had to be
+// repeated sooner than InvalidateAgain. The clients, the Filter and HotKeys stay
 // open. Later calls return ErrClosed, and a second Close returns nil.
 func (l *Loader[K, V]) Close() error {
 	if !l.work.Enter() {
@@ -132,11 +160,15 @@ func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
 	l.work.Shut()
 	beginClosing()
 	l.local.close()
+	defer l.stopMetrics()
 
+	repeatBy := time.Now().Add(repeatsWithin)
 	finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 	defer cancel()
 	l.work.Wait(finish)
-	for l.pending.some.Load() && finish.Err() == nil {
+	early := l.repeats.hurry(repeatBy)
+	// In this order: a repeat that fails is pending before it leaves the queue.
+	for (l.repeats.size() > 0 || l.pending.some.Load()) && finish.Err() == nil {
 		lifecycle.Sleep(finish, 5*time.Millisecond)
 	}
 	abort()
@@ -151,6 +183,8 @@ func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
 		return fmt.Errorf("%w: %s closed with a Clear undelivered", ErrPending, l.cfg.Name)
 	case keys > 0:
 		return fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, l.cfg.Name, keys)
+	case early > 0 || l.repeats.size() > 0:
+		return fmt.Errorf("%w: %s closed before %d repeats were due", ErrPending, l.cfg.Name, max(early, l.repeats.size()))
 	}
 	return nil
 }

@@ -35,11 +35,22 @@ type stamp struct {
 type localCopy[V any] struct {
 	stamp   stamp
 	expires time.Duration // since local.started
-	found   bool
-	value   V
+	renewAt atomic.Int64  // likewise: when to replace it, if the key is hot
+	spelled string
+	row[V]
 }
 
-func newLocal[K comparable, V any](size int) (*local[K, V], error) {
+// copyOverhead is about what a copy takes beside its key and value.
+const copyOverhead = 200
+
+// newLocal returns a level that is bounded in bytes if those are given, and else in entries.
+func newLocal[K comparable, V any](size int, bytes int64) (*local[K, V], error) {
+	options := &otter.Options[K, *localCopy[V]]{MaximumSize: size}
+	if bytes > 0 {
+		size = int(min(bytes/copyOverhead, 1<<22))
+		options.MaximumWeight = uint64(bytes)
+		options.Weigher = func(_ K, c *localCopy[V]) uint32 { return copyOverhead + uint32(len(c.spelled)) + c.size }
+	}
 	// With two stripes or more to a copy, few copies go with a neighbour.
 	stripes := 1 << min(max(bits.Len(uint(max(size, 0)))+1, 14), 22)
 	l := &local[K, V]{stripes: make([]atomic.Uint32, stripes), seed: maphash.MakeSeed(), started: time.Now()}
@@ -48,17 +59,28 @@ func newLocal[K comparable, V any](size int) (*local[K, V], error) {
 	}
 	// Expiry is checked in current. otter's own would read the clock a second time.
 	var err error
-	l.copies, err = otter.New(&otter.Options[K, *localCopy[V]]{MaximumSize: size})
+	l.copies, err = otter.New(options)
 	return l, err
 }
 
-func (l *local[K, V]) get(key K) *localCopy[V] {
+// get returns the key's copy if it is current, and the time since l.started.
+func (l *local[K, V]) get(key K) (*localCopy[V], time.Duration) {
 	if l.copies == nil {
-		return nil
+		return nil, 0
 	}
 	now := time.Since(l.started) // first: later, it would wait for the lookup's cache misses
 	if c, ok := l.copies.GetIfPresent(key); ok && now < c.expires && l.unmoved(c.stamp) {
-		return c
+		return c, now
+	}
+	return nil, now
+}
+
+// peek is get without a say in what is evicted.
+func (l *local[K, V]) peek(key K) *localCopy[V] {
+	if l.copies != nil {
+		if e, ok := l.copies.GetEntryQuietly(key); ok && l.current(e.Value) {
+			return e.Value
+		}
 	}
 	return nil
 }

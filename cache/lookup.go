@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/command"
 	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/pubsub"
 	"github.com/shopcache/shopcache/internal/token"
 )
 
@@ -26,8 +26,9 @@ const (
 type step uint8
 
 const (
-	readOrLease step = iota
-	readOnly         // Redis refuses writes
+	readAnywhere step = iota // on a replica if that may do, or else readOrLease
+	readOrLease
+	readOnly // Redis refuses writes
 	acquire
 	awaitLease // acquire again, after a pause
 
@@ -40,10 +41,26 @@ const (
 
 func (s step) asksRedis() bool { return s <= awaitLease }
 
+// purpose is why a flight was started.
+type purpose uint8
+
+const (
+	read   purpose = iota // a reader waits for it
+	behind                // the entry is stale, or hot and near its end
+	warm                  // the entry may be missing, or not fresh for long enough
+	forced                // the entry is to be replaced, however fresh
+)
+
+// waits reports whether such a flight waits for another holder, or leaves the key to it.
+func (p purpose) waits() bool { return p == read || p == forced }
+
 // lookup is a flight's dealings with Redis.
 type lookup[V any] struct {
 	next    step
-	refresh bool // nobody waits, so it gives way to any other holder
+	purpose purpose
+	lost    uint8         // leases that it has waited out
+	rereads uint8         // entries that it has found wanting
+	wanted  time.Duration // how long an entry must stay fresh to be left alone
 	token   string
 	call    pipeline.Call
 	asked   proof
@@ -54,24 +71,6 @@ type lookup[V any] struct {
 
 	holder    string // of the lease being waited for
 	heldSince time.Time
-	lost      int
-	rereads   int
-}
-
-// proof is taken just before a step that will show an answer to be current.
-type proof struct {
-	tick  uint64
-	stamp stamp
-	at    time.Time
-}
-
-func (l *Loader[K, V]) prove(id string) proof {
-	return proof{tick: l.flights.tick(), stamp: l.local.stamp(id), at: time.Now()}
-}
-
-func (l *Loader[K, V]) copyOf(value V, found bool, p proof, fresh time.Duration) *localCopy[V] {
-	expires := p.at.Sub(l.local.started) + l.cfg.localLifetime(fresh)
-	return &localCopy[V]{stamp: p.stamp, expires: expires, found: found, value: value}
 }
 
 // launch takes new flights off. A Redis hit lands on the caller's goroutine;
@@ -80,16 +79,16 @@ func (l *Loader[K, V]) launch(ctx context.Context, led []*flight[K, V]) {
 	for _, f := range led {
 		l.ask(f)
 	}
-	var rest, stale []*flight[K, V]
+	var rest, due []*flight[K, V]
 	for _, f := range led {
 		if f.lookup.next.asksRedis() && f.lookup.call.Ready(ctx) {
-			l.hear(ctx, f, &stale)
+			l.hear(ctx, f, &due)
 		}
 		if f.lookup.next != landed {
 			rest = append(rest, f)
 		}
 	}
-	l.refresh(ctx, stale)
+	l.refresh(ctx, due)
 	if len(rest) == 0 {
 		return
 	}
@@ -108,13 +107,13 @@ func (l *Loader[K, V]) launch(ctx context.Context, led []*flight[K, V]) {
 func (l *Loader[K, V]) drive(ctx context.Context, asking []*flight[K, V]) {
 	var poke <-chan struct{}
 	for {
-		var loading, stale []*flight[K, V]
+		var loading, due []*flight[K, V]
 		for _, f := range asking {
 			if f.lookup.next.asksRedis() && f.lookup.call != (pipeline.Call{}) {
-				l.hear(ctx, f, &stale)
+				l.hear(ctx, f, &due)
 			}
 		}
-		l.refresh(ctx, stale)
+		l.refresh(ctx, due)
 		asking = slices.DeleteFunc(asking, func(f *flight[K, V]) bool {
 			if next := f.lookup.next; !next.asksRedis() && next != landed {
 				loading = append(loading, f)
@@ -157,8 +156,16 @@ func (l *Loader[K, V]) ask(f *flight[K, V]) {
 	// moves the stamp, so one of the two stops what Redis still holds.
 	k.asked = l.prove(f.id)
 	if l.pending.covers(f.id) {
-		k.next = loadLocally
+		l.goAlone(f, loadLocally, nil)
 		return
+	}
+	if k.next == readAnywhere {
+		// Unsubscribed, we would not hear that a confirmed entry has been invalidated.
+		if !f.strict && l.replicas.mayHave(f.id, k.asked.stamp) && l.subscriber.State() == pubsub.Live {
+			k.call = l.replicas.Start(readCommand(f.id))
+			return
+		}
+		k.next = readOrLease
 	}
 	if k.token == "" {
 		k.token = token.New()
@@ -169,46 +176,62 @@ func (l *Loader[K, V]) ask(f *flight[K, V]) {
 	case readOnly:
 		k.call = l.redis.read(f.id)
 	default:
-		k.call = l.redis.acquire(f.id, k.token, k.seen, !k.refresh)
+		k.call = l.redis.acquire(f.id, k.token, k.seen, k.purpose.waits())
 	}
 }
 
 // hear takes the reply to ask, and lands the flight or picks its next step. A
-// flight that lands with a stale value in need of a refresh joins stale.
-func (l *Loader[K, V]) hear(ctx context.Context, f *flight[K, V], stale *[]*flight[K, V]) {
+// flight that lands with an entry in need of a refresh joins due.
+func (l *Loader[K, V]) hear(ctx context.Context, f *flight[K, V], due *[]*flight[K, V]) {
 	k := &f.lookup
 	reply := k.call.Wait(context.Background()) // RedisTimeout bounds it
 	k.call = pipeline.Call{}
 
 	err := reply.Error()
 	switch {
+	case k.next == readAnywhere:
+		raw, _ := reply.ToString()
+		k.next = readOrLease
+		if e := parseEntry(raw); e.kind != "" && l.freshFor(e) > 0 && l.replicas.isConfirmed(f.id, k.asked.stamp, e) {
+			l.counters.replicaReads.Add(1)
+			l.judge(ctx, f, e, due)
+		}
 	case err == nil && k.next >= acquire:
 		parts, _ := reply.AsStrSlice()
 		switch {
 		case len(parts) != 2:
-			k.next = loadLocally
+			l.goAlone(f, loadLocally, nil)
 		case parts[0] == replyLeased:
 			l.hold(f)
-		case k.refresh:
-			l.land(f, outcome[V]{})
 		case parts[0] == replyHeld:
 			l.queueBehind(f, parts[1])
 		default:
-			l.judge(ctx, f, parts[1], stale)
+			l.judge(ctx, f, parseEntry(parts[1]), due)
 		}
 	case err == nil:
 		raw, _ := reply.ToString()
-		l.judge(ctx, f, raw, stale)
-	case k.refresh:
-		l.land(f, outcome[V]{})
+		l.judge(ctx, f, parseEntry(raw), due)
 	case k.next != readOrLease || !command.Replied(err) && !rueidis.IsRedisNil(err):
-		k.next = loadLocally
+		l.goAlone(f, loadLocally, err)
 	case rueidis.IsRedisNil(err):
 		l.hold(f)
 	case command.Replied(err, "WRONGTYPE"):
 		k.next = acquire
 	default:
 		k.next = readOnly
+	}
+}
+
+// goAlone has a flight that cannot get the lease load without one. With no reader
+// waiting that is of no use, and the flight ends with the entry left as it is.
+func (l *Loader[K, V]) goAlone(f *flight[K, V], how step, redisErr error) {
+	switch k := &f.lookup; {
+	case k.purpose == read:
+		k.next = how
+	case k.purpose == warm && redisErr != nil:
+		l.land(f, outcome[V]{err: unavailable(redisErr)})
+	default:
+		l.land(f, outcome[V]{origin: fromRedis})
 	}
 }
 
@@ -231,57 +254,9 @@ func (l *Loader[K, V]) queueBehind(f *flight[K, V], holder string) {
 		lost++
 	}
 	k.next = awaitLease
-	if lost >= maxLostLeases || k.asked.at.Sub(k.heldSince) > placeWait+l.cfg.LoadTimeout+leaseTTL {
-		k.next = loadUnshared
+	if !k.purpose.waits() || lost >= maxLostLeases || k.asked.at.Sub(k.heldSince) > placeWait+l.cfg.LoadTimeout+leaseTTL {
+		l.goAlone(f, loadUnshared, nil)
 	}
-}
-
-// judge lands the flight with the entry if it will do.
-func (l *Loader[K, V]) judge(ctx context.Context, f *flight[K, V], raw string, stale *[]*flight[K, V]) {
-	k := &f.lookup
-	e := parseEntry(raw)
-	k.seen, k.stale = e.fingerprint(), nil
-	k.next = acquire
-	if k.rereads++; k.rereads > maxRereads {
-		k.next = loadUnshared
-	}
-	if e.kind == "" || e.encoding != l.redis.encoding {
-		return
-	}
-
-	overdue := l.redis.clock(time.Now()) - e.freshUntil
-	found := e.kind == kindValue
-	if overdue >= 0 && (f.strict || !found || overdue >= max(l.cfg.StaleWhileRevalidate, l.cfg.StaleIfError).Milliseconds()) {
-		return
-	}
-	var value V
-	if found {
-		var err error
-		if value, err = l.decode(e.body); err != nil {
-			// The codec's message may quote the value, so only its type is logged.
-			if l.counters.undecodable.Add(1) == 1 {
-				l.logger.WarnContext(ctx, "an entry cannot be decoded; raise Schema when the value's type changes",
-					"key", f.id, "error_type", fmt.Sprintf("%T", err))
-			}
-			return
-		}
-	}
-
-	if overdue < 0 {
-		fresh := time.Duration(min(-overdue, l.cfg.LocalTTL.Milliseconds()+1)) * time.Millisecond
-		l.land(f, outcome[V]{copy: l.copyOf(value, found, k.asked, fresh), origin: fromRedis, asOf: k.asked.tick, keep: true})
-		return
-	}
-	k.stale, k.staleSince = &localCopy[V]{found: true, value: value}, e.freshUntil
-	if overdue < l.cfg.StaleWhileRevalidate.Milliseconds() {
-		l.land(f, outcome[V]{copy: k.stale, origin: fromStale, asOf: k.asked.tick, exclusive: true})
-		*stale = append(*stale, f)
-	}
-}
-
-func (l *Loader[K, V]) decode(body string) (value V, err error) {
-	defer recoverAs(&err, "Codec.Unmarshal")
-	return l.cfg.Codec.Unmarshal([]byte(body))
 }
 
 func (l *Loader[K, V]) land(f *flight[K, V], o outcome[V]) {

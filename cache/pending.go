@@ -1,9 +1,11 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +16,9 @@ import (
 const (
 	// maxPending is the number of keys past which one Clear stands in for them all.
 	maxPending = 100_000
-	retryEvery = 200 * time.Millisecond
+	// maxPendingPrefixes is the same for prefixes.
+	maxPendingPrefixes = 64
+	retryEvery         = 200 * time.Millisecond
 )
 
 // pending holds the invalidations that Redis has not confirmed. Each has a
@@ -22,11 +26,12 @@ const (
 type pending struct {
 	some  atomic.Bool
 	added lifecycle.Signal
+	all   string // the start of every id
 
 	mu     sync.Mutex
 	serial uint64
 	ids    map[string]uint64
-	clear  *pendingClear
+	clears map[string]*pendingClear // by the start of their ids
 }
 
 // pendingClear lists the primaries that are done. Only the retrying goroutine touches it.
@@ -39,7 +44,12 @@ func (p *pending) covers(id string) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.clear != nil || p.ids[id] != 0
+	for start := range p.clears {
+		if strings.HasPrefix(id, start) {
+			return true
+		}
+	}
+	return p.ids[id] != 0
 }
 
 func (p *pending) add(ids []string) {
@@ -49,18 +59,24 @@ func (p *pending) add(ids []string) {
 			p.ids[id] = p.serial
 		}
 		if len(p.ids) > maxPending {
-			p.ids, p.clear = map[string]uint64{}, &pendingClear{swept: map[string]bool{}}
+			p.clearAll()
 		}
 	})
 	p.added.Raise()
 }
 
-func (p *pending) addClear(swept map[string]bool) {
+func (p *pending) clearAll() {
+	p.ids, p.clears = map[string]uint64{}, map[string]*pendingClear{p.all: {swept: map[string]bool{}}}
+}
+
+func (p *pending) addClear(start string, swept map[string]bool) {
 	p.change(func() {
-		if p.clear != nil {
+		if p.clears[start] != nil {
 			clear(swept) // this Clear may have begun before the one that it replaces
 		}
-		p.clear = &pendingClear{swept: swept}
+		if p.clears[start] = (&pendingClear{swept: swept}); len(p.clears) > maxPendingPrefixes {
+			p.clearAll()
+		}
 	})
 	p.added.Raise()
 }
@@ -69,13 +85,13 @@ func (p *pending) change(apply func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	apply()
-	p.some.Store(len(p.ids) > 0 || p.clear != nil)
+	p.some.Store(len(p.ids) > 0 || len(p.clears) > 0)
 }
 
 func (p *pending) size() (keys int, clearing bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.ids), p.clear != nil
+	return len(p.ids), len(p.clears) > 0
 }
 
 // retryPending delivers pending invalidations until ctx ends.
@@ -112,11 +128,11 @@ func (l *Loader[K, V]) retryPending(ctx context.Context) {
 func (l *Loader[K, V]) deliver(ctx context.Context) error {
 	p := &l.pending
 	var (
-		ids      []string
-		serial   uint64
-		clearing *pendingClear
+		ids    []string
+		serial uint64
+		clears map[string]*pendingClear
 	)
-	p.change(func() { ids, serial, clearing = slices.Collect(maps.Keys(p.ids)), p.serial, p.clear })
+	p.change(func() { ids, serial, clears = slices.Collect(maps.Keys(p.ids)), p.serial, maps.Clone(p.clears) })
 
 	failed, err := sendEach(ctx, ids, l.redis.invalidate)
 	// sendEach keeps the order, so one pass tells the failed from the rest.
@@ -129,16 +145,14 @@ func (l *Loader[K, V]) deliver(ctx context.Context) error {
 			}
 		}
 	})
-	if clearing == nil {
-		return err
+	for start, clearing := range clears {
+		failure := l.sweep(ctx, start, clearing.swept)
+		err = cmp.Or(failure, err)
+		p.change(func() {
+			if failure == nil && p.clears[start] == clearing {
+				delete(p.clears, start)
+			}
+		})
 	}
-	if err := l.clear(ctx, clearing.swept); err != nil {
-		return err
-	}
-	p.change(func() {
-		if p.clear == clearing {
-			p.clear = nil
-		}
-	})
 	return err
 }

@@ -22,10 +22,13 @@ var (
 	fillSource string
 	//go:embed lua/invalidate.lua
 	invalidateSource string
+	//go:embed lua/set_ttl.lua
+	setTTLSource string
 
 	acquireScript    = command.NewScript(entrySource, acquireSource)
 	renewScript      = command.NewScript(entrySource, renewSource)
 	releaseScript    = command.NewScript(entrySource, releaseSource)
+	setTTLScript     = command.NewScript(entrySource, setTTLSource)
 	fillScript       = command.NewScript(fillSource)
 	invalidateScript = command.NewScript(invalidateSource)
 
@@ -47,11 +50,11 @@ type remote struct {
 	clock    func(time.Time) int64 // Redis's, in Unix milliseconds
 }
 
-// filling is a result, ready to be stored.
+// filling is a result, ready to be stored. One that is kept for no time only ends the lease.
 type filling struct {
-	kind        string
-	fresh, kept time.Duration
-	body        []byte
+	kind, compression string
+	fresh, kept       time.Duration
+	body              []byte
 }
 
 // readOrLease replies with the entry, or with nil if there was none and the
@@ -61,9 +64,9 @@ func (r remote) readOrLease(id, token string) pipeline.Call {
 	return r.Start(command.Command{Name: "SET", Keys: words[:1], Args: words[1:]})
 }
 
-func (r remote) read(id string) pipeline.Call {
-	return r.Start(command.Command{Name: "GET", Keys: []string{id}})
-}
+func (r remote) read(id string) pipeline.Call { return r.Start(readCommand(id)) }
+
+func readCommand(id string) command.Command { return command.Command{Name: "GET", Keys: []string{id}} }
 
 // seize replaces whatever is there by a lease.
 func (r remote) seize(id, token string) pipeline.Call {
@@ -88,12 +91,17 @@ func (r remote) release(id, token, seen string) pipeline.Call {
 
 // fill stores a result under its lease. A written one also makes every instance drop its copy.
 func (r remote) fill(id, token string, f filling, written bool) pipeline.Call {
-	filled := filledEntry(f.kind, r.clock(time.Now().Add(f.fresh)), r.encoding, f.body)
+	filled := filledEntry(f, r.clock(time.Now().Add(f.fresh)), r.encoding)
 	words := append(make([]string, 0, 6), id, formatVersion+" "+token+" ", filled, millis(f.kept), r.channel)
 	if written {
 		words = append(words, message{verbDrop, r.origin, id}.String())
 	}
 	return r.Start(fillScript.Call(words[:1], words[1:]...))
+}
+
+func (r remote) setTTL(id string, fresh, stale time.Duration) pipeline.Call {
+	until := strconv.FormatInt(r.clock(time.Now().Add(fresh)), 10)
+	return r.Start(setTTLScript.Call([]string{id}, until, millis(stale), r.channel, message{verbDrop, r.origin, id}.String()))
 }
 
 func (r remote) invalidate(id string) pipeline.Call {

@@ -46,6 +46,8 @@ func (l *Loader[K, V]) outside(ctx context.Context) context.Context {
 	return context.WithValue(ctx, scopeKey{&l.leases}, (*scope)(nil))
 }
 
+func (s *scope) running() bool { return s != nil && (!s.ended.Load() || s.parent.running()) }
+
 func (s *scope) holdsPlace() bool {
 	for ; s != nil; s = s.parent {
 		if s.load && !s.ended.Load() {

@@ -39,10 +39,7 @@ func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context
 	// A commit that fails or panics may have changed the row all the same.
 	var committed, filled bool
 	defer func() {
-		if filled {
-			l.counters.invalidations.Add(1)
-			l.forget(id)
-		} else if pending := l.invalidate(ctx, []string{id}); committed {
+		if pending := l.changed(ctx, []string{id}, filled); committed {
 			err = pending
 		}
 	}()
@@ -56,7 +53,7 @@ func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context
 	}
 	committed = true
 	// A value that cannot be encoded is invalidated, and the next Get reports why.
-	if f, err := l.encode(value, true); err == nil && leased && !l.pending.covers(id) {
+	if f, err := l.encode(ctx, key, id, &row[V]{found: true, value: value}); err == nil && leased && !l.pending.covers(id) {
 		filled, _ = l.redis.fill(id, lease, f, true).Wait(ctx).AsBool()
 	}
 	return nil

@@ -1,0 +1,35 @@
+package cache
+
+import "github.com/shopcache/shopcache/internal/metrics"
+
+func (s Stats) describe(r *metrics.Report) {
+	r.Counter("reads", "", "Keys read, by where the answer came from.").
+		By("result", "local_hit", s.LocalHits).
+		By("result", "redis_hit", s.RedisHits).
+		By("result", "stale_hit", s.StaleHits).
+		By("result", "filtered", s.Filtered).
+		By("result", "miss", s.Misses)
+	r.Counter("fallbacks", "", "Misses that were passed to Fallback.").Is(s.Fallbacks)
+	r.Counter("replica_reads", "", "Entries that came from a replica.").Is(s.ReplicaReads)
+
+	r.Counter("loads", "", "Calls of Load and LoadMany.").Is(s.Loads)
+	r.Counter("load_errors", "", "Loads that failed, panicked or timed out.").Is(s.LoadErrors)
+	r.Counter("load_time", "s", "Time spent in loads.").IsFloat(s.LoadTime.Seconds())
+	r.Counter("overloads", "", "Loads that found no place under MaxLoads.").Is(s.Overloads)
+	r.Counter("refreshes", "", "Keys loaded with no reader waiting.").Is(s.Refreshes)
+	r.Counter("refused_fills", "", "Loaded values that an invalidation kept out.").Is(s.RefusedFills)
+	r.Counter("oversized_values", "", "Values over MaxValueSize, which were not cached.").Is(s.Oversized)
+	r.Counter("decode_errors", "", "Entries that the codec could not read.").Is(s.DecodeErrors)
+	r.Counter("verified_entries", "", "Entries that Verify compared with the source.").Is(s.Verified)
+	r.Counter("differences", "", "Entries that Verify found wrong.").Is(s.Differences)
+
+	r.Counter("invalidations", "", "Keys given to Invalidate and Write.").Is(s.Invalidations)
+	r.Gauge("pending_invalidations", "", "Keys whose invalidation Redis has yet to confirm.").Is(s.PendingInvalidations)
+	r.Gauge("pending_clear", "", "1 while Redis has yet to confirm a Clear or InvalidatePrefix.").IsTrue(s.PendingClear)
+	r.Gauge("waiting_repeats", "", "Invalidations that InvalidateAgain has yet to repeat.").Is(s.WaitingRepeats)
+
+	r.Counter("redis_errors", "", "Commands that were sent and failed.").Is(s.RedisErrors)
+	r.Gauge("open_breakers", "", "Primaries that are being skipped.").Is(s.OpenBreakers)
+	r.Gauge("subscribed", "", "1 while invalidations from other instances are arriving.").IsTrue(s.Subscribed)
+	r.Gauge("local_entries", "", "Entries in process memory.").Is(s.LocalEntries)
+}

@@ -1,0 +1,146 @@
+package cache
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"reflect"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/pipeline"
+)
+
+const (
+	// recentKeys is the size of the table that Verify draws from.
+	recentKeys = 4096
+	// writerGrace is how long a writer has between its commit and its invalidation.
+	writerGrace = 2 * time.Second
+)
+
+// Verification is the result of [Loader.Verify].
+type Verification[K comparable] struct {
+	Checked  int // entries that were compared with the source
+	Differed []K // those that were wrong, and have been invalidated
+}
+
+// Verify compares up to n entries in Redis with the source, and invalidates those
+// that differ. It finds writers that forget to invalidate. The sample is drawn
+// from up to 4,096 keys that this instance has read lately.
+//
+// A writer has two seconds plus InvalidateAgain to invalidate after its commit,
+// so Verify takes that long if it finds anything. On a failure it returns what it
+// could check, and the first error.
+func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], error) {
+	var v Verification[K]
+	if n < 1 || n > recentKeys {
+		return v, invalid("the sample has %d keys; it must have between 1 and %d", n, recentKeys)
+	}
+	if err := l.admit(ctx); err != nil {
+		return v, err
+	}
+	sample, err := l.requests(l.flights.sample(n))
+	if err != nil {
+		return v, err
+	}
+	cached := map[string]entry{}
+	sample, err = l.withEntries(ctx, sample, func(id string, e entry) bool {
+		_, ok := l.readable(e)
+		cached[id] = e
+		return ok && l.freshFor(e) > 0
+	})
+
+	l.reload(ctx, sample, lookup[V]{next: loadUnshared})
+	var suspects []request[K, V]
+	for _, r := range sample {
+		if err = cmp.Or(err, r.outcome.err); r.outcome.err != nil {
+			continue
+		}
+		if old, ok := l.decode(ctx, r.id, cached[r.id]); ok {
+			if v.Checked++; !l.sameRow(old, r.outcome.copy.row) {
+				suspects = append(suspects, r)
+			}
+		}
+	}
+	l.counters.verified.Add(int64(v.Checked))
+	if len(suspects) == 0 {
+		return v, err
+	}
+
+	// An entry that a writer was about to invalidate is gone or replaced by now.
+	waiting, cancel := lifecycle.Either(ctx, l.closing)
+	defer cancel()
+	if !lifecycle.Sleep(waiting, writerGrace+l.cfg.InvalidateAgain) {
+		return v, l.admit(ctx)
+	}
+	wrong, failure := l.withEntries(ctx, suspects, func(id string, e entry) bool { return e.content == cached[id].content })
+	for _, r := range wrong {
+		v.Differed = append(v.Differed, r.key)
+	}
+	if len(wrong) > 0 {
+		l.counters.differed.Add(int64(len(wrong)))
+		l.logger.WarnContext(ctx, "entries differ from the source", "count", len(wrong), "key", wrong[0].id)
+	}
+	return v, cmp.Or(err, failure, l.Invalidate(ctx, v.Differed...))
+}
+
+// withEntries reads the requests' entries, and returns the requests whose entry
+// passes. It leaves out those that are waiting to be invalidated.
+func (l *Loader[K, V]) withEntries(ctx context.Context, requests []request[K, V], passes func(id string, e entry) bool) (passed []request[K, V], failure error) {
+	reads := make([]pipeline.Call, len(requests))
+	for i, r := range requests {
+		reads[i] = l.redis.read(r.id)
+	}
+	for i, r := range requests {
+		e, err := awaitEntry(ctx, reads[i])
+		if failure = cmp.Or(failure, err); err == nil && !l.pending.covers(r.id) && passes(r.id, e) {
+			passed = append(passed, r)
+		}
+	}
+	return passed, failure
+}
+
+// sameRow compares a cached row with a loaded one as the codec sees them. Bytes
+// alone will not do, since a codec may write a map's keys in any order.
+func (l *Loader[K, V]) sameRow(cached, loaded row[V]) bool {
+	if !cached.found || !loaded.found {
+		return cached.found == loaded.found
+	}
+	old, oldErr := l.cfg.Codec.Marshal(cached.value)
+	now, err := l.cfg.Codec.Marshal(loaded.value)
+	if cmp.Or(oldErr, err) != nil {
+		return false
+	}
+	if bytes.Equal(old, now) {
+		return true
+	}
+	loaded, err = l.unpack(now, none)
+	return err == nil && reflect.DeepEqual(cached.value, loaded.value)
+}
+
+// recent remembers some of the keys that were fetched, since an id cannot be turned back into a K.
+type recent[K comparable] struct {
+	skip int // the bytes that all ids start with
+	keys [recentKeys]K
+	used [recentKeys]bool
+}
+
+func (r *recent[K]) note(key K, id string) {
+	i := xxhash.Sum64String(id[r.skip:]) % recentKeys
+	r.keys[i], r.used[i] = key, true
+}
+
+func (t *flights[K, V]) sample(n int) (keys []K) {
+	order := rand.Perm(recentKeys)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, i := range order {
+		if t.recent.used[i] && len(keys) < n {
+			keys = append(keys, t.recent.keys[i])
+		}
+	}
+	return keys
+}
