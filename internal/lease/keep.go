@@ -74,9 +74,8 @@ func (k *Keeper) Err() error {
 
 // End stops renewing, and ends the context with the cause unless it has ended.
 func (k *Keeper) End(cause error) {
-	if k.Err() == nil {
-		k.cancel(cause)
-	}
+	_ = k.Err()     // a lease that has run out was lost
+	k.cancel(cause) // also waits for another goroutine that is ending derived contexts
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.timer.Stop()
@@ -105,7 +104,7 @@ func (k *Keeper) renew() {
 			}
 		case !held:
 			k.cancel(k.terms.Lost)
-		default:
+		case k.Err() == nil: // an answer that comes after time is up revives nothing
 			k.extend(sent, k.terms.TTL)
 			k.mu.Lock()
 			defer k.mu.Unlock()

@@ -97,3 +97,47 @@ func TestKeeperOfALeaseThatCameTooLateHasEnded(t *testing.T) {
 	require.Error(t, k.Err())
 	assert.Equal(t, ErrLost, context.Cause(k))
 }
+
+func TestKeeperGoesByAShorterFirstLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const first = ttl / 5
+		var renewals, losses atomic.Int64
+		began := time.Now()
+		k := Keep(t.Context(), Terms{
+			TTL: ttl, Sent: began, First: first, Lost: ErrLost, OnLost: func() { losses.Add(1) },
+			Renew: func(context.Context) (bool, error) { renewals.Add(1); return false, errDown },
+		})
+		<-k.Done()
+		assert.Equal(t, first-first/10, time.Since(began))
+		assert.Greater(t, renewals.Load(), int64(1))
+		time.Sleep(ttl)
+		assert.EqualValues(t, 1, losses.Load())
+	})
+}
+
+func TestKeeperReportsNoLossAfterEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := Keep(t.Context(), Terms{
+			TTL: ttl, Sent: time.Now(), Lost: ErrLost, OnLost: func() { t.Error("OnLost was called") },
+			Renew: func(ctx context.Context) (bool, error) { <-ctx.Done(); return false, nil },
+		})
+		time.Sleep(ttl/3 + time.Millisecond)
+		k.End(context.Canceled)
+		time.Sleep(ttl)
+		assert.Equal(t, context.Canceled, context.Cause(k))
+	})
+}
+
+func TestKeeperIsNotRevivedByARenewalThatOutrunsItsTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		self := make(chan *Keeper, 1)
+		k := keep(t.Context(), func(context.Context) (bool, error) {
+			(<-self).safeFor.Store(0) // as after a pause: time is up, and no timer has run yet
+			return true, nil
+		})
+		defer k.End(nil)
+		self <- k
+		time.Sleep(ttl/3 + time.Millisecond)
+		assert.Equal(t, ErrLost, context.Cause(k))
+	})
+}
