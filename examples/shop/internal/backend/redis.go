@@ -4,14 +4,12 @@ package backend
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
 	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/examples/internal/redisflag"
 	"github.com/shopcache/shopcache/internal/miniserver"
 )
 
@@ -34,7 +32,7 @@ func OpenRedis(ctx context.Context, address string) (*Redis, error) {
 		}
 		return &Redis{Label: "miniredis in this process", option: server.ClientOption(), embedded: server}, nil
 	}
-	option, err := parseRedis(address)
+	option, err := redisflag.Parse(address)
 	if err != nil {
 		return nil, fmt.Errorf("-redis: %w", err)
 	}
@@ -63,14 +61,7 @@ func (r *Redis) Embedded() bool { return r.embedded != nil }
 func (r *Redis) Connect() (rueidis.Client, error) {
 	client, err := rueidis.NewClient(r.option)
 	if err != nil {
-		// A server that does not know a command repeats its arguments.
-		cause := err.Error()
-		for _, password := range []string{r.option.Password, r.option.Sentinel.Password} {
-			if password != "" {
-				cause = strings.ReplaceAll(cause, password, "***")
-			}
-		}
-		return nil, fmt.Errorf("cannot connect to %s: %s", r.Label, cause)
+		return nil, fmt.Errorf("cannot connect to %s: %s", r.Label, redisflag.Redact(r.option, err.Error()))
 	}
 	r.clients = append(r.clients, client)
 	return client, nil
@@ -85,59 +76,4 @@ func (r *Redis) Close() {
 	if r.embedded != nil {
 		r.embedded.Close()
 	}
-}
-
-// The parsers' own errors quote the input, so these stand in for them.
-var (
-	errRedisURL = errors.New("want host:port or redis://[user:password@]host:port[/db][?option=value], " +
-		"with special characters in the password percent-encoded")
-	errRedisEscape = errors.New("percent-encode / ? # in the password, and @ after the host")
-)
-
-// parseRedis is rueidis.ParseURL that also takes an address with no scheme,
-// hosts separated by commas, and a password for the Sentinels.
-func parseRedis(address string) (rueidis.ClientOption, error) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(address), "://")
-	if !found {
-		scheme, rest = "redis", scheme
-	}
-	authority, tail := rest, ""
-	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
-		authority, tail = rest[:end], rest[end:]
-	}
-	if strings.Contains(tail, "@") {
-		// Part of the password would be taken for the host, and printed.
-		return rueidis.ClientOption{}, errRedisEscape
-	}
-	hostsAt := strings.LastIndex(authority, "@") + 1
-	prefix := scheme + "://" + authority[:hostsAt]
-
-	var option rueidis.ClientOption
-	var addresses []string
-	for host := range strings.SplitSeq(authority[hostsAt:], ",") {
-		host = strings.TrimSpace(host)
-		parsed, err := rueidis.ParseURL(prefix + host + tail)
-		if err != nil || host == "" && scheme != "unix" {
-			return rueidis.ClientOption{}, errRedisURL
-		}
-		if addresses == nil {
-			option, addresses = parsed, parsed.InitAddress
-		} else {
-			addresses = append(addresses, parsed.InitAddress[0])
-		}
-	}
-	option.InitAddress = addresses
-	option.DisableCache = true // shopcache needs no CLIENT TRACKING, which some services lack
-
-	if option.Sentinel.MasterSet != "" {
-		_, rawQuery, _ := strings.Cut(tail, "?")
-		query, err := url.ParseQuery(rawQuery)
-		if err != nil {
-			return rueidis.ClientOption{}, errRedisURL
-		}
-		option.Sentinel.Password = query.Get("sentinel_password")
-		option.Sentinel.TLSConfig = option.TLSConfig
-		option.Sentinel.TopologyRefreshInterval = 5 * time.Second
-	}
-	return option, nil
 }

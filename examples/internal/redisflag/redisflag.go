@@ -1,0 +1,78 @@
+// Package redisflag reads the -redis flag of the example programs, and keeps its
+// passwords out of their messages.
+package redisflag
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// The parsers' own errors quote the input, so these stand in for them.
+var (
+	errURL = errors.New("want host:port or redis://[user:password@]host:port[/db][?option=value], " +
+		"with special characters in the password percent-encoded")
+	errEscape = errors.New("percent-encode / ? # in the password, and @ after the host")
+)
+
+// Parse is rueidis.ParseURL that also takes an address with no scheme,
+// hosts separated by commas, and a password for the Sentinels.
+func Parse(address string) (rueidis.ClientOption, error) {
+	scheme, rest, found := strings.Cut(strings.TrimSpace(address), "://")
+	if !found {
+		scheme, rest = "redis", scheme
+	}
+	authority, tail := rest, ""
+	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
+		authority, tail = rest[:end], rest[end:]
+	}
+	if strings.Contains(tail, "@") {
+		// Part of the password would be taken for the host, and printed.
+		return rueidis.ClientOption{}, errEscape
+	}
+	hostsAt := strings.LastIndex(authority, "@") + 1
+	prefix := scheme + "://" + authority[:hostsAt]
+
+	var option rueidis.ClientOption
+	var addresses []string
+	for host := range strings.SplitSeq(authority[hostsAt:], ",") {
+		host = strings.TrimSpace(host)
+		parsed, err := rueidis.ParseURL(prefix + host + tail)
+		if err != nil || host == "" && scheme != "unix" {
+			return rueidis.ClientOption{}, errURL
+		}
+		if addresses == nil {
+			option, addresses = parsed, parsed.InitAddress
+		} else {
+			addresses = append(addresses, parsed.InitAddress[0])
+		}
+	}
+	option.InitAddress = addresses
+	option.DisableCache = true // shopcache needs no CLIENT TRACKING, which some services lack
+
+	if option.Sentinel.MasterSet != "" {
+		_, rawQuery, _ := strings.Cut(tail, "?")
+		query, err := url.ParseQuery(rawQuery)
+		if err != nil {
+			return rueidis.ClientOption{}, errURL
+		}
+		option.Sentinel.Password = query.Get("sentinel_password")
+		option.Sentinel.TLSConfig = option.TLSConfig
+		option.Sentinel.TopologyRefreshInterval = 5 * time.Second
+	}
+	return option, nil
+}
+
+// Redact hides the option's passwords in the text of a connection error. A server
+// that does not know a command repeats its arguments.
+func Redact(option rueidis.ClientOption, text string) string {
+	for _, password := range []string{option.Password, option.Sentinel.Password} {
+		if password != "" {
+			text = strings.ReplaceAll(text, password, "***")
+		}
+	}
+	return text
+}
