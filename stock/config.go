@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -42,6 +44,8 @@ type Config struct {
 
 	// Logger gets changes of state, such as losing Redis. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // complete fills in the defaults and checks every field.

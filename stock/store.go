@@ -11,6 +11,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -42,6 +43,8 @@ type Store struct {
 	closing   context.Context
 	stop      context.CancelFunc
 	closeOnce sync.Once
+
+	stopMetrics func()
 }
 
 // New checks the config and returns a Store. It does not wait for Redis. The
@@ -54,6 +57,11 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		return nil, invalid("%w", err)
 	}
 	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
+	var err error
+	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
+	if s.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+		return nil, invalid("%w", err)
+	}
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.pool = lifecycle.NewPool(s.closing, &s.running)
 	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
@@ -72,6 +80,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 // and a second Close returns nil.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
+		defer s.stopMetrics()
 		s.work.Shut()
 		s.stop()
 		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
