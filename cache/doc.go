@@ -4,7 +4,8 @@
 // invalidation.
 //
 // Values are shared between callers. Treat what Get returns as read-only, and
-// copy it before changing a map, a slice or anything behind a pointer.
+// copy it before changing a map, a slice or anything behind a pointer, or set
+// [Config.Clone].
 //
 // The application has two duties. It calls [Loader.Invalidate] after each
 // commit, or commits through [Loader.Write]. And its Load sees committed
