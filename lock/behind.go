@@ -55,6 +55,17 @@ func (b *behind) add(c *claim) {
 	}
 }
 
+// addAll is for the locks held at Close, which are in memory already, and so ignores maxBehind.
+func (b *behind) addAll(claims []*claim) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	until := time.Now().Add(b.ttl)
+	for _, c := range claims {
+		b.claims[c] = until
+	}
+	b.added.Raise()
+}
+
 func (b *behind) remove(c *claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -28,6 +30,8 @@ type Config struct {
 	RedisTimeout time.Duration
 	// Logger gets lost locks and changes of state. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // complete fills in the defaults and checks every field.

@@ -10,6 +10,8 @@ type lockContext struct {
 	context.Context
 	values context.Context
 	lock   *Lock
+	// follow, if set, ends the context if the caller's has ended.
+	follow func()
 }
 
 func (c *lockContext) Value(key any) any {
@@ -25,6 +27,9 @@ func (c *lockContext) Value(key any) any {
 // Err has the lease look at the clock first, since a paused process may get here before its timers.
 func (c *lockContext) Err() error {
 	_ = c.lock.lease.Err()
+	if c.follow != nil {
+		c.follow()
+	}
 	return c.Context.Err()
 }
 
@@ -37,12 +42,14 @@ func (l *Lock) contextWithin(ctx context.Context) (context.Context, context.Canc
 	if timed {
 		work, stopDeadline = context.WithDeadline(work, deadline)
 	}
-	stop := context.AfterFunc(ctx, func() {
-		if !timed || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	// Err calls this too, so it is never behind ctx, which may be another lock's.
+	follow := func() {
+		if err := ctx.Err(); err != nil && (!timed || !errors.Is(err, context.DeadlineExceeded)) {
 			cancel(context.Cause(ctx))
 		}
-	})
-	return &lockContext{Context: work, values: l.ctx.values, lock: l}, func() {
+	}
+	stop := context.AfterFunc(ctx, follow)
+	return &lockContext{Context: work, values: l.ctx.values, lock: l, follow: follow}, func() {
 		stop()
 		stopDeadline()
 		cancel(nil)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +37,7 @@ type Locker struct {
 	// Close ends closing at once, and stopping when it has released what it could.
 	closing, stopping  context.Context
 	beginClosing, stop context.CancelFunc
+	stopMetrics        func()
 	closeOnce          sync.Once
 }
 
@@ -67,7 +67,7 @@ func New(client rueidis.Client, cfg Config) (*Locker, error) {
 	}
 	l.servers = []*server{l.newServer(client, false)}
 	l.backend = single{l, l.servers[0]}
-	return l, nil
+	return l.withMetrics()
 }
 
 func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
@@ -121,14 +121,8 @@ func (l *Locker) Close() (err error) {
 	l.closeOnce.Do(func() {
 		l.work.Shut()
 		l.beginClosing()
-		l.mu.Lock()
-		held := slices.Collect(maps.Keys(l.held))
-		l.held = nil
-		l.mu.Unlock()
-		for _, lock := range held {
-			lock.lease.End(errLostToClose)
-			l.releaseBehind(lock.claim)
-		}
+		l.stopMetrics()
+		l.releaseAll()
 
 		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 		defer cancel()
@@ -145,6 +139,22 @@ func (l *Locker) Close() (err error) {
 		l.running.Wait(stop)
 	})
 	return err
+}
+
+// releaseAll ends every context before it releases any lock.
+func (l *Locker) releaseAll() {
+	l.mu.Lock()
+	held := l.held
+	l.held = nil
+	l.mu.Unlock()
+	claims := make([]*claim, 0, len(held))
+	for lock := range held {
+		lock.lease.End(errLostToClose)
+		claims = append(claims, lock.claim)
+	}
+	for _, s := range l.servers {
+		s.behind.addAll(claims)
+	}
 }
 
 func (l *Locker) releaseBehind(c *claim) {

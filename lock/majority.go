@@ -38,7 +38,7 @@ func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 		l.servers = append(l.servers, l.newServer(client, true))
 	}
 	l.backend = majority{l}
-	return l, nil
+	return l.withMetrics()
 }
 
 // checkDistinct refuses two clients of one server, which would vote twice.
@@ -117,7 +117,12 @@ func (t *tally) count(v vote) {
 
 // take asks every server for the lock, or to extend it.
 func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
+	// Counting comes first: a release either sees the count and leaves its mark, or has ended ctx by now.
 	c.unanswered.Add(int32(len(m.servers)))
+	if err := ctx.Err(); err != nil {
+		c.unanswered.Add(-int32(len(m.servers)))
+		return tally{err: err}
+	}
 	return m.poll(ctx, func(s *server) vote {
 		defer c.unanswered.Add(-1)
 		a, err := s.acquire(m.stopping, c, 0, floor)

@@ -19,7 +19,7 @@ const (
 	abandonWait = 100 * time.Millisecond
 )
 
-var errTooSlow = errors.New("Redis answered too late for the lease to be of use; raise TTL")
+var errTooSlow = errors.New("the answer came too late for the lease to be of use; raise TTL")
 
 // single keeps locks on one deployment of Redis, with a queue.
 type single struct {
@@ -110,11 +110,13 @@ func (s single) renew(ctx context.Context, c *claim, _ int64) (bool, error) {
 }
 
 func (s single) release(ctx context.Context, c *claim) (bool, error) {
+	perhapsDone := false // by an attempt whose reply was lost
 	for failures := 0; ; failures++ {
 		held, err := s.server.startRelease(c).Wait(ctx).AsBool()
 		if err == nil {
-			return held || failures > 0, nil // the attempt whose reply was lost may have done it
+			return held || perhapsDone, nil
 		}
+		perhapsDone = perhapsDone || !command.ChangedNothing(err)
 		if failures+1 == attempts || errors.Is(err, context.DeadlineExceeded) || !lifecycle.Sleep(ctx, lifecycle.Backoff(failures)) {
 			s.server.behind.add(c)
 			return false, unavailable(err)

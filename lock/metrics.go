@@ -1,0 +1,31 @@
+package lock
+
+import (
+	"errors"
+
+	"github.com/shopcache/shopcache/internal/metrics"
+)
+
+// withMetrics is the last step of building a Locker, and closes it if it fails.
+func (l *Locker) withMetrics() (*Locker, error) {
+	stop, err := metrics.Register(l.cfg.MeterProvider, metrics.Source[Stats]{
+		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe,
+	})
+	if err != nil {
+		l.stopMetrics = func() {}
+		return nil, errors.Join(invalid("%w", err), l.Close())
+	}
+	l.stopMetrics = stop
+	return l, nil
+}
+
+func (s Stats) describe(r *metrics.Report) {
+	r.Counter("acquired", "", "Locks acquired.").Is(s.Acquired)
+	r.Counter("contended", "", "Acquisitions that had to wait.").Is(s.Contended)
+	r.Counter("wait_time", "s", "Time that acquisitions waited.").IsFloat(s.WaitTime.Seconds())
+	r.Counter("refused", "", "Calls of TryAcquire that found the lock held.").Is(s.Refused)
+	r.Counter("lost", "", "Locks that ended before their Release.").Is(s.Lost)
+	r.Counter("redis_errors", "", "Commands that were sent and failed.").Is(s.RedisErrors)
+	r.Gauge("held", "", "Locks held.").Is(s.Held)
+	r.Gauge("waiting", "", "Calls that are acquiring a lock.").Is(s.Waiting)
+}
