@@ -242,5 +242,6 @@ func TestHitsLeaveTheWindowDuringAStall(t *testing.T) {
 		d.Record("a")
 		pass(time.Second)
 		assert.Equal(t, []Entry{{"a", 1}}, d.Top(1))
+		assert.Less(t, d.Stats().RedisErrors, int64(10), "the slices that it missed are skipped")
 	})
 }

@@ -1,10 +1,15 @@
 package hotkey
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -58,4 +63,19 @@ func FuzzParseMonitorLine(f *testing.F) {
 			require.Equal(t, []string{a}, words, "a cut line gives whole words only")
 		}
 	})
+}
+
+func TestDialFollowsTheOption(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	addr := server.Listener.Addr().String()
+	option := rueidis.ClientOption{TLSConfig: server.Client().Transport.(*http.Transport).TLSClientConfig}
+	conn, err := dial(t.Context(), option, addr)
+	require.NoError(t, err)
+	assert.IsType(t, &tls.Conn{}, conn)
+	assert.NoError(t, conn.Close())
+
+	option.DialFn = func(string, *net.Dialer, *tls.Config) (net.Conn, error) { return nil, errNoAnswer }
+	_, err = dial(t.Context(), option, addr)
+	assert.ErrorIs(t, err, errNoAnswer)
 }

@@ -83,6 +83,14 @@ func TestMillionsOfUniqueKeysHideNothingAndTakeNoMoreMemory(t *testing.T) {
 	})
 }
 
+func TestNewcomerInheritsNoHits(t *testing.T) {
+	s := newSketch()
+	for id := range 20_000 {
+		s.record(strconv.Itoa(id))
+	}
+	assert.EqualValues(t, 1, s.drain(1)[0].Count)
+}
+
 func TestKeyThatStartsLateGetsIntoAFullSketch(t *testing.T) {
 	s := newSketch()
 	for range 3 {
