@@ -3,6 +3,7 @@ package bloom_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,7 +46,7 @@ func TestAddOutlivesItsContext(t *testing.T) {
 
 func TestTooManyPendingAddsGiveTheFilterUp(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, redistest.Start(t, redistest.Mini))
+	f := newFleet(t, redistest.Start(t, redistest.Single))
 	f.cfg.FalsePositiveRate = 0.5 // few bits to set
 	client, broken := f.failing(isChannel)
 	b, a := f.built(), f.ready(f.on(client))
@@ -92,6 +93,7 @@ func TestCloseDeliversPendingAdds(t *testing.T) {
 func TestCloseReportsUndeliveredAdds(t *testing.T) {
 	t.Parallel()
 	f, sent := newFleet(t, redistest.Start(t, redistest.Mini)), newGate(t)
+	f.cfg.RedisTimeout = time.Hour // longer than Close waits
 	a := f.on(redistest.Tap(f.client, func(_ context.Context, cmds [][]string, send func()) error {
 		if mentions(cmds, isChannel) {
 			sent.hold()

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/bloom"
+	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/internal/miniserver"
 )
 
@@ -75,6 +76,34 @@ func ExampleFilter_KeepRebuilt() {
 	}
 	fmt.Println(filter.MayContain(ctx, "4"))
 	// Output: false
+}
+
+func Example_loader() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	filter, err := bloom.New(client, bloom.Config{Name: "products", Capacity: 100_000})
+	check(err)
+	defer func() { check(filter.Close()) }()
+	check(filter.Rebuild(ctx, productIDs))
+	loadName := func(_ context.Context, id int) (string, error) {
+		fmt.Println("query for", id)
+		return "bagel", nil
+	}
+
+	names, err := cache.New(client, cache.Config[int, string]{Name: "names", Load: loadName, Filter: filter})
+	check(err)
+	defer func() { check(names.Close()) }()
+
+	_, err = names.Get(ctx, 4)
+	fmt.Println(errors.Is(err, cache.ErrNotFound))
+
+	check(names.Invalidate(ctx, 4)) // after the commit that creates product 4
+	fmt.Println(names.Get(ctx, 4))
+	// Output:
+	// true
+	// query for 4
+	// bagel <nil>
 }
 
 func ExampleNew_tooLarge() {

@@ -50,7 +50,7 @@ func TestEvictedBitsMeanMaybe(t *testing.T) {
 }
 
 func TestEvictedSettingsMeanMaybe(t *testing.T) {
-	each(t, func(t *testing.T, f *fleet) {
+	each(t, func(_ *testing.T, f *fleet) {
 		a := f.built()
 		f.do("DEL", f.key("settings"))
 		f.staysUnsure(a)

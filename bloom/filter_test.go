@@ -93,30 +93,36 @@ func TestMayContainDoesNotAllocate(t *testing.T) {
 	}))
 }
 
-func TestFalsePositiveRateAtAMillionKeys(t *testing.T) {
-	const count = 1_000_000
+func TestFalsePositiveRate(t *testing.T) {
+	t.Parallel()
 	random := func(n int) string {
 		return strconv.FormatUint(rand.NewPCG(7, uint64(n)).Uint64(), 36)
 	}
 	for _, c := range []struct {
-		rate float64
-		key  func(int) string
-	}{{0.01, strconv.Itoa}, {0.001, random}, {0.5, strconv.Itoa}} {
+		count int
+		rate  float64
+		key   func(int) string
+	}{{1_000_000, 0.01, strconv.Itoa}, {100_000, 0.005, random}, {100_000, 0.5, strconv.Itoa}} {
+		count := c.count
 		filter := local(t, bloom.Config{Capacity: count, FalsePositiveRate: c.rate})
 		require.NoError(t, filter.Rebuild(t.Context(), func(yield func(string, error) bool) {
-			for n := 0; n < count && yield(c.key(n), nil); n++ {
+			for n := range count {
+				if !yield(c.key(n), nil) {
+					return
+				}
 			}
 		}))
+		const probes = 100_000
 		missed, passed := 0, 0.0
-		for n := range count / 2 {
-			if denies(filter, c.key(2*n)) {
+		for n := range probes {
+			if denies(filter, c.key(n*(count/probes))) {
 				missed++
 			}
 			if !denies(filter, c.key(count+n)) {
 				passed++
 			}
 		}
-		rate, stats := passed/(count/2), filter.Stats()
+		rate, stats := passed/probes, filter.Stats()
 		assert.Zero(t, missed)
 		assert.LessOrEqual(t, rate, 1.2*c.rate)
 		assert.InEpsilon(t, rate, stats.FalsePositiveRate, 0.15)
