@@ -35,22 +35,22 @@ type (
 )
 
 func lockRows() []harness.Row {
-	sides := func(work lockWork, overRueidislock harness.Bound) []harness.Side {
+	sides := func(work lockWork, wait rueidislockWait, overRueidislock harness.Bound) []harness.Side {
 		return []harness.Side{
 			lockSide("shopcache", openLocker, work, harness.Bound{}),
-			lockSide("rueidislock, majority 1", openRueidislock, work, overRueidislock),
+			lockSide("rueidislock, majority 1", wait.open, work, overRueidislock),
 			lockSide("redislock, 1 ms retry", openRedislock, work, harness.Bound{}),
 			lockSide("redsync, 1 ms retry", openRedsync, work, harness.Bound{}),
 		}
 	}
 	return []harness.Row{
-		throughputRow("lock: uncontended, 64 goroutines", sides(lockAlone, harness.AtLeast(0.9))),
+		throughputRow("lock: uncontended, 64 goroutines", sides(lockAlone, waitOnce, harness.AtLeast(0.9))),
 		{
 			Name:   "lock: hand-offs, 8 goroutines, 2 clients",
 			Metric: harness.Rate,
 			Also:   []harness.Metric{evenness, handedOn, harness.P99},
 			Limits: map[harness.Metric]harness.Bound{evenness: harness.AtLeast(0.9)},
-			Sides:  sides(takeTurns, harness.AtLeast(1.25)),
+			Sides:  sides(takeTurns, waitAndRestart, harness.AtLeast(1.25)),
 		},
 	}
 }

@@ -17,6 +17,9 @@ import (
 // lockRetry is the pause of the peers that poll. Their defaults are far longer.
 const lockRetry = time.Millisecond
 
+// lockRestart is how long a rueidislock waiter may go without the lock before it asks again.
+const lockRestart = 100 * time.Millisecond
+
 // refusal tells the error for a lock that is taken from any other.
 func refusal(err, taken error) (bool, error) {
 	if errors.Is(err, taken) {
@@ -48,7 +51,31 @@ func openLocker(t *harness.Turn) (lockClient, error) {
 	}, nil
 }
 
-func openRueidislock(t *harness.Turn) (lockClient, error) {
+// A rueidislockWait acquires a key, and returns what releases it.
+type rueidislockWait func(locker rueidislock.Locker, key string) (context.CancelFunc, error)
+
+func waitOnce(locker rueidislock.Locker, key string) (context.CancelFunc, error) {
+	_, release, err := locker.WithContext(context.Background(), key)
+	return release, err
+}
+
+// waitAndRestart begins a long wait again. Under contention a rueidislock waiter can
+// miss its wake-up, and would then wait for good although the lock is free.
+func waitAndRestart(locker rueidislock.Locker, key string) (context.CancelFunc, error) {
+	for {
+		ctx, cancel := context.WithCancel(context.Background())
+		stalled := time.AfterFunc(lockRestart, cancel)
+		_, release, err := locker.WithContext(ctx, key)
+		if stalled.Stop() {
+			return func() { release(); cancel() }, err
+		}
+		if err == nil {
+			release()
+		}
+	}
+}
+
+func (wait rueidislockWait) open(t *harness.Turn) (lockClient, error) {
 	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
 		ClientOption:   rueidisOption(t.Addr()),
 		KeyMajority:    1,
@@ -63,7 +90,7 @@ func openRueidislock(t *harness.Turn) (lockClient, error) {
 	ctx := context.Background()
 	return lockClient{
 		acquire: func(key string) (func() error, error) {
-			_, release, err := locker.WithContext(ctx, key)
+			release, err := wait(locker, key)
 			return func() error { release(); return nil }, err
 		},
 		refuses: func(key string) (bool, error) {
