@@ -8,6 +8,8 @@ import (
 	"math"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/bits-and-blooms/bloom/v3"
 
 	"github.com/shopcache/shopcache/internal/settings"
@@ -28,6 +30,8 @@ type Config struct {
 	RedisTimeout time.Duration
 	// Logger gets changes of state, and a warning past Capacity. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // complete fills in the defaults, checks every field, and returns the shape that they ask for.

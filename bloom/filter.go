@@ -10,6 +10,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/pipeline"
 	"github.com/shopcache/shopcache/internal/pubsub"
 	"github.com/shopcache/shopcache/internal/settings"
@@ -32,6 +33,7 @@ type Filter struct {
 	// Close ends closing at once, and stopping when it has delivered what it could.
 	closing, stopping  context.Context
 	beginClosing, stop context.CancelFunc
+	stopMetrics        func()
 	closeOnce          sync.Once
 }
 
@@ -47,6 +49,10 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
 		turn: make(chan struct{}, 1), retry: lifecycle.NewSignal(),
 		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: lifecycle.NewSignal()},
+	}
+	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
+	if f.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+		return nil, invalid("%w", err)
 	}
 	f.closing, f.beginClosing = context.WithCancel(context.Background())
 	f.stopping, f.stop = context.WithCancel(context.Background())
@@ -89,6 +95,7 @@ func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil }
 // MayContain is always true, other calls return ErrClosed, and Close returns nil.
 func (f *Filter) Close() (err error) {
 	f.closeOnce.Do(func() {
+		defer f.stopMetrics()
 		f.work.Shut()
 		f.beginClosing()
 		f.memory.close()

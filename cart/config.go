@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -37,6 +39,8 @@ type Config struct {
 
 	// Logger gets changes of state, such as losing the database. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // Database is a table of carts, with one row for each owner. Both methods are

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/pipeline"
 	"github.com/shopcache/shopcache/internal/settings"
 )
@@ -26,10 +27,11 @@ type Store struct {
 	// The config, as the scripts take it.
 	idleTTL, maxAge, maxQuantity, maxLines string
 
-	work      lifecycle.Group // calls, which Close lets finish
-	running   lifecycle.Group // goroutines, which it then stops
-	stop      context.CancelFunc
-	closeOnce sync.Once
+	work        lifecycle.Group // calls, which Close lets finish
+	running     lifecycle.Group // goroutines, which it then stops
+	stop        context.CancelFunc
+	stopMetrics func()
+	closeOnce   sync.Once
 }
 
 // New checks the config and returns a Store. It waits for neither Redis nor the database.
@@ -48,6 +50,11 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		maxAge:      strconv.FormatInt(cfg.MaxAge.Milliseconds(), 10),
 		maxQuantity: strconv.FormatInt(cfg.MaxQuantity, 10),
 		maxLines:    strconv.Itoa(cfg.MaxLines),
+	}
+	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
+	var err error
+	if s.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+		return nil, invalid("%w", err)
 	}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
@@ -68,6 +75,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 // ErrClosed, and a second Close returns nil.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
+		defer s.stopMetrics()
 		s.work.Shut()
 		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 		defer cancel()

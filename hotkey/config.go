@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -34,6 +36,8 @@ type Config struct {
 	RankingHalfLife time.Duration
 	// Logger gets changes of state. The default logs nothing.
 	Logger *slog.Logger
+	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	MeterProvider metric.MeterProvider
 }
 
 // Entry is a key and its hits.

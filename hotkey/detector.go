@@ -11,6 +11,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/pipeline"
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/token"
@@ -44,6 +45,11 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 		sketch: newSketch(), cfg: cfg, logger: settings.Logger(cfg.Logger, "hotkey", cfg.Name), changed: lifecycle.NewSignal(),
 	}
 	d.verdict.Store(&verdict{})
+	source := metrics.Source[Stats]{Package: "hotkey", Name: cfg.Name, Stats: d.Stats, Describe: Stats.describe}
+	stopMetrics, err := metrics.Register(cfg.MeterProvider, source)
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
 	closing, stop := context.WithCancel(context.Background())
 	connected, disconnect := context.WithCancel(context.Background())
 	d.closing = closing
@@ -58,6 +64,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	d.running.Go(d.announce)
 
 	d.close = sync.OnceValue(func() error {
+		defer stopMetrics()
 		ctx, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 		defer cancel()
 		stop()

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"unsafe"
+
+	"github.com/shopcache/shopcache/internal/counter"
 )
 
 const (
@@ -40,11 +41,8 @@ type sketch struct {
 
 func newSketch() *sketch { return &sketch{seed: maphash.MakeSeed()} }
 
-// ownStripe tells goroutines apart by the addresses of their stacks.
-func ownStripe() uint64 {
-	var onStack byte
-	return buckets + uint64(uintptr(unsafe.Pointer(&onStack)))*0x9E3779B97F4A7C15>>(64-stripeBits)
-}
+// ownStripe returns the row of slots that this goroutine mostly has to itself.
+func ownStripe() uint64 { return buckets + counter.Stripe(stripeBits) }
 
 func (s *sketch) record(key string) {
 	hash := maphash.String(s.seed, key)

@@ -17,12 +17,15 @@ type Striped struct {
 	}
 }
 
-// Inc adds one. The address of a stack variable picks the cell: it differs
-// between goroutines, and costs less than any other way to tell them apart.
-func (c *Striped) Inc() {
+// Inc adds one.
+func (c *Striped) Inc() { c.cells[Stripe(cellBits)].n.Add(1) }
+
+// Stripe returns a number of so many bits that mostly differs between goroutines. It
+// comes from the address of a stack variable, the cheapest way to tell them apart.
+func Stripe(bits uint) uint64 {
 	var onStack byte
 	const spread = 0x9E3779B97F4A7C15
-	c.cells[uint64(uintptr(unsafe.Pointer(&onStack)))*spread>>(64-cellBits)].n.Add(1)
+	return uint64(uintptr(unsafe.Pointer(&onStack))) * spread >> (64 - bits)
 }
 
 // Load returns the count.
