@@ -56,8 +56,8 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 // sampleDuring runs traffic once every primary is being watched.
 func sampleDuring(ctx context.Context, srv *redistest.Server, option rueidis.ClientOption, traffic func()) (entries []Entry, err error) {
 	began, done := make(chan struct{}, 8), make(chan struct{})
-	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, "tcp", addr)
+	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		conn, err := redistest.Dial(ctx, addr, dialer, config)
 		if err != nil {
 			return nil, err
 		}

@@ -35,12 +35,12 @@ func (s *Server) Link(tb testing.TB) (rueidis.Client, *Link) {
 	}
 	option := s.ClientOption()
 	option.PipelineMultiplex = -1
-	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
+	option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 		i := slices.Index(addrs, addr)
 		if i < 0 {
 			return nil, fmt.Errorf("redistest: %s is not a node of this server", addr)
 		}
-		return dialer.DialContext(ctx, "tcp", link.proxies[i].Addr())
+		return Dial(ctx, link.proxies[i].Addr(), dialer, config)
 	}
 	client := connect(tb, option)
 	// This runs before the client's Close, which would wait on a silent link.

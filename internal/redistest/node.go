@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -18,8 +19,7 @@ import (
 )
 
 const (
-	binary = "redis-server"
-	host   = "127.0.0.1"
+	host = "127.0.0.1"
 
 	// patience bounds every wait for a server. Only a broken one uses it up.
 	patience = 30 * time.Second
@@ -31,6 +31,9 @@ const (
 )
 
 var (
+	chosenBinary = os.Getenv("SHOPCACHE_TEST_SERVER")
+	binary       = cmp.Or(chosenBinary, "redis-server")
+
 	errPortTaken = errors.New("port is taken")
 
 	portDeck   = rand.Perm(lastPort - firstPort)
@@ -82,7 +85,7 @@ func pickPort() string {
 func (n *node) addr() string { return net.JoinHostPort(host, n.port) }
 
 func (n *node) command(args ...string) (rueidis.RedisMessage, error) {
-	return command(rueidis.ClientOption{InitAddress: []string{n.addr()}}, args...)
+	return command(optionFor(n.addr()), args...)
 }
 
 // start runs the process and waits until it is ready. It learns that from the
@@ -94,7 +97,11 @@ func (n *node) start() error {
 	}
 	defer func() { _ = log.Close() }()
 
-	args := []string{"--bind", host, "--port", n.port, "--save", "", "--appendonly", "no"}
+	args, err := n.portArgs()
+	if err != nil {
+		return err
+	}
+	args = append(args, "--bind", host, "--save", "", "--appendonly", "no")
 	if n.busPort != "" {
 		args = append(args, "--cluster-enabled", "yes", "--cluster-port", n.busPort)
 	}

@@ -106,20 +106,26 @@ func (s *Server) Addrs() []string {
 func (s *Server) URL() string {
 	addrs := s.Addrs()
 	query := url.Values{"addr": addrs[1:]}
+	address := url.URL{Scheme: "redis", Host: addrs[0]}
 	if s.kind == Mini {
 		query.Set("protocol", "2")
 		query.Set("client_cache", "0")
+	} else if secrets != nil {
+		address.Scheme, address.User = "rediss", url.UserPassword("", secrets.password)
+		query.Set("skip_verify", "true") // a URL cannot carry the certificate
 	}
-	return (&url.URL{Scheme: "redis", Host: addrs[0], RawQuery: query.Encode()}).String()
+	address.RawQuery = query.Encode()
+	return address.String()
 }
 
-// ClientOption returns options that connect to the server: rueidis's defaults
-// for a real one. A client takes miniredis for a Cluster, and so checks hash tags.
+// ClientOption returns options that connect to the server: for a real one,
+// rueidis's defaults with any password and TLS. A client takes miniredis for a
+// Cluster, and so checks hash tags.
 func (s *Server) ClientOption() rueidis.ClientOption {
 	if s.kind == Mini {
 		return s.mini.ClientOption()
 	}
-	return rueidis.ClientOption{InitAddress: s.Addrs()}
+	return optionFor(s.Addrs()...)
 }
 
 // Kill ends primary i of a real server with SIGKILL and waits until it is gone.

@@ -4,6 +4,10 @@
 //
 // A package calls [Main] from its TestMain, and runs a test on every kind of
 // server with [Each]. [Server.Link] and [Tap] arrange faults and races.
+//
+// SHOPCACHE_TEST_SERVER names another binary, such as valkey-server, on PATH or
+// by its absolute path. With SHOPCACHE_TEST_SECURE=1 the real servers need a
+// password and TLS, also from each other; [Server.ClientOption] has both.
 package redistest
 
 import (
@@ -132,8 +136,12 @@ func needBinary(tb testing.TB, kind Kind) {
 	if kind == Mini {
 		return
 	}
-	if _, err := exec.LookPath(binary); err == nil {
+	_, err := exec.LookPath(binary)
+	if err == nil {
 		return
+	}
+	if chosenBinary != "" {
+		tb.Fatalf("SHOPCACHE_TEST_SERVER: %v", err)
 	}
 	if os.Getenv("CI") == "true" {
 		tb.Fatalf("%s is not on PATH, and CI=true does not allow leaving real servers out", binary)
