@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -10,14 +11,27 @@ const (
 	clusterSlots     = 16384
 )
 
+// LaunchCluster is [Launch] for a Cluster with a chosen number of primaries.
+func LaunchCluster(primaries int, args ...string) (*Server, error) {
+	if primaries < 1 {
+		return nil, fmt.Errorf("launch cluster: %d primaries are too few", primaries)
+	}
+	s := &Server{kind: Cluster}
+	if err := s.formCluster(primaries, args); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("launch cluster: %w", err)
+	}
+	return s, nil
+}
+
 // formCluster starts the primaries, gives each an equal range of slots, and
 // introduces each to all before it, which is quicker than waiting for gossip.
-func (s *Server) formCluster(args []string) error {
-	for i := range clusterPrimaries {
+func (s *Server) formCluster(primaries int, args []string) error {
+	for i := range primaries {
 		if err := s.addPrimary(args); err != nil {
 			return err
 		}
-		first, last := i*clusterSlots/clusterPrimaries, (i+1)*clusterSlots/clusterPrimaries-1
+		first, last := i*clusterSlots/primaries, (i+1)*clusterSlots/primaries-1
 		steps := [][]string{
 			{"CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i + 1)},
 			{"CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(last)},

@@ -56,7 +56,7 @@ func Launch(kind Kind, args ...string) (*Server, error) {
 	case Single:
 		err = s.addPrimary(args)
 	case Cluster:
-		err = s.formCluster(args)
+		err = s.formCluster(clusterPrimaries, args)
 	default:
 		err = errors.New("no such kind")
 	}
