@@ -1,0 +1,130 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+	"golang.org/x/time/rate"
+
+	"github.com/shopcache/shopcache/internal/settings"
+)
+
+// auditor is the state of one Run.
+type auditor struct {
+	cfg     Config
+	client  rueidis.Client
+	limiter *rate.Limiter
+	nodes   []*node
+
+	report      Report
+	findings    findings
+	prefixes    prefixes
+	expiries    [len(expirySpans)]int64
+	hot         hotKeys
+	repairs     map[string]*Repair // by action
+	witnesses   int                // kept by all timelines
+	done, total int64              // for Progress
+}
+
+// Run inspects every primary of the client's server, Sentinel group or Cluster, and
+// makes the repairs that cfg asks for. A check that a server refuses is listed in
+// NotChecked, and the rest go on. With ErrUnavailable the Report has what was seen,
+// and the repairs that were confirmed.
+func Run(ctx context.Context, client rueidis.Client, cfg Config) (Report, error) {
+	if client == nil {
+		return Report{}, invalid(settings.ErrNoClient)
+	}
+	if err := cfg.complete(); err != nil {
+		return Report{}, invalid(err)
+	}
+	a := &auditor{
+		cfg: cfg, client: client, report: Report{Started: time.Now()}, repairs: askedRepairs(cfg),
+		limiter: rate.NewLimiter(rate.Limit(cfg.KeysPerSecond), min(max(cfg.KeysPerSecond/10, 1), maxPage)),
+	}
+	err := a.inspect(ctx)
+	if errors.Is(err, ErrInvalid) {
+		return Report{}, err
+	}
+	if err != nil {
+		err = unavailable(err)
+	}
+	return a.finish(), err
+}
+
+func (a *auditor) inspect(ctx context.Context) error {
+	layout, err := a.findPrimaries(ctx)
+	if err != nil {
+		return err
+	}
+	// The servers' figures and the sample come first, so that the scan is not in them.
+	a.onEach(ctx, a.readServer)
+	if slices.ContainsFunc(a.nodes, (*node).isSentinel) {
+		return invalid(errors.New("the server is a Sentinel; give the client the name of its master set"))
+	}
+	a.onEach(ctx, a.readSlowLog)
+	a.sample(ctx)
+	a.onEach(ctx, a.scan)
+	a.checkLayout(ctx, layout)
+	a.judgeExpiries(ctx)
+	a.judgeServers()
+	a.plan()
+	if a.cfg.Shed {
+		a.onEach(ctx, a.shed)
+	}
+
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var failures []error
+	for _, n := range a.nodes {
+		if n.failure != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", n.Addr, n.failure))
+		}
+	}
+	if failures == nil && !slices.ContainsFunc(a.nodes, func(n *node) bool { return n.scanned || n.info != nil }) {
+		return errors.New("the server refuses both INFO and SCAN")
+	}
+	return errors.Join(failures...)
+}
+
+// onEach runs a step on the primaries that have not failed yet.
+func (a *auditor) onEach(ctx context.Context, step func(context.Context, *node) error) {
+	for _, n := range a.nodes {
+		if n.failure == nil {
+			n.failure = step(ctx, n)
+		}
+	}
+}
+
+// skip lists a check as left out, once for each node.
+func (a *auditor) skip(check, addr, reason string) {
+	if !slices.ContainsFunc(a.report.NotChecked, func(s Skipped) bool { return s.Check == check && s.Node == addr }) {
+		a.report.NotChecked = append(a.report.NotChecked, Skipped{check, addr, oneLine(reason)})
+	}
+}
+
+func (a *auditor) finish() Report {
+	a.report.Nodes = []Node{}
+	for _, n := range a.nodes {
+		if n.failure != nil {
+			a.skip("the rest of this primary", n.Addr, n.failure.Error())
+		}
+		a.report.Nodes = append(a.report.Nodes, n.Node)
+	}
+	for _, action := range []string{actionSetTTL, actionDrop, actionShed} {
+		if repair := a.repairs[action]; repair != nil {
+			a.report.Repairs = append(a.report.Repairs, *repair)
+		}
+	}
+	for i, span := range expirySpans {
+		a.report.Expiries = append(a.report.Expiries, Expiry{int64(span.Seconds()), a.expiries[i]})
+	}
+	a.report.Findings, a.report.Unlisted = a.findings.list()
+	a.report.Prefixes = a.prefixes.list()
+	a.report.HotKeys = slices.Concat(a.hot.sampled, a.hot.ranked)
+	return a.report
+}

@@ -1,0 +1,65 @@
+package audit
+
+import (
+	"regexp"
+	"strings"
+)
+
+// cachePrefix starts every key that a repair may touch.
+const cachePrefix = "cache:"
+
+// owner is the package that writes a key.
+type owner string
+
+const (
+	foreign     owner = ""
+	ownerCache  owner = "cache"
+	ownerBloom  owner = "bloom"
+	ownerCart   owner = "cart"
+	ownerHotkey owner = "hotkey"
+	ownerLock   owner = "lock"
+	ownerStock  owner = "stock"
+)
+
+const namePattern = `([A-Za-z0-9_.-]{1,128})`
+
+// shapes follow each package's keys.go. Their groups are the prefix, the Name and the
+// part. They are strict, since other programs also have keys that start with "cart:".
+var shapes = map[owner]*regexp.Regexp{
+	ownerCache:  regexp.MustCompile(`^(cache:` + namePattern + `:)()`),
+	ownerBloom:  regexp.MustCompile(`^(bloom:\{` + namePattern + `\}:)(settings$|lease$|scratch$|bits:)`),
+	ownerCart:   regexp.MustCompile(`^(cart:` + namePattern + `:)\{\d+\}:(c:|unsaved$|claim$)`),
+	ownerHotkey: regexp.MustCompile(`^(hotkey:\{` + namePattern + `\}:)v1:(ranking$|)`),
+	ownerLock:   regexp.MustCompile(`^(lock:` + namePattern + `:)\{[^{}]*\}($|:token$|:queue$|:places$|:gave-up:)`),
+	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),
+}
+
+// class is what a key's name tells.
+type class struct {
+	owner  owner
+	prefix string // empty for a key with no colon
+	name   string // of the cache, store, filter, Locker or Detector
+	part   string
+}
+
+func classify(key string) class {
+	first, _, found := strings.Cut(key, ":")
+	if !found {
+		return class{}
+	}
+	if shape := shapes[owner(first)]; shape != nil {
+		if groups := shape.FindStringSubmatch(key); groups != nil {
+			return class{owner(first), groups[1], groups[2], groups[3]}
+		}
+	}
+	if strings.HasPrefix(key, cachePrefix) {
+		return class{owner: ownerCache, prefix: cachePrefix}
+	}
+	return class{prefix: key[:len(first)+1]}
+}
+
+// structure reports whether the key is the library's own, and not a cache entry.
+func (c class) structure() bool { return c.owner != foreign && c.owner != ownerCache }
+
+// entryEscaper spells a Loader's key as it follows the prefix in Redis.
+var entryEscaper = strings.NewReplacer("%", "%25", "{", "%7B")
