@@ -1,11 +1,13 @@
-// Quickstart reads one value through a Loader: go run . HOST:PORT
+// Quickstart reads one value through a Loader: go run . localhost:6379
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -13,24 +15,44 @@ import (
 )
 
 func main() {
-	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: os.Args[1:]}) // host:port; for URLs, rueidis.ParseURL
-	if err != nil {
+	if len(os.Args) != 2 {
+		log.Fatal("give the address of a Redis: host:port, or a redis:// URL")
+	}
+	if err := run(context.Background(), os.Args[1]); err != nil {
 		log.Fatal(err)
 	}
-	prices, err := cache.New(client, cache.Config[int, int]{
+}
+
+func run(ctx context.Context, address string) error {
+	client, err := connect(address)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	prices, err := cache.New(client, cache.Config[int, int]{ // client is a rueidis.Client
 		Name: "price",
 		Load: func(_ context.Context, id int) (int, error) {
-			fmt.Println("SELECT cents FROM products WHERE id =", id) // or return cache.ErrNotFound
-			return 450, nil
+			fmt.Println("SELECT cents FROM products WHERE id =", id)
+			return 450, nil // or cache.ErrNotFound
 		},
 	})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-	ctx := context.Background()
 	fmt.Println(prices.Get(ctx, 7))        // loads, once for all instances
 	fmt.Println(prices.Get(ctx, 7))        // from memory
 	fmt.Println(prices.Invalidate(ctx, 7)) // after each commit
-	fmt.Println(prices.Close())
-	client.Close()
+	return prices.Close()
+}
+
+func connect(address string) (rueidis.Client, error) {
+	if !strings.Contains(address, "://") {
+		address = "redis://" + address
+	}
+	option, err := rueidis.ParseURL(address)
+	if err != nil { // its text may hold the password
+		return nil, errors.New("the address is neither host:port nor a redis:// URL")
+	}
+	return rueidis.NewClient(option)
 }
