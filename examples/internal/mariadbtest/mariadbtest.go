@@ -91,14 +91,15 @@ func (s *Server) Stop() {
 }
 
 // Restart stops the server if it runs, and starts it on the same port with the
-// same data. It returns once the server answers.
-func (s *Server) Restart(tb testing.TB) {
+// same data. It returns once the server answers. args override those of Start,
+// until the next Restart.
+func (s *Server) Restart(tb testing.TB, args ...string) {
 	tb.Helper()
 	s.Stop()
 	log, err := os.Create(s.path("log"))
 	require.NoError(tb, err)
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(s.binary, s.args...)
+	cmd := exec.Command(s.binary, slices.Concat(s.args, args)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	s.process = proctest.Start(tb, cmd)
 
