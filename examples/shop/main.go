@@ -85,12 +85,12 @@ func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err e
 	if opts.serve != "" {
 		err := serve(ctx, opts.serve, redis, bakery.Config{
 			Name:     db.ShopName,
-			Products: bakery.ProductTable{DB: db.DB},
+			Products: db.ProductTable(),
 			Sale:     redis.Sale(db.Ledger(db.ShopName), timeToPay),
 			Logger:   logger,
 		}, stdout)
 		if db.Embedded() { // a sale lasts as long as its database
-			err = errors.Join(err, redis.RemoveSale(ctx, db.ShopName))
+			err = errors.Join(err, redis.RemoveSale(ctx, db.ShopName), redis.RemoveCatalog(ctx, db.ShopName))
 		}
 		return err
 	}

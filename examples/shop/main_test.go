@@ -94,7 +94,8 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	redis.OnEach(t, "SET", "stock:shopcache-demo.rehearsal:meta", "of a run that was killed")
 	// Redis refuses this user every key but the shop's own.
 	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*",
-		"~cart:shopcache-demo*", "~lock:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
+		"~cart:shopcache-demo*", "~lock:shopcache-demo*", "~bloom:{shopcache-demo*", "~hotkey:{shopcache-demo*",
+		"&*", "+@all", "-flushall", "-flushdb")
 	mariadb := mariadbtest.Start(t)
 	db := mariadb.DB(t)
 	_, err := db.Exec("CREATE TABLE products AS SELECT 7 AS id")

@@ -85,7 +85,7 @@ func TestAPaidCheckoutOutlastsTheStocksMemory(t *testing.T) {
 func TestACheckoutSeesAPriceWhoseMessageWasMissed(t *testing.T) {
 	server := redistest.Start(t, redistest.Mini)
 	s := newShop(t, server.Client(t))
-	require.Eventually(t, func() bool { return s.Stats().Products.Subscribed }, 30*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return s.Stats().Prices.Subscribed }, 30*time.Second, time.Millisecond)
 	s.expect(t, "PUT /carts/ann/changes/1", twoLoaves, 200, `"price_cents":360`)
 	s.exec(t, "UPDATE shopcache_demo_products SET price_cents = 400 WHERE id = 501")
 	for _, key := range server.Keys(t, "cache:") {

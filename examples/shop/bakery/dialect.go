@@ -17,6 +17,8 @@ type Dialect struct {
 	keepNewerCart string
 	// keepFirst ends an INSERT that leaves an existing row alone. The table has a column named shop.
 	keepFirst string
+	// replaceListing ends the INSERT of a product that may exist.
+	replaceListing string
 	// refused reports whether the database rejects a row for its values, as it
 	// will every time. A lost connection, a deadlock or a full disk is not that.
 	refused func(error) bool
@@ -34,6 +36,8 @@ var MySQL = Dialect{
 		updated_at = IF(VALUES(version) >= version, VALUES(updated_at), updated_at),
 		version = GREATEST(VALUES(version), version)`,
 	keepFirst: ` ON DUPLICATE KEY UPDATE shop = shop`,
+	replaceListing: ` ON DUPLICATE KEY UPDATE
+		name = VALUES(name), description = VALUES(description), price_cents = VALUES(price_cents), revision = revision + 1`,
 	refused: func(err error) bool {
 		const outOfRange, tooLong, checkInMySQL, checkInMariaDB = 1264, 1406, 3819, 4025
 		e, ok := errors.AsType[*mysql.MySQLError](err)
@@ -50,6 +54,8 @@ var SQLite = Dialect{
 		SET data = excluded.data, updated_at = excluded.updated_at, version = excluded.version
 		WHERE excluded.version >= version`,
 	keepFirst: ` ON CONFLICT DO NOTHING`,
+	replaceListing: ` ON CONFLICT (id) DO UPDATE
+		SET name = excluded.name, description = excluded.description, price_cents = excluded.price_cents, revision = revision + 1`,
 	refused: func(err error) bool {
 		e, ok := errors.AsType[*sqlite.Error](err)
 		return ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_CHECK

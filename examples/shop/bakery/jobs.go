@@ -19,6 +19,11 @@ func (s *Shop) scheduled() map[string]func(context.Context, Fence) error {
 }
 
 func (s *Shop) startJobs(ctx context.Context) {
+	s.running.Go(func() {
+		if err := s.Catalog.keepFilter(ctx); ctx.Err() == nil {
+			s.logger.ErrorContext(ctx, "the filter is no longer rebuilt", "error", err)
+		}
+	})
 	// No lock: Restore is safe on all instances at once, and is needed just when Redis has lost its keys.
 	s.every(ctx, time.Second, "restore", s.Sale.restoreIfLost)
 	for name, job := range s.scheduled() {

@@ -3,36 +3,62 @@ package bakery
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/shopcache/shopcache/cache"
 )
 
-// Product is a row of the products table, and what the cache holds.
+// Product is what the cache of prices holds: as much of a row as a listing shows.
 type Product struct {
-	ID         int64  `json:"id"`
-	Name       string `json:"name"`
-	PriceCents int64  `json:"price_cents"`
-	// Revision rises with each change of price. The cache does not need it;
+	ID   int64  `json:"id"`
+	Name string `json:"name"`
+	// PriceCents is the price to pay now, which until PromotionEnds is the promotion's.
+	PriceCents    int64     `json:"price_cents"`
+	PromotionEnds time.Time `json:"promotion_ends,omitzero"`
+	// Revision rises with each change to the row. The cache does not need it;
 	// it lets a client tell which of two prices is the older.
 	Revision int64 `json:"revision"`
 }
 
-// ProductStore is the database behind the catalog.
+// Description is what the cache of descriptions holds.
+type Description struct {
+	Text string `json:"description"`
+}
+
+// Listing is what it takes to add a product.
+type Listing struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	PriceCents  int64  `json:"price_cents"`
+}
+
+// ProductStore is the database behind the catalog. A change returns the new rows,
+// or cache.ErrNotFound for an unknown ID.
 type ProductStore interface {
 	// Find returns those of the products that exist.
 	Find(ctx context.Context, ids []int64) (map[int64]Product, error)
-	// SetPrices changes all the prices or none, and returns the new rows.
-	// An unknown ID gives cache.ErrNotFound.
+	// Describe is Find for descriptions.
+	Describe(ctx context.Context, ids []int64) (map[int64]Description, error)
+	// IDs yields every ID in decimal, from a new query each time that it is ranged over.
+	IDs(ctx context.Context) iter.Seq2[string, error]
+	// SetPrices changes all the regular prices or none.
 	SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error)
+	// Promote sets a price that replaces the regular one for a time.
+	Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error)
+	// Put adds a product, or replaces its listing.
+	Put(ctx context.Context, id int64, listing Listing) (Product, error)
 }
 
 // ProductTable is a ProductStore in SQL. DB must be the primary: a lagging
 // replica would hand the cache an old row after its invalidation.
 type ProductTable struct {
-	DB *sql.DB
+	DB      *sql.DB
+	Dialect Dialect
 }
 
 // Find implements ProductStore with one query.
@@ -40,19 +66,69 @@ func (t ProductTable) Find(ctx context.Context, ids []int64) (map[int64]Product,
 	return findProducts(ctx, t.DB, ids)
 }
 
-// SetPrices implements ProductStore with one transaction.
+// Describe implements ProductStore with one query.
+func (t ProductTable) Describe(ctx context.Context, ids []int64) (map[int64]Description, error) {
+	found := make(map[int64]Description, len(ids))
+	err := eachProduct(ctx, t.DB, "id, description", ids, func(row *sql.Rows) error {
+		var id int64
+		var d Description
+		err := row.Scan(&id, &d.Text)
+		found[id] = d
+		return err
+	})
+	return found, err
+}
+
+// IDs implements ProductStore, and holds one row at a time.
+func (t ProductTable) IDs(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		enough := errors.New("the caller has stopped")
+		err := eachRow(ctx, t.DB, `SELECT id FROM shopcache_demo_products`, nil, func(row *sql.Rows) error {
+			var id string
+			err := row.Scan(&id)
+			if err == nil && !yield(id, nil) {
+				return enough
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, enough) {
+			yield("", fmt.Errorf("list products: %w", err))
+		}
+	}
+}
+
+// SetPrices implements ProductStore.
 func (t ProductTable) SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error) {
+	const update = `UPDATE shopcache_demo_products SET price_cents = ?, revision = revision + 1 WHERE id = ?`
+	ids := slices.Sorted(maps.Keys(cents)) // rows locked in one order cannot deadlock
+	return t.change(ctx, ids, update, func(id int64) []any { return []any{cents[id], id} })
+}
+
+// Promote implements ProductStore.
+func (t ProductTable) Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error) {
+	const update = `UPDATE shopcache_demo_products SET promotion_cents = ?, promotion_ends = ?, revision = revision + 1 WHERE id = ?`
+	changed, err := t.change(ctx, []int64{id}, update, func(int64) []any { return []any{cents, ends.UnixMilli(), id} })
+	return changed[id], err
+}
+
+// Put implements ProductStore.
+func (t ProductTable) Put(ctx context.Context, id int64, l Listing) (Product, error) {
+	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.Dialect.replaceListing
+	changed, err := t.change(ctx, []int64{id}, put, func(int64) []any { return []any{id, l.Name, l.Description, l.PriceCents} })
+	return changed[id], err
+}
+
+// change runs a statement for each product, all in one transaction, and returns the new rows.
+func (t ProductTable) change(ctx context.Context, ids []int64, statement string, args func(id int64) []any) (map[int64]Product, error) {
 	tx, err := t.DB.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, fmt.Errorf("set prices: %w", err)
+		return nil, fmt.Errorf("change products: %w", err)
 	}
 	defer func() { _ = tx.Rollback() }()
 
-	ids := slices.Sorted(maps.Keys(cents)) // rows locked in one order cannot deadlock
 	for _, id := range ids {
-		const update = `UPDATE shopcache_demo_products SET price_cents = ?, revision = revision + 1 WHERE id = ?`
-		if _, err := tx.ExecContext(ctx, update, cents[id], id); err != nil {
-			return nil, fmt.Errorf("set price of product %d: %w", id, err)
+		if _, err := tx.ExecContext(ctx, statement, args(id)...); err != nil {
+			return nil, fmt.Errorf("change product %d: %w", id, err)
 		}
 	}
 	changed, err := findProducts(ctx, tx, ids)
@@ -65,29 +141,37 @@ func (t ProductTable) SetPrices(ctx context.Context, cents map[int64]int64) (map
 		}
 	}
 	if err := tx.Commit(); err != nil {
-		return nil, fmt.Errorf("commit prices: %w", err)
+		return nil, fmt.Errorf("commit products: %w", err)
 	}
 	return changed, nil
 }
 
 func findProducts(ctx context.Context, db querier, ids []int64) (map[int64]Product, error) {
 	found := make(map[int64]Product, len(ids))
+	err := eachProduct(ctx, db, "id, name, price_cents, revision, promotion_cents, promotion_ends", ids, func(row *sql.Rows) error {
+		var p Product
+		var promotionCents, promotionEnds int64
+		err := row.Scan(&p.ID, &p.Name, &p.PriceCents, &p.Revision, &promotionCents, &promotionEnds)
+		if ends := time.UnixMilli(promotionEnds).UTC(); time.Now().Before(ends) {
+			p.PriceCents, p.PromotionEnds = promotionCents, ends
+		}
+		found[p.ID] = p
+		return err
+	})
+	return found, err
+}
+
+func eachProduct(ctx context.Context, db querier, columns string, ids []int64, scan func(*sql.Rows) error) error {
 	if len(ids) == 0 {
-		return found, nil
+		return nil
 	}
 	args := make([]any, len(ids))
 	for i, id := range ids {
 		args[i] = id
 	}
-	query := `SELECT id, name, price_cents, revision FROM shopcache_demo_products WHERE id IN ` + placeholders(len(ids))
-	err := eachRow(ctx, db, query, args, func(row *sql.Rows) error {
-		var p Product
-		err := row.Scan(&p.ID, &p.Name, &p.PriceCents, &p.Revision)
-		found[p.ID] = p
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("find products: %w", err)
+	query := `SELECT ` + columns + ` FROM shopcache_demo_products WHERE id IN ` + placeholders(len(ids))
+	if err := eachRow(ctx, db, query, args, scan); err != nil {
+		return fmt.Errorf("find products: %w", err)
 	}
-	return found, nil
+	return nil
 }

@@ -26,7 +26,7 @@ type SaleConfig struct {
 	Offers map[int64]Offer
 	// HoldTTL is how long a buyer has to pay. Zero means the library's default.
 	HoldTTL time.Duration
-	// RedisTimeout bounds one Redis call. Zero means the library's defaults.
+	// RedisTimeout bounds one Redis call, of the catalog too. Zero means the library's defaults.
 	RedisTimeout time.Duration
 }
 

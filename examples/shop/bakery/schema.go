@@ -6,11 +6,15 @@ package bakery
 // one buyer, and refuses bytes that the stock accepts. Pass them as []byte:
 // SQLite would turn the string "007" into the number 7.
 var Schema = []string{
+	// promotion_ends is in Unix milliseconds.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_products (
-		id          BIGINT       NOT NULL PRIMARY KEY,
-		name        VARCHAR(100) NOT NULL,
-		price_cents BIGINT       NOT NULL,
-		revision    BIGINT       NOT NULL DEFAULT 1
+		id              BIGINT        NOT NULL PRIMARY KEY,
+		name            VARCHAR(100)  NOT NULL,
+		price_cents     BIGINT        NOT NULL,
+		revision        BIGINT        NOT NULL DEFAULT 1,
+		description     VARCHAR(2000) NOT NULL DEFAULT '',
+		promotion_cents BIGINT        NOT NULL DEFAULT 0,
+		promotion_ends  BIGINT        NOT NULL DEFAULT 0
 	)`,
 	// Every event. The first key makes redelivery harmless, and Restore reads by the second.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_events (

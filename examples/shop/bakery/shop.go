@@ -4,15 +4,17 @@ package bakery
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cart"
+	"github.com/shopcache/shopcache/hotkey"
 	"github.com/shopcache/shopcache/lock"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -22,6 +24,8 @@ type Config struct {
 	// Name is part of the catalog's Redis keys. Instances on one database use one name.
 	Name     string
 	Products ProductStore
+	// PriceTTL is how long a price is cached. Zero means ten minutes.
+	PriceTTL time.Duration
 	Sale     SaleConfig
 	Logger   *slog.Logger
 }
@@ -33,6 +37,7 @@ type Shop struct {
 	Carts   *Carts
 	jobs    Jobs
 	logger  *slog.Logger
+	parts   closers
 
 	stop    context.CancelFunc // ends the jobs
 	running sync.WaitGroup
@@ -40,34 +45,44 @@ type Shop struct {
 
 // Stats holds an instance's counters.
 type Stats struct {
-	Products cache.Stats `json:"products"`
-	Levels   cache.Stats `json:"levels"`
-	Stock    stock.Stats `json:"stock"`
-	Carts    cart.Stats  `json:"carts"`
-	Locks    lock.Stats  `json:"locks"`
+	Prices       cache.Stats  `json:"prices"`
+	Descriptions cache.Stats  `json:"descriptions"`
+	Filter       bloom.Stats  `json:"filter"`
+	HotKeys      hotkey.Stats `json:"hot_keys"`
+	Levels       cache.Stats  `json:"levels"`
+	Stock        stock.Stats  `json:"stock"`
+	Carts        cart.Stats   `json:"carts"`
+	Locks        lock.Stats   `json:"locks"`
 }
 
 // New starts an instance. Call Open before serving.
-func New(client rueidis.Client, cfg Config) (*Shop, error) {
-	catalog, err := NewCachedCatalog(client, cfg)
+func New(client rueidis.Client, cfg Config) (_ *Shop, err error) {
+	s := &Shop{logger: cfg.Logger, stop: func() {}}
+	defer s.parts.closeIf(&err)
+	if s.Catalog, err = newCatalog(client, cfg); err != nil {
+		return nil, err
+	}
+	s.parts.add(s.Catalog.parts.close)
+	if s.Sale, err = NewSale(client, cfg); err != nil {
+		return nil, err
+	}
+	s.parts.add(s.Sale.close)
+	if s.Carts, err = newCarts(client, cfg, s.Catalog, s.Sale); err != nil {
+		return nil, err
+	}
+	s.parts.add(s.Carts.store.Close)
+	ledger := cfg.Sale.Ledger
+	locks, err := lock.New(client, lock.Config{
+		Name:         ledger.Sale,
+		RedisTimeout: cfg.Sale.RedisTimeout,
+		Logger:       cfg.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
-	sale, err := NewSale(client, cfg)
-	if err != nil {
-		return nil, errors.Join(err, catalog.products.Close())
-	}
-	carts, err := newCarts(client, cfg, catalog, sale)
-	if err != nil {
-		return nil, errors.Join(err, sale.close(), catalog.products.Close())
-	}
-	ledger := cfg.Sale.Ledger
-	locks, err := lock.New(client, lock.Config{Name: ledger.Sale, RedisTimeout: cfg.Sale.RedisTimeout, Logger: cfg.Logger})
-	if err != nil {
-		return nil, errors.Join(err, carts.store.Close(), sale.close(), catalog.products.Close())
-	}
-	jobs := Jobs{Locks: locks, DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
-	return &Shop{Catalog: catalog, Sale: sale, Carts: carts, jobs: jobs, logger: cfg.Logger, stop: func() {}}, nil
+	s.parts.add(locks.Close)
+	s.jobs = Jobs{Locks: locks, DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
+	return s, nil
 }
 
 // Open opens the sale, and starts the jobs. ctx is for the start-up alone.
@@ -84,6 +99,7 @@ func (s *Shop) Open(ctx context.Context) error {
 func (s *Shop) Handler() http.Handler {
 	mux := http.NewServeMux()
 	AddCatalogRoutes(mux, s.Catalog, s.Sale, s.logger)
+	addProductRoutes(mux, s.Catalog, s.logger)
 	addSaleRoutes(mux, s.Sale, s.logger)
 	addCartRoutes(mux, s.Carts, s.logger)
 	mux.Handle("GET /stats", route(s.logger, func(*http.Request) (Stats, error) {
@@ -95,11 +111,14 @@ func (s *Shop) Handler() http.Handler {
 // Stats returns the instance's counters.
 func (s *Shop) Stats() Stats {
 	return Stats{
-		Products: s.Catalog.products.Stats(),
-		Levels:   s.Sale.levels.Stats(),
-		Stock:    s.Sale.store.Stats(),
-		Carts:    s.Carts.store.Stats(),
-		Locks:    s.jobs.Locks.Stats(),
+		Prices:       s.Catalog.prices.Stats(),
+		Descriptions: s.Catalog.descriptions.Stats(),
+		Filter:       s.Catalog.filter.Stats(),
+		HotKeys:      s.Catalog.hot.Stats(),
+		Levels:       s.Sale.levels.Stats(),
+		Stock:        s.Sale.store.Stats(),
+		Carts:        s.Carts.store.Stats(),
+		Locks:        s.jobs.Locks.Stats(),
 	}
 }
 
@@ -109,5 +128,5 @@ func (s *Shop) Stats() Stats {
 func (s *Shop) Close() error {
 	s.stop()
 	s.running.Wait()
-	return errors.Join(s.jobs.Locks.Close(), s.Carts.store.Close(), s.Sale.close(), s.Catalog.products.Close())
+	return s.parts.close()
 }

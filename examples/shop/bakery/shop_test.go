@@ -33,7 +33,7 @@ func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)
 	require.NoError(t, db.Seed(t.Context()))
 	cfg := bakery.Config{
 		Name:     db.ShopName,
-		Products: bakery.ProductTable{DB: db.DB},
+		Products: db.ProductTable(),
 		Sale: bakery.SaleConfig{
 			Ledger:       db.Ledger(db.ShopName),
 			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},
@@ -48,6 +48,7 @@ func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, shop.Close()) })
 	require.NoError(t, shop.Open(t.Context()))
+	require.Eventually(t, func() bool { return shop.Stats().Filter.Ready }, 30*time.Second, time.Millisecond)
 	return testShop{shop.Handler(), db, shop}
 }
 
@@ -72,7 +73,7 @@ func TestReadsFollowChanges(t *testing.T) {
 	s.expect(t, "PATCH /prices", `{"1": 500, "2": 300}`, 200, `"price_cents":300`)
 	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":500`)
 	s.expect(t, "GET /products?ids=2", "", 200, `"price_cents":300`)
-	s.expect(t, "GET /stats", "", 200, `"Loads":4`)
+	s.expect(t, "GET /stats", "", 200, `"Loads":4,"LoadErrors"`)
 }
 
 func TestBadRequestsGetAReasonAndChangeNothing(t *testing.T) {

@@ -15,8 +15,8 @@ type Instance struct {
 	Server *HTTPServer
 }
 
-// StartInstance starts a shop on addr with an empty cache, since the rows may
-// have changed since the last run. It opens the sale, unless that is open already.
+// StartInstance starts a shop on addr with an empty cache and a new filter, since
+// the rows may have changed since the last run. It opens the sale, unless that is open already.
 func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Config) (*Instance, error) {
 	client, err := redis.Connect()
 	if err != nil {
@@ -26,7 +26,10 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	if err != nil {
 		return nil, err
 	}
-	if err := shop.Catalog.Forget(ctx); err != nil {
+	if err = shop.Catalog.Forget(ctx); err == nil {
+		err = shop.Catalog.RebuildFilter(ctx)
+	}
+	if err != nil {
 		_ = shop.Close() // it would report the same failure
 		return nil, fmt.Errorf("cannot use %s: %w", redis.Label, err)
 	}
@@ -40,7 +43,7 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	return &Instance{Shop: shop, Server: server}, nil
 }
 
-// Close stops serving, removes the catalog's keys from Redis and stops the shop.
+// Close stops serving, removes the cached products from Redis and stops the shop.
 func (i *Instance) Close() error {
 	serveErr := i.Server.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

@@ -45,7 +45,7 @@ func OpenRedis(ctx context.Context, address string) (*Redis, error) {
 	// A Sentinel takes the connection and has no keys.
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if err := client.Do(ctx, client.B().Exists().Key("cache:"+shopName+".products:1").Build()).Error(); err != nil {
+	if err := client.Do(ctx, client.B().Exists().Key("cache:"+shopName+".prices:1").Build()).Error(); err != nil {
 		if strings.Contains(err.Error(), "unknown command") {
 			return nil, fmt.Errorf("cannot use %s: it stores no keys; for a Sentinel, add ?master_set=NAME", r.Label)
 		}

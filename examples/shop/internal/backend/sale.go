@@ -69,6 +69,12 @@ func (r *Redis) RemoveSale(ctx context.Context, name string) error {
 	return r.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":")
 }
 
+// RemoveCatalog deletes what Instance.Close leaves to other instances: the filter
+// and the counts of hot keys.
+func (r *Redis) RemoveCatalog(ctx context.Context, name string) error {
+	return r.remove(ctx, "bloom:{"+name+".products}:", "hotkey:{"+name+".prices}:")
+}
+
 // RemoveCarts makes Redis lose the carts of a sale.
 func (r *Redis) RemoveCarts(ctx context.Context, name string) error {
 	return r.remove(ctx, "cart:"+name+":")

@@ -16,6 +16,11 @@ var (
 	bakes    = []string{"bagel", "brioche", "bun", "croissant", "loaf", "scone", "tart"}
 )
 
+// ProductTable returns the table that Seed fills.
+func (d *Database) ProductTable() bakery.ProductTable {
+	return bakery.ProductTable{DB: d.DB, Dialect: d.dialect}
+}
+
 // Seed creates the tables and products that are missing. Those that an earlier
 // run left stay as they are.
 func (d *Database) Seed(ctx context.Context) error {
@@ -25,13 +30,14 @@ func (d *Database) Seed(ctx context.Context) error {
 		}
 	}
 	const batch = 250 // divides Products
-	insert := d.insertIgnore + " INTO shopcache_demo_products (id, name, price_cents) VALUES (?, ?, ?)" +
-		strings.Repeat(", (?, ?, ?)", batch-1)
+	insert := d.insertIgnore + " INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)" +
+		strings.Repeat(", (?, ?, ?, ?)", batch-1)
 	for first := 1; first <= Products; first += batch {
 		var args []any
 		for id := first; id < first+batch; id++ {
-			name := fmt.Sprintf("%s %s no. %d", flavours[id%len(flavours)], bakes[id%len(bakes)], id)
-			args = append(args, id, name, 150+id%60*10)
+			flavour, bake := flavours[id%len(flavours)], bakes[id%len(bakes)]
+			description := fmt.Sprintf("Our %s with %s, baked this morning.", bake, strings.ToLower(flavour))
+			args = append(args, id, fmt.Sprintf("%s %s no. %d", flavour, bake, id), description, 150+id%60*10)
 		}
 		if _, err := d.ExecContext(ctx, insert, args...); err != nil {
 			return fmt.Errorf("seed products in %s: %w", d.Label, err)

@@ -45,14 +45,15 @@ func browse(ctx context.Context, s *stage) (report.Section, error) {
 	}
 
 	// This is the first scenario, so the counters hold nothing else.
-	var local, redis, missed int64
+	var local, redis, filtered, missed int64
 	for _, instance := range s.instances {
-		stats := instance.Shop.Stats().Products
+		stats := instance.Shop.Stats().Prices
 		local += stats.LocalHits
 		redis += stats.RedisHits + stats.StaleHits
+		filtered += stats.Filtered
 		missed += stats.Misses
 	}
-	lookups := local + redis + missed
+	lookups := local + redis + filtered + missed
 
 	notes := with.notes()
 	if s.Redis.Embedded() || s.Database.Embedded() {
@@ -66,7 +67,8 @@ func browse(ctx context.Context, s *stage) (report.Section, error) {
 			{"database queries for reads", report.Count(without.queries), report.Count(with.queries)},
 			{"products found in memory", "-", report.Percent(local, lookups)},
 			{"products found in Redis", "-", report.Percent(redis, lookups)},
-			{"products found in neither", "-", report.Percent(missed, lookups)},
+			{"products ruled out by the filter", "-", report.Percent(filtered, lookups)},
+			{"products left to the database", "-", report.Percent(missed, lookups)},
 			{"p50", report.Percentile(without.latencies, 50), report.Percentile(with.latencies, 50)},
 			{"p99", report.Percentile(without.latencies, 99), report.Percentile(with.latencies, 99)},
 			{"old prices seen after a change", report.Count(without.old()), report.Count(with.old())},

@@ -54,7 +54,9 @@ func Run(ctx context.Context, cfg Config) (sections []report.Section, err error)
 	if err := s.removeSale(ctx); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.close(), s.removeSale(ctx)) }()
+	defer func() {
+		err = errors.Join(err, s.close(), s.removeSale(ctx), s.Redis.RemoveCatalog(ctx, s.Database.ShopName))
+	}()
 	for range instanceCount {
 		if err := s.addInstance(ctx, cfg.Redis); err != nil {
 			return nil, err
@@ -77,7 +79,7 @@ func Run(ctx context.Context, cfg Config) (sections []report.Section, err error)
 func newStage(cfg Config) *stage {
 	return &stage{
 		Config:   cfg,
-		products: &watchedStore{ProductStore: bakery.ProductTable{DB: cfg.Database.DB}},
+		products: &watchedStore{ProductStore: cfg.Database.ProductTable()},
 		http: &http.Client{
 			Transport: &http.Transport{MaxIdleConnsPerHost: 2 * buyersAtOnce},
 			Timeout:   30 * time.Second,
@@ -120,7 +122,7 @@ func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	// An instance uses its memory only once it can hear of invalidations.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	for !instance.Shop.Stats().Products.Subscribed {
+	for !instance.Shop.Stats().Prices.Subscribed {
 		if err := sleep(ctx, time.Millisecond); err != nil {
 			return fmt.Errorf("cannot subscribe to %s: %w", redis.Label, err)
 		}

@@ -1,0 +1,133 @@
+package bakery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/bloom"
+	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/hotkey"
+)
+
+const (
+	// LocalTTL is the longest that an instance can show an old price when it
+	// misses the message about a change.
+	LocalTTL = 5 * time.Second
+	// HotReads is how many reads in five seconds, over all instances, make a product hot.
+	HotReads = 1000
+
+	// What follows Config.Name in the names of the catalog's parts. A program that
+	// invalidates from outside needs them. Every key is a product ID in decimal.
+	pricesName       = ".prices"
+	descriptionsName = ".descriptions"
+	filterName       = ".products"
+
+	// filterCapacity is just the seeded products, so the filter shows its rate when
+	// full. A real shop leaves room for those that are added between rebuilds.
+	filterCapacity = 10_000
+	rebuildEvery   = time.Hour
+)
+
+// CachedCatalog serves products from memory or Redis, and from the database
+// when neither has them.
+type CachedCatalog struct {
+	store        ProductStore
+	prices       *cache.Loader[int64, Product]
+	descriptions *cache.Loader[int64, Description]
+	filter       *bloom.Filter    // of the IDs that exist; both Loaders have the same keys, so they share it
+	hot          *hotkey.Detector // counts the reads of prices
+	parts        closers
+}
+
+// newCatalog puts two caches in front of cfg.Products. A price changes often and
+// costs money when it is old; a description does neither.
+func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error) {
+	c := &CachedCatalog{store: cfg.Products}
+	defer c.parts.closeIf(&err)
+
+	c.filter, err = bloom.New(client, bloom.Config{
+		Name:         cfg.Name + filterName,
+		Capacity:     filterCapacity,
+		RedisTimeout: cfg.Sale.RedisTimeout,
+		Logger:       cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.parts.add(c.filter.Close)
+
+	c.hot, err = hotkey.New(client, hotkey.Config{
+		Name:      cfg.Name + pricesName,
+		Threshold: HotReads,
+		Logger:    cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.parts.add(func() error {
+		if err := c.hot.Close(); !errors.Is(err, hotkey.ErrUnavailable) { // a last few hits are no loss
+			return err
+		}
+		return nil
+	})
+
+	priceTTL := cmp.Or(cfg.PriceTTL, 10*time.Minute)
+	c.prices, err = cache.New(client, cache.Config[int64, Product]{
+		Name:     cfg.Name + pricesName,
+		LoadMany: cfg.Products.Find, // an ID that it leaves out is cached as "not found"
+		TTL:      priceTTL,
+		// No write marks the end of a promotion, so its price must expire by itself.
+		// That is also why this Loader serves nothing stale.
+		TTLFor: func(_ int64, p Product) time.Duration {
+			if p.PromotionEnds.IsZero() {
+				return 0 // the usual TTL
+			}
+			return min(time.Until(p.PromotionEnds), priceTTL)
+		},
+		LocalTTL:     LocalTTL,
+		Filter:       c.filter,
+		HotKeys:      c.hot,
+		RedisTimeout: cfg.Sale.RedisTimeout,
+		Logger:       cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.parts.add(c.prices.Close)
+
+	c.descriptions, err = cache.New(client, cache.Config[int64, Description]{
+		Name:         cfg.Name + descriptionsName,
+		LoadMany:     cfg.Products.Describe,
+		TTL:          24 * time.Hour,
+		StaleIfError: 24 * time.Hour,
+		Filter:       c.filter,
+		RedisTimeout: cfg.Sale.RedisTimeout,
+		Logger:       cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.parts.add(c.descriptions.Close)
+	return c, nil
+}
+
+// keepFilter runs on every instance until ctx ends. One of them rebuilds the
+// filter for all, when it is missing or old.
+func (c *CachedCatalog) keepFilter(ctx context.Context) error {
+	return c.filter.KeepRebuilt(ctx, rebuildEvery, c.store.IDs(ctx))
+}
+
+// RebuildFilter makes rows visible that were inserted behind the catalog's back.
+func (c *CachedCatalog) RebuildFilter(ctx context.Context) error {
+	return c.filter.Rebuild(ctx, c.store.IDs(ctx))
+}
+
+// Forget empties both caches on every instance. It is for rows that were changed
+// behind the catalog's back, as by an import.
+func (c *CachedCatalog) Forget(ctx context.Context) error {
+	return errors.Join(c.prices.Clear(ctx), c.descriptions.Clear(ctx))
+}
