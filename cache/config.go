@@ -52,7 +52,8 @@ type Config[K comparable, V any] struct {
 	// TTL is how long a value is fresh. The default is 30 minutes.
 	TTL time.Duration
 	// TTLFor gives a value a TTL of its own, which Jitter can only shorten. Zero
-	// stands for TTL, and a negative result keeps the value out of the cache.
+	// stands for TTL, and a negative result keeps the value out of the cache. The
+	// stale periods follow it as they follow TTL. It may be called on reads too.
 	TTLFor func(key K, value V) time.Duration
 	// NotFoundTTL is how long a missing row is remembered. The default is one
 	// minute; a negative value remembers none.
@@ -70,8 +71,8 @@ type Config[K comparable, V any] struct {
 	// never cached. It is not called for ErrNotFound, for Strict reads, for reads inside
 	// this Loader's loads and commits, or once the caller's ctx has ended.
 	Fallback func(ctx context.Context, key K, cause error) (V, error)
-	// InvalidateAgain repeats each invalidation after this long, for a Load that reads
-	// a lagging replica of the database. It is off by default.
+	// InvalidateAgain repeats each invalidation after this long, and invalidates the key of
+	// each Write, for a Load that reads a lagging replica of the database. It is off by default.
 	InvalidateAgain time.Duration
 
 	// LoadTimeout bounds one call of Load or LoadMany. The default is 10 seconds.
@@ -101,7 +102,8 @@ type Config[K comparable, V any] struct {
 	LocalHotOnly bool
 
 	// Filter answers reads of keys that have no row, with no Redis call and no load.
-	// Invalidate and Write add their keys to it, and Strict reads pass it by.
+	// Invalidate and Write add their keys to it, and Strict reads pass it by. Close it
+	// after the Loader.
 	Filter Filter
 	// HotKeys counts every read. A hot key is refreshed before it expires, by one
 	// instance for all, so that no reader waits for it.

@@ -132,12 +132,15 @@ func (l *Loader[K, V]) inChunks(requests []request[K, V], workers int, fetch fun
 
 // hopeless returns an error with which further keys would fail too, each after a wait.
 func hopeless[K comparable, V any](answered []request[K, V]) error {
-	lasting := []error{ErrOverloaded, ErrUnavailable, ErrClosed, context.DeadlineExceeded, context.Canceled}
 	for _, r := range answered {
-		err := r.outcome.err
-		if err != nil && slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }) {
-			return err
+		if isLasting(r.outcome.err) {
+			return r.outcome.err
 		}
 	}
 	return nil
+}
+
+func isLasting(err error) bool {
+	lasting := []error{ErrOverloaded, ErrUnavailable, ErrClosed, context.DeadlineExceeded, context.Canceled}
+	return err != nil && slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// minRenewPause is the least time between two attempts to renew one local copy.
-const minRenewPause = 5 * time.Millisecond
+const (
+	// minRenewPause is the least time between two attempts to renew one local copy.
+	minRenewPause = 5 * time.Millisecond
+	// maxRefreshPause is the longest that a refresh which came to nothing holds up the next.
+	maxRefreshPause = time.Second
+)
 
 // HotKeys knows which keys are read most. A *hotkey.Detector is one. It gets keys
 // as [Config.Key] spells them, so each Loader needs its own. Both methods run
@@ -43,4 +47,13 @@ func (l *Loader[K, V]) renew(ctx context.Context, key K, c *localCopy[V], now ti
 	if int64(now) >= due && l.cfg.HotKeys.IsHot(c.spelled) && c.renewAt.CompareAndSwap(due, int64(next)) {
 		l.refresh(ctx, []*flight[K, V]{{key: key, id: l.keys.id(c.spelled)}})
 	}
+}
+
+// pauseAfter returns how long a key rests if the refresh that a read found due comes
+// to nothing. Otherwise each Redis hit on a fresh entry would try a failing source.
+func (l *Loader[K, V]) pauseAfter(hit *flight[K, V]) time.Duration {
+	if hit.outcome.origin != fromRedis {
+		return 0
+	}
+	return min((hit.outcome.copy.expires-time.Since(l.local.started))/4, maxRefreshPause)
 }

@@ -45,7 +45,8 @@ func (l *Loader[K, V]) Inspect(ctx context.Context, key K) (Inspection, error) {
 
 // SetTTL makes a cached key fresh for ttl from now, which may be longer or shorter
 // than it had left, and reports whether Redis had it. Every instance drops its copy.
-// The next load of the key has the usual TTL again.
+// The next load of the key has the usual TTL again, and a hot key that is left with
+// under a fifth of that is refreshed at once.
 func (l *Loader[K, V]) SetTTL(ctx context.Context, key K, ttl time.Duration) (cached bool, err error) {
 	if ttl < time.Millisecond || ttl > settings.MaxDuration {
 		return false, invalid("the TTL is %v; it must be between 1ms and 10 years", ttl)

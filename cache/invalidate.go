@@ -37,8 +37,9 @@ func (l *Loader[K, V]) changed(ctx context.Context, ids []string, filled bool) (
 		}
 	} else {
 		err = l.invalidate(ctx, ids)
-		l.repeats.add(repeat{ids: ids})
 	}
+	// After a fill too: an eviction or a refresh could bring the old row back from a lagging source.
+	l.repeats.add(repeat{ids: ids})
 	return cmp.Or(err, l.addToFilter(ctx, ids))
 }
 

@@ -74,11 +74,12 @@ func (l *Loader[K, V]) store(f *flight[K, V], r *loaded[V]) {
 // stands for the start of the load.
 func (l *Loader[K, V]) conclude(f *flight[K, V], r *loaded[V]) outcome[V] {
 	k := &f.lookup
-	var confirmed, unanswered bool
+	var (
+		confirmed  bool
+		unanswered error
+	)
 	if r.call != (pipeline.Call{}) {
-		var err error
-		confirmed, err = r.call.Wait(context.Background()).AsBool()
-		unanswered = err != nil
+		confirmed, unanswered = r.call.Wait(context.Background()).AsBool()
 	}
 
 	if r.err != nil {
@@ -94,12 +95,14 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], r *loaded[V]) outcome[V] {
 		l.forget(f.id)
 		return outcome[V]{}
 	case k.purpose == forced:
-		return outcome[V]{origin: fromRedis}
+		return outcome[V]{origin: fromRedis, exclusive: true}
+	case k.purpose == warm && unanswered != nil:
+		return outcome[V]{err: unavailable(unanswered)}
 	case confirmed:
 		return outcome[V]{copy: l.copyOf(f, r.row, r.sent, r.filling.fresh), asOf: r.sent.tick, keep: l.belongsInMemory(f.id)}
 	}
 	o := outcome[V]{copy: l.copyOf(f, r.row, r.began, r.filling.fresh)}
-	if k.next == loadLocally || unanswered {
+	if k.next == loadLocally || unanswered != nil {
 		o.keep = true
 		return o
 	}

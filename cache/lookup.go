@@ -156,7 +156,7 @@ func (l *Loader[K, V]) ask(f *flight[K, V]) {
 	// moves the stamp, so one of the two stops what Redis still holds.
 	k.asked = l.prove(f.id)
 	if l.pending.covers(f.id) {
-		l.goAlone(f, loadLocally, nil)
+		l.goAlone(f, loadLocally, ErrPending)
 		return
 	}
 	if k.next == readAnywhere {
@@ -212,7 +212,7 @@ func (l *Loader[K, V]) hear(ctx context.Context, f *flight[K, V], due *[]*flight
 		raw, _ := reply.ToString()
 		l.judge(ctx, f, parseEntry(raw), due)
 	case k.next != readOrLease || !command.Replied(err) && !rueidis.IsRedisNil(err):
-		l.goAlone(f, loadLocally, err)
+		l.goAlone(f, loadLocally, unavailable(err))
 	case rueidis.IsRedisNil(err):
 		l.hold(f)
 	case command.Replied(err, "WRONGTYPE"):
@@ -224,12 +224,12 @@ func (l *Loader[K, V]) hear(ctx context.Context, f *flight[K, V], due *[]*flight
 
 // goAlone has a flight that cannot get the lease load without one. With no reader
 // waiting that is of no use, and the flight ends with the entry left as it is.
-func (l *Loader[K, V]) goAlone(f *flight[K, V], how step, redisErr error) {
+func (l *Loader[K, V]) goAlone(f *flight[K, V], how step, failure error) {
 	switch k := &f.lookup; {
 	case k.purpose == read:
 		k.next = how
-	case k.purpose == warm && redisErr != nil:
-		l.land(f, outcome[V]{err: unavailable(redisErr)})
+	case k.purpose == warm && failure != nil:
+		l.land(f, outcome[V]{err: failure})
 	default:
 		l.land(f, outcome[V]{origin: fromRedis})
 	}

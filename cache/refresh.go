@@ -3,8 +3,11 @@ package cache
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 // Refresh loads up to 100,000 keys again and caches the results. Readers on all
@@ -79,14 +82,14 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 
 	var (
 		started []*flight[K, V]
-		ids     []string
+		pause   time.Duration
 	)
 	for _, old := range due {
 		if r.jobs < l.cfg.MaxLoads && !r.ids[old.id] {
 			r.ids[old.id] = true
 			f := l.flights.detached(old.key, old.id)
 			f.lookup = lookup[V]{next: acquire, seen: old.lookup.seen, purpose: behind}
-			started, ids = append(started, f), append(ids, f.id)
+			started, pause = append(started, f), max(pause, l.pauseAfter(old))
 		}
 	}
 	if len(started) == 0 {
@@ -94,12 +97,16 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 	}
 	r.jobs++
 	l.work.Go(func() {
-		l.drive(l.outside(context.WithoutCancel(ctx)), started)
+		ctx := l.outside(context.WithoutCancel(ctx))
+		l.drive(ctx, slices.Clone(started))
+		if slices.ContainsFunc(started, func(f *flight[K, V]) bool { return l.flights.wait(ctx, seat[K, V]{flight: f}).copy == nil }) {
+			lifecycle.Sleep(l.closing, pause)
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.jobs--
-		for _, id := range ids {
-			delete(r.ids, id)
+		for _, f := range started {
+			delete(r.ids, f.id)
 		}
 	})
 }

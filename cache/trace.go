@@ -20,14 +20,14 @@ func (o *outcome[V]) String() string {
 	switch {
 	case o.err != nil:
 		return "failed"
-	case o.origin == fromRedis:
-		return "Redis hit"
 	case o.origin == fromStale:
 		return "stale hit"
-	case o.origin == fromFilter:
-		return "filtered"
 	case o.exclusive:
 		return "loaded, not stored"
+	case o.origin == fromRedis:
+		return "Redis hit"
+	case o.origin == fromFilter:
+		return "filtered"
 	}
 	return "loaded"
 }

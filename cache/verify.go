@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -17,6 +18,8 @@ import (
 const (
 	// recentKeys is the size of the table that Verify draws from.
 	recentKeys = 4096
+	// verifyChunk is how many entries Verify reads and holds at a time.
+	verifyChunk = 64
 	// writerGrace is how long a writer has between its commit and its invalidation.
 	writerGrace = 2 * time.Second
 )
@@ -29,7 +32,8 @@ type Verification[K comparable] struct {
 
 // Verify compares up to n entries in Redis with the source, and invalidates those
 // that differ. It finds writers that forget to invalidate. The sample is drawn
-// from up to 4,096 keys that this instance has read lately.
+// from up to 4,096 keys that this instance has read lately. Load must give equal
+// values for an unchanged row: a field such as the time of the load always differs.
 //
 // A writer has two seconds plus InvalidateAgain to invalidate after its commit,
 // so Verify takes that long if it finds anything. On a failure it returns what it
@@ -46,23 +50,15 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 	if err != nil {
 		return v, err
 	}
-	cached := map[string]entry{}
-	sample, err = l.withEntries(ctx, sample, func(id string, e entry) bool {
-		_, ok := l.readable(e)
-		cached[id] = e
-		return ok && l.freshFor(e) > 0
-	})
-
-	l.reload(ctx, sample, lookup[V]{next: loadUnshared})
 	var suspects []request[K, V]
-	for _, r := range sample {
-		if err = cmp.Or(err, r.outcome.err); r.outcome.err != nil {
-			continue
-		}
-		if old, ok := l.decode(ctx, r.id, cached[r.id]); ok {
-			if v.Checked++; !l.sameRow(old, r.outcome.copy.row) {
-				suspects = append(suspects, r)
-			}
+	seen := map[string]uint64{}
+	// A chunk at a time, since entries can be large and readers queue behind them.
+	for chunk := range slices.Chunk(sample, verifyChunk) {
+		checked, failure := l.compare(ctx, chunk, func(r request[K, V], e entry) {
+			suspects, seen[r.id] = append(suspects, r), xxhash.Sum64String(e.content)
+		})
+		if v.Checked, err = v.Checked+checked, cmp.Or(err, failure); isLasting(failure) {
+			break
 		}
 	}
 	l.counters.verified.Add(int64(v.Checked))
@@ -76,7 +72,11 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 	if !lifecycle.Sleep(waiting, writerGrace+l.cfg.InvalidateAgain) {
 		return v, l.admit(ctx)
 	}
-	wrong, failure := l.withEntries(ctx, suspects, func(id string, e entry) bool { return e.content == cached[id].content })
+	var wrong []request[K, V]
+	for chunk := range slices.Chunk(suspects, verifyChunk) {
+		unchanged, failure := l.withEntries(ctx, chunk, func(id string, e entry) bool { return xxhash.Sum64String(e.content) == seen[id] })
+		wrong, err = append(wrong, unchanged...), cmp.Or(err, failure)
+	}
 	for _, r := range wrong {
 		v.Differed = append(v.Differed, r.key)
 	}
@@ -84,7 +84,29 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 		l.counters.differed.Add(int64(len(wrong)))
 		l.logger.WarnContext(ctx, "entries differ from the source", "count", len(wrong), "key", wrong[0].id)
 	}
-	return v, cmp.Or(err, failure, l.Invalidate(ctx, v.Differed...))
+	return v, cmp.Or(err, l.Invalidate(ctx, v.Differed...))
+}
+
+// compare loads the requests that have a fresh entry, and reports each entry that differs.
+func (l *Loader[K, V]) compare(ctx context.Context, requests []request[K, V], differs func(request[K, V], entry)) (checked int, err error) {
+	cached := map[string]entry{}
+	requests, err = l.withEntries(ctx, requests, func(id string, e entry) bool {
+		_, ok := l.readable(e)
+		cached[id] = e
+		return ok && l.freshFor(e) > 0
+	})
+	l.reload(ctx, requests, lookup[V]{next: loadUnshared})
+	for _, r := range requests {
+		if err = cmp.Or(err, r.outcome.err); r.outcome.err != nil {
+			continue
+		}
+		if old, ok := l.decode(ctx, r.id, cached[r.id]); ok {
+			if checked++; !l.sameRow(old, r.outcome.copy.row) {
+				differs(request[K, V]{key: r.key, id: r.id}, cached[r.id])
+			}
+		}
+	}
+	return checked, err
 }
 
 // withEntries reads the requests' entries, and returns the requests whose entry

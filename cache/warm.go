@@ -32,13 +32,14 @@ type Warmed struct {
 // Warm loads the keys that Redis has no fresh entry for, in batches, under the
 // same leases as any load. So instances can warm at once, and an invalidation wins.
 //
-// Keys that fail are counted, and the first error is returned at the end. It stops
-// early if the iterator or Redis fails, or the source is overloaded or times out.
+// Keys that fail are counted, and the first error is returned at the end; for one
+// whose invalidation is pending, that is ErrPending. It stops early if the
+// iterator or Redis fails, or the source is overloaded or times out.
 func (l *Loader[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], options WarmOptions) (Warmed, error) {
 	if err := options.complete(keys != nil); err != nil {
 		return Warmed{}, err
 	}
-	return l.warm(ctx, keys, options, 0)
+	return l.warm(ctx, keys, options, options.limiter(), 0)
 }
 
 // KeepWarm warms the keys at once and then at every interval, until ctx ends or
@@ -59,11 +60,14 @@ func (l *Loader[K, V]) KeepWarm(ctx context.Context, every time.Duration, keys i
 
 	waiting, cancel := lifecycle.Either(ctx, l.closing)
 	defer cancel()
+	limiter := options.limiter() // one for all rounds, or a short interval would beat Rate
 	for failing := false; ; {
 		began := time.Now()
-		_, err := l.warm(ctx, keys, options, every+every/2)
+		_, err := l.warm(ctx, keys, options, limiter, every+every/2)
 		if err != nil && !failing && l.admit(ctx) == nil {
 			l.logger.WarnContext(ctx, "warming fails", "error", err)
+		} else if err == nil && failing {
+			l.logger.InfoContext(ctx, "warming works again")
 		}
 		if failing = err != nil; !lifecycle.Sleep(waiting, every-time.Since(began)) {
 			return l.admit(ctx)
@@ -81,21 +85,24 @@ func (o *WarmOptions) complete(hasKeys bool) error {
 	return nil
 }
 
+// limiter lets keys pass at Rate. Its burst is the size of a batch.
+func (o *WarmOptions) limiter() *rate.Limiter {
+	return rate.NewLimiter(rate.Limit(o.Rate), min(max(o.Rate/10, 1), chunkKeys))
+}
+
 // warm runs one round, which loads the keys that are not fresh for as long as wanted.
-func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], options WarmOptions, wanted time.Duration) (Warmed, error) {
+func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], options WarmOptions, limiter *rate.Limiter, wanted time.Duration) (Warmed, error) {
 	if err := l.admit(ctx); err != nil {
 		return Warmed{}, err
 	}
 	waiting, cancel := lifecycle.Either(ctx, l.closing)
 	defer cancel()
-	size := min(max(options.Rate/10, 1), chunkKeys)
-	limiter := rate.NewLimiter(rate.Limit(options.Rate), size)
 
 	var (
 		counts  Warmed
 		failure error
 	)
-	for batch, err := range batches(keys, size) {
+	for batch, err := range batches(keys, limiter.Burst()) {
 		if err != nil {
 			return counts, fmt.Errorf("cache: listing the keys to warm: %w", err)
 		}
