@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/msgpack"
 	"github.com/shopcache/shopcache/internal/redistest"
 )
 
@@ -138,18 +139,22 @@ func (s *historyShop) step(ctx context.Context, l *cache.Loader[int, int], rando
 		done    []historyOp
 	)
 	switch n := random.IntN(100); {
-	case n < 45:
+	case n < 43:
 		if version, err = l.Strict().Get(ctx, key); errors.Is(err, cache.ErrNotFound) {
 			err = nil
 		}
 		done = append(done, historyOp{historyRead, key, version})
-	case n < 62:
+	case n < 58:
 		keys := random.Perm(historyKeys)
 		var versions map[int]int
 		versions, err = l.Strict().GetMany(ctx, keys)
 		for _, key := range keys {
 			done = append(done, historyOp{historyRead, key, versions[key]})
 		}
+	case n < 61:
+		err = l.Refresh(ctx, key)
+	case n < 64:
+		_, err = l.Warm(ctx, listed(random.Perm(historyKeys)...), cache.WarmOptions{})
 	case n < 70:
 		// Plain reads promise less, but they compete for leases and fill entries.
 		_, err = l.GetMany(ctx, []int{key})
@@ -184,12 +189,35 @@ func historyCheck(history []porcupine.Operation) porcupine.CheckResult {
 	return porcupine.CheckOperationsTimeout(historyModel, history, time.Minute)
 }
 
+// allHot calls every key hot.
+type allHot struct{}
+
+func (allHot) Record(string)     {}
+func (allHot) IsHot(string) bool { return true }
+
 func TestStrictHistory(t *testing.T) {
+	runHistory(t, func(*fixture, *cache.Config[int, int]) {})
+}
+
+// Entries are so brief that refreshes ahead, stale values and repeats race with the changes.
+func TestStrictHistoryWithFeatures(t *testing.T) {
+	t.Parallel()
+	runHistory(t, func(f *fixture, c *cache.Config[int, int]) {
+		c.Filter, c.HotKeys, c.ReplicaClient = f.filter(), allHot{}, f.client
+		c.TTLFor = func(_, version int) time.Duration { return time.Duration(version%4*8-1) * time.Millisecond }
+		c.StaleWhileRevalidate, c.InvalidateAgain = time.Minute, 20*time.Millisecond
+		c.Codec, c.LocalBytes = msgpack.Codec[int]{}, 500
+	})
+}
+
+func runHistory(t *testing.T, configure func(*fixture, *cache.Config[int, int])) {
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		shop := &historyShop{delays: rand.New(rand.NewPCG(historySeed, historyWorkers))}
-		cfg := cache.Config[int, int]{Name: redistest.Name(t), LoadMany: shop.loadMany}
+		f := newFixture(t, srv)
+		cfg := cache.Config[int, int]{Name: f.name, LoadMany: shop.loadMany}
 		var loaders []*cache.Loader[int, int]
 		for range historyInstances {
+			configure(f, &cfg)
 			loaders = append(loaders, inputLoader(t, srv.Client(t), cfg))
 		}
 

@@ -1,0 +1,4 @@
+package cache
+
+// DescribeStats lets a test report figures of its own choice.
+var DescribeStats = Stats.describe

@@ -1,0 +1,97 @@
+package cache_test
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdk "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/internal/metrics"
+)
+
+// collect returns each series of a cache as "instrument" or "instrument result".
+func collect(t *testing.T, reader sdk.Reader, name string) map[string]float64 {
+	t.Helper()
+	var data metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &data))
+	series := map[string]float64{}
+	for _, scope := range data.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			sum, _ := m.Data.(metricdata.Sum[float64])
+			gauge, _ := m.Data.(metricdata.Gauge[float64])
+			for _, point := range slices.Concat(sum.DataPoints, gauge.DataPoints) {
+				if label, _ := point.Attributes.Value("name"); label.AsString() == name {
+					result, _ := point.Attributes.Value("result")
+					series[strings.TrimSpace(strings.TrimPrefix(m.Name, "shopcache.cache.")+" "+result.AsString())] = point.Value
+				}
+			}
+		}
+	}
+	return series
+}
+
+func seriesOf(s cache.Stats) map[string]float64 {
+	flag := map[bool]float64{true: 1}
+	series := map[string]float64{"load_time": s.LoadTime.Seconds(), "pending_clear": flag[s.PendingClear], "subscribed": flag[s.Subscribed]}
+	for name, n := range map[string]int64{
+		"reads local_hit": s.LocalHits, "reads redis_hit": s.RedisHits, "reads stale_hit": s.StaleHits,
+		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
+		"loads": s.Loads, "load_errors": s.LoadErrors, "overloads": s.Overloads, "refreshes": s.Refreshes,
+		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "decode_errors": s.DecodeErrors,
+		"verified_entries": s.Verified, "differences": s.Differences, "invalidations": s.Invalidations,
+		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
+		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,
+	} {
+		series[name] = float64(n)
+	}
+	return series
+}
+
+func TestMetricsEqualStatsUntilClose(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		reader := sdk.NewManualReader()
+		provider := sdk.NewMeterProvider(sdk.WithReader(reader))
+		a := f.instance(fallback, func(c *config) { c.MeterProvider = provider })
+		f.instance(func(c *config) { c.Name, c.MeterProvider = f.name+".other", provider })
+		for range 4 {
+			f.getMany(a, 1, 2).value()
+		}
+		f.expect(a.Strict().Get, 1, "v1")
+		f.change(a, "v2")
+		f.db.fail(errSource)
+		f.expect(a.Get, 1, "fallback")
+
+		series := collect(f.T, reader, f.name)
+		assert.Equal(f, seriesOf(a.Stats()), series)
+		assert.Equal(f, 6, int(series["reads local_hit"]))
+		require.NoError(f, a.Close())
+		assert.Empty(f, collect(f.T, reader, f.name))
+		assert.Equal(f, seriesOf(cache.Stats{Subscribed: true}), collect(f.T, reader, f.name+".other"))
+	})
+}
+
+func TestEachStatHasItsOwnSeries(t *testing.T) {
+	t.Parallel()
+	var stats cache.Stats
+	fields := reflect.ValueOf(&stats).Elem()
+	for i := range fields.NumField() {
+		if field := fields.Field(i); field.CanInt() {
+			field.SetInt(int64(i + 2))
+		}
+	}
+	stats.PendingClear = true
+	reader := sdk.NewManualReader()
+	_, err := metrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), metrics.Source[cache.Stats]{
+		Package: "cache", Name: "items", Stats: func() cache.Stats { return stats }, Describe: cache.DescribeStats,
+	})
+	require.NoError(t, err)
+	series := collect(t, reader, "items")
+	assert.Equal(t, seriesOf(stats), series)
+	assert.Len(t, series, fields.NumField())
+}
