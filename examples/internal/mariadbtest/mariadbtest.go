@@ -27,7 +27,7 @@ const Password = "mariadbtest-secret"
 // setup runs at every start, before the server takes connections.
 const setup = `CREATE DATABASE IF NOT EXISTS shop;
 CREATE USER IF NOT EXISTS shop@'127.0.0.1' IDENTIFIED BY '` + Password + `';
-GRANT ALL ON *.* TO shop@'127.0.0.1';
+GRANT ALL ON *.* TO shop@'127.0.0.1' WITH GRANT OPTION;
 `
 
 // Server is a MariaDB whose data and port outlast its process.
