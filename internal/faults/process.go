@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/faultproxy"
+)
+
+// process is the parent's handle on an application process. That ends when its
+// input does, so it does not outlive the parent.
+type process struct {
+	number  int
+	cmd     *exec.Cmd
+	orders  io.WriteCloser
+	answers chan op // closed once the process has exited and its history is in
+	links   map[string]*faultproxy.Proxy
+}
+
+func (r *run) startProcess() (*process, error) {
+	r.started++
+	p := &process{number: r.started, answers: make(chan op, 1), links: map[string]*faultproxy.Proxy{}}
+	config := r.config
+	config.Proc, config.Links = p.number, map[string]string{}
+	for _, node := range slices.Concat(r.redis.Nodes, r.redis.Sentinels) {
+		link, err := faultproxy.Start(node.Addr())
+		if err != nil {
+			return nil, err
+		}
+		r.cleanups = append(r.cleanups, link.Close)
+		p.links[node.Addr()], config.Links[node.Addr()] = link, link.Addr()
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(config)
+	if err != nil {
+		return nil, err
+	}
+	p.cmd = exec.Command(self)
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), appVariable+"="+string(text)), os.Stderr
+	if p.orders, err = p.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	output, err := p.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	go p.listen(output, r.history)
+	r.cleanups = append(r.cleanups, p.kill)
+	return p, nil
+}
+
+// listen collects the process's history. Calls that never return end with the process.
+func (p *process) listen(output io.Reader, h *history) {
+	defer close(p.answers)
+	running := map[int64]op{}
+	for decoder := json.NewDecoder(output); ; {
+		var o op
+		if decoder.Decode(&o) != nil {
+			break
+		}
+		if o.End == 0 {
+			running[o.Seq] = o
+			continue
+		}
+		delete(running, o.Seq)
+		h.add(o)
+		if o.Kind == orderRecover || o.Kind == orderStop || o.Kind == orderClose {
+			p.answers <- o
+		}
+	}
+	_ = p.cmd.Wait() // whoever waits for an answer learns of it
+	for _, o := range running {
+		o.End, o.Result = now(), unknown
+		h.add(o)
+	}
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may have ended already
+	for range p.answers {
+		continue
+	}
+}
+
+// tell gives all processes an order, and waits until they have carried it out.
+func (r *run) tell(order string) error {
+	for _, p := range r.procs {
+		if _, err := fmt.Fprintln(p.orders, order); err != nil {
+			return fmt.Errorf("process %d: %w", p.number, err)
+		}
+	}
+	for _, p := range r.procs {
+		select {
+		case answer, alive := <-p.answers:
+			if !alive {
+				return fmt.Errorf("process %d ended by itself: %v", p.number, p.cmd.ProcessState)
+			}
+			if answer.Result != ok {
+				return fmt.Errorf("process %d could not %s: %s", p.number, order, answer.Result)
+			}
+		case <-time.After(3 * patience):
+			return fmt.Errorf("process %d hangs on the order to %s", p.number, order)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// examples is how many violations of one promise are spelled out.
+const examples = 3
+
+// tally counts the cases of one promise.
+type tally struct {
+	promise, unit string
+
+	checked  int // its conditions held
+	violated int // those among them in which it did not
+	excused  int // a fault had voided a condition
+	broken   int // those among them in which that showed
+	examples []string
+}
+
+// judge counts one case. The format and its arguments describe a violation.
+func (t *tally) judge(held, excused bool, format string, args ...any) {
+	if excused {
+		t.excused++
+		if !held {
+			t.broken++
+		}
+		return
+	}
+	t.checked++
+	if !held {
+		if t.violated++; t.violated <= examples {
+			t.examples = append(t.examples, fmt.Sprintf(format, args...))
+		}
+	}
+}
+
+// report is the verdict on one deployment's history.
+type report struct {
+	*history
+	deployment string
+	tallies    []*tally
+}
+
+func check(deployment string, h *history) *report {
+	r := &report{history: h, deployment: deployment}
+	for _, checker := range []func(*report){checkCache, checkBloom, checkLock, checkHotkey, checkStock, checkCart, checkRecovery} {
+		checker(r)
+	}
+	return r
+}
+
+// promise adds a row to the report. unit names what its counts count.
+func (r *report) promise(promise, unit string) *tally {
+	t := &tally{promise: promise, unit: unit}
+	r.tallies = append(r.tallies, t)
+	return t
+}
+
+func (r *report) print(w io.Writer) {
+	counts := map[string]int{}
+	for _, f := range r.faults {
+		counts[f.Name]++
+	}
+	var injected []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		injected = append(injected, fmt.Sprintf("%s %d", name, counts[name]))
+	}
+	fmt.Fprintf(w, "\n### On %s\n\n%d faults in %s: %s.\n\n", r.deployment, len(r.faults), r.took.Round(time.Second), strings.Join(injected, ", "))
+	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Excused | Excused and broken |\n|---|---|--:|--:|--:|--:|")
+	for _, t := range r.tallies {
+		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.broken)
+	}
+}
+
+// verdict fails a run that broke off, violated a promise or left one unchecked.
+func (r *report) verdict() error {
+	var failures []error
+	if r.err != nil {
+		failures = append(failures, fmt.Errorf("%s: the run broke off: %w", r.deployment, r.err))
+	}
+	for _, t := range r.tallies {
+		if t.violated > 0 {
+			failures = append(failures, fmt.Errorf("%s: %q was violated %d times, as in:\n\t%s",
+				r.deployment, t.promise, t.violated, strings.Join(t.examples, "\n\t")))
+		} else if t.checked == 0 && r.err == nil {
+			failures = append(failures, fmt.Errorf("%s: %q was never checked", r.deployment, t.promise))
+		}
+	}
+	return errors.Join(failures...)
+}

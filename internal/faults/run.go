@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/redistest"
+)
+
+const (
+	processes     = 3
+	clusterShards = 6
+	// calm is the time between a recovery and the next fault.
+	calm = 2 * time.Second
+)
+
+// redisArgs keep a write on disk before its reply, and keep a busy machine from
+// causing a failover. killPrimary lifts that.
+var redisArgs = []string{
+	"--appendonly", "yes", "--appendfsync", "no", "--repl-diskless-sync-delay", "0",
+	"--cluster-node-timeout", never, "--cluster-replica-no-failover", "yes",
+	"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no",
+}
+
+// run is one deployment with its database and its application processes.
+type run struct {
+	*history
+	name     string
+	random   *rand.Rand
+	redis    *redistest.Replicated
+	config   appConfig
+	procs    []*process
+	started  int
+	cleanups []func()
+}
+
+func runOn(name string, p plan) *history {
+	r := &run{history: &history{}, name: name, random: rand.New(rand.NewPCG(p.seed, uint64(deployments[name])))}
+	began := time.Now()
+	r.err = r.play(p)
+	r.took = time.Since(began)
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
+	if p.keep != "" {
+		r.err = errors.Join(r.err, r.write(p.keep))
+	}
+	return r.history
+}
+
+func (r *run) play(p plan) error {
+	if err := r.setUp(p.seed); err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(slices.Clone(p.faults), func(name string) bool { return name == "move-slot" && r.config.Sentinel })
+	time.Sleep(2 * calm)
+	for i, began := 0, time.Now(); len(names) > 0 && (i < len(names) || time.Since(began) < p.duration); i++ {
+		if i%len(names) == 0 {
+			r.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		}
+		if err := r.inject(names[i%len(names)]); err != nil {
+			return fmt.Errorf("%s: %w", names[i%len(names)], err)
+		}
+		time.Sleep(calm)
+	}
+	if err := r.tell(orderStop); err != nil {
+		return err
+	}
+	if err := r.audit(); err != nil {
+		return fmt.Errorf("the audit: %w", err)
+	}
+	return r.tell(orderClose)
+}
+
+func (r *run) setUp(seed uint64) (err error) {
+	if r.redis, err = redistest.LaunchReplicated(deployments[r.name], redisArgs...); err != nil {
+		return err
+	}
+	r.cleanups = append(r.cleanups, r.redis.Close)
+	database, err := serveDatabase(r.history)
+	if err != nil {
+		return err
+	}
+	r.cleanups = append(r.cleanups, func() { _ = database.Close() })
+
+	r.config = appConfig{Seed: seed, Database: database.Addr().String(), Shards: clusterShards}
+	entries := r.redis.Nodes
+	if r.redis.Sentinels != nil {
+		entries, r.config.Sentinel, r.config.Shards = r.redis.Sentinels, true, 1
+	}
+	for _, node := range entries {
+		r.config.Entries = append(r.config.Entries, node.Addr())
+	}
+	r.shards = r.config.Shards
+	for range processes {
+		p, err := r.startProcess()
+		if err != nil {
+			return err
+		}
+		r.procs = append(r.procs, p)
+	}
+	return r.tell(orderRecover)
+}
+
+// inject causes one fault, ends it, and waits until Redis and all processes have recovered.
+func (r *run) inject(name string) error {
+	pairs, err := r.settledPairs()
+	if err != nil {
+		return err
+	}
+	target := pairs[r.random.IntN(len(pairs))]
+	f := fault{Name: name, span: span{Start: now()}, Slots: target.slots, Loss: map[string]span{}}
+	err = injectors[name](r, target, &f)
+	healed := now()
+	if err == nil {
+		_, err = r.settledPairs()
+	}
+	if err == nil {
+		err = r.tell(orderRecover)
+	}
+	f.End = now()
+	r.faults = append(r.faults, f)
+	progress(r.name, "%s lasted %.1f s, and recovery %.1f s", name, (healed - f.Start).Seconds(), (f.End - healed).Seconds())
+	return err
+}
+
+// audit adds the final state of every order and cart to the history.
+func (r *run) audit() error {
+	client, err := connect(r.config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	defer cancel()
+	return errors.Join(auditStock(ctx, r, client), auditCarts(ctx, r, client))
+}
+
+func (r *run) write(folder string) error {
+	if err := os.MkdirAll(folder, 0o750); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(folder, r.name+".jsonl"))
+	if err != nil {
+		return err
+	}
+	buffer := bufio.NewWriter(file)
+	lines := json.NewEncoder(buffer)
+	for _, f := range r.faults {
+		_ = lines.Encode(f) // Flush repeats a failure
+	}
+	for _, o := range r.of(slices.Collect(maps.Keys(r.ops))...) {
+		_ = lines.Encode(o)
+	}
+	return errors.Join(buffer.Flush(), file.Close())
+}

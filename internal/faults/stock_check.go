@@ -1,0 +1,215 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/stock"
+)
+
+// order is all that is known of one order.
+type order struct {
+	calls, events []op
+	final         op
+	// void is set if Redis may have lost a change to it under a fault that allows that.
+	void bool
+}
+
+func (o *order) String() string { return fmt.Sprint(o.calls, o.events, o.final) }
+
+func isState(result string) bool {
+	return result == held || result == sold || result == cancelled || result == expired
+}
+
+func (o *order) told(results ...string) bool {
+	return slices.ContainsFunc(o.calls, func(c op) bool { return slices.Contains(results, c.Result) })
+}
+
+// booked returns the events of some kinds.
+func (o *order) booked(kinds ...stock.Kind) []op {
+	return slices.DeleteFunc(slices.Clone(o.events), func(e op) bool { return !slices.Contains(kinds, stock.Kind(e.Result)) })
+}
+
+// bought returns the units that the buyer was left believing to have, or else has without knowing.
+func (o *order) bought() int64 {
+	if o.final.Result == sold || o.told(sold) && !o.told(cancelled) && !(o.told(unknown) && o.final.Result == cancelled) {
+		return o.calls[0].N
+	}
+	return 0
+}
+
+// mayHave returns the units that the order can have had at some moment of s.
+func (o *order) mayHave(s span) int64 {
+	if o.calls[0].Start > s.End || o.final.N == 0 && !o.void {
+		return 0
+	}
+	for _, e := range o.booked(stock.KindCancelled, stock.KindExpired) {
+		if min(e.End, e.Start+eventTimeSlack) < s.Start && !o.void {
+			return 0
+		}
+	}
+	return o.calls[0].N
+}
+
+// eventTimeSlack allows for an event's At being cut to the millisecond.
+const eventTimeSlack = time.Millisecond
+
+// life is the stretch from the first call to the last change.
+func life(calls, events []op) span {
+	s := calls[0].span
+	for _, c := range calls {
+		s.End = max(s.End, c.End)
+	}
+	for _, e := range events {
+		s.Start, s.End = min(s.Start, e.Start), max(s.End, e.Start+eventTimeSlack)
+	}
+	return s
+}
+
+// unrelayed reports whether a wipe may have taken a change that the database did not have.
+func (o *order) unrelayed(wipe span) bool {
+	inTime := func(events []op) bool { return len(events) > 0 && events[0].End < wipe.Start }
+	accepted := inTime(o.booked(stock.KindHeld, stock.KindSold))
+	ended := inTime(o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired))
+	return slices.ContainsFunc(o.calls, func(c op) bool {
+		return c.Start < wipe.End && (isState(c.Result) || c.Result == unknown) && !ended && (c.Kind == stockEnd || !accepted)
+	})
+}
+
+type stockPromises struct{ oversell, undersell, once, limit, oneEnd, books *tally }
+
+func checkStock(r *report) {
+	promises := map[string]stockPromises{}
+	for _, variant := range []string{plain, safe} {
+		with := map[string]string{safe: ", with MinReplicas"}[variant]
+		promises[variant] = stockPromises{
+			r.promise("stock 1: no oversell"+with, "sales"),
+			r.promise("stock 2: no undersell"+with, "refusals"),
+			r.promise("stock 3: once"+with, "orders"),
+			r.promise("stock 4: buyer limits are exact"+with, "buyers and refusals"),
+			r.promise("stock 5: a hold ends once"+with, "holds"),
+			r.promise("stock 6: every change reaches the database"+with, "orders and sales"),
+		}
+	}
+	byID := func(o op) string { return o.ID }
+	booked := r.of(stockBooked)
+	events, saleEvents, finals := groupBy(booked, byID), byKey(booked), groupBy(r.of(stockFinal), byID)
+	calls := byKey(r.of(stockPlace, stockEnd))
+	for _, level := range r.of(stockLevel) {
+		sku, variant := level.Key, variantOf(level.Key)
+		var orders []*order
+		for id, calls := range groupBy(calls[sku], byID) {
+			o, home := &order{calls: calls, events: events[id], final: finals[id][0]}, buyerSlot(calls[0].Who, r.shards)
+			o.void = variant == plain && r.suffered(rolledBack, home, life(calls, o.events)) ||
+				slices.ContainsFunc(r.losses(wiped, home), o.unrelayed)
+			promises[variant].checkOrder(o)
+			orders = append(orders, o)
+		}
+		lived := life(calls[sku], saleEvents[sku])
+		forgot := variant == plain && slices.ContainsFunc(shardSlots()[r.shards], func(slot uint16) bool { return r.suffered(rolledBack, slot, lived) })
+		created := slices.IndexFunc(saleEvents[sku], func(e op) bool { return e.Result == string(stock.KindCreated) })
+		for _, wipe := range r.losses(wiped, buyerSlot(sku, r.shards)) {
+			forgot = forgot || lived.Start < wipe.End && (created < 0 || saleEvents[sku][created].End > wipe.Start)
+		}
+		promises[variant].checkSale(level, orders, saleEvents[sku], forgot)
+	}
+	checkEventOrder(r)
+}
+
+func (p stockPromises) checkOrder(o *order) {
+	// Once accepted, an order is never refused or accepted anew, and stays as its buyer was told.
+	once, fresh := true, 0
+	for _, c := range o.calls {
+		if c.Kind == stockPlace && c.M == 0 && (c.Result == held || c.Result == sold) {
+			fresh++
+		}
+		known := slices.ContainsFunc(o.calls, func(before op) bool { return before.End < c.Start && isState(before.Result) })
+		once = once && !(known && slices.Contains([]string{insufficient, overLimit, noOrder}, c.Result))
+	}
+	taken := o.booked(stock.KindHeld, stock.KindSold)
+	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&
+		(o.final.N == 0 || o.told(held, sold, cancelled, expired, unknown)) &&
+		(o.bought() == 0 || o.final.Result == sold) && (!o.told(cancelled) || o.final.Result == cancelled)
+	p.once.judge(once, o.void, "%v", o)
+
+	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired)
+	if o.told(held) {
+		other := slices.DeleteFunc([]string{sold, cancelled, expired}, func(state string) bool { return state == o.final.Result })
+		p.oneEnd.judge(len(other) == 2 && !o.told(other...) && len(ends) <= 1, o.void, "%v", o)
+	}
+	if o.final.N > 0 || len(taken) > 0 {
+		want := map[string]int64{available: 0, held: 0, sold: 0}
+		if o.final.Result == sold {
+			want[available], want[sold] = -o.final.N, o.final.N
+		}
+		p.books.judge(len(taken) > 0 && maps.Equal(sum(o.events), want), o.void, "%v", o)
+	}
+}
+
+// checkSale judges one SKU. forgot means that Redis may have lost more of it than single orders.
+func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot bool) {
+	var bought, stands int64
+	lostOrder := false
+	byBuyer := map[string][]*order{}
+	for _, o := range orders {
+		bought += o.bought()
+		if o.final.Result == sold {
+			stands += o.final.N
+		}
+		lostOrder = lostOrder || o.void
+		byBuyer[o.final.Who] = append(byBuyer[o.final.Who], o)
+	}
+	// An order that a wipe took is sold again, but what Redis has must still add up.
+	exact := maps.Equal(level.Items, map[string]int64{available: saleUnits - stands, held: 0, sold: stands}) && stands <= saleUnits
+	p.oversell.judge(exact && bought <= saleUnits, forgot || exact && lostOrder, "%d units bought, %d stand: %v", bought, stands, level)
+	p.books.judge(maps.Equal(sum(events), level.Items), forgot, "the books say %v: %v", sum(events), level)
+
+	mayHave := func(orders []*order, s span) (units int64) {
+		for _, o := range orders {
+			units += o.mayHave(s)
+		}
+		return units
+	}
+	for who, own := range byBuyer {
+		var units int64
+		for _, o := range own {
+			units += o.bought()
+			for _, c := range o.calls {
+				switch c.Result {
+				case insufficient:
+					left := saleUnits - mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
+					p.undersell.judge(left < c.N, forgot, "at least %d units were left: %v", left, c)
+				case overLimit:
+					has := mayHave(own, c.span)
+					p.limit.judge(has+c.N > perBuyer, forgot, "the buyer had at most %d units: %v", has, c)
+				}
+			}
+		}
+		excused := forgot || slices.ContainsFunc(own, func(o *order) bool { return o.void })
+		p.limit.judge(units <= perBuyer, excused, "%s bought %d of %s", who, units, level.Key)
+	}
+}
+
+func sum(events []op) map[string]int64 {
+	level := map[string]int64{available: 0, held: 0, sold: 0}
+	for _, e := range events {
+		for column, units := range e.Items {
+			level[column] += units
+		}
+	}
+	return level
+}
+
+func checkEventOrder(r *report) {
+	promise := r.promise("stock 6: a shard's events arrive in order", "events")
+	shards := groupBy(r.ops[stockBooked], func(e op) string { return fmt.Sprint(variantOf(e.Key), e.M) })
+	for _, events := range shards {
+		slices.SortStableFunc(events, func(a, b op) int { return cmp.Compare(a.End, b.End) })
+		for i := 1; i < len(events); i++ {
+			promise.judge(events[i].N > events[i-1].N, false, "%v came after %v", events[i], events[i-1])
+		}
+	}
+}
