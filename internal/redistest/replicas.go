@@ -73,6 +73,28 @@ func (s *Server) Failover(tb testing.TB, i int) {
 		require.NoError(tb, s.point(replica, heir))
 	}
 	require.NoError(tb, heir.awaitReplicas())
+	if s.kind == Cluster {
+		require.NoError(tb, s.forget(old))
+	}
+}
+
+// forget drops a dead primary from the Cluster. Until its death is noticed, Redis 8
+// can take it for its shard's primary, and give that shard no slots in CLUSTER SHARDS.
+func (s *Server) forget(dead *node) error {
+	for _, primary := range s.primaries {
+		for _, n := range append([]*node{primary}, primary.replicas...) {
+			nodes, err := n.text("CLUSTER", "NODES")
+			for line := range strings.Lines(strings.TrimPrefix(nodes, "txt:")) {
+				if id, rest, _ := strings.Cut(line, " "); strings.HasPrefix(rest, dead.addr()+"@") {
+					_, err = n.command("CLUSTER", "FORGET", id)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Server) follow(replica, primary *node) error {

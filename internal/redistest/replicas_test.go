@@ -3,7 +3,6 @@ package redistest
 import (
 	"testing"
 
-	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -16,7 +15,9 @@ func TestFailoverKeepsOnlyWhatWasReplicated(t *testing.T) {
 			return
 		}
 		srv.AddReplicas(t)
-		client := connect(t, rueidis.ClientOption{InitAddress: srv.Addrs()[:1], ForceSingleClient: true})
+		option := srv.ClientOption()
+		option.InitAddress, option.ForceSingleClient = srv.Addrs()[:1], true
+		client := connect(t, option)
 		write := func(key, waitMillis string) int64 {
 			results := client.DoMulti(t.Context(), client.B().Set().Key(key).Value("v").Build(),
 				client.B().Arbitrary("WAIT").Args("1", waitMillis).Build())
@@ -33,7 +34,10 @@ func TestFailoverKeepsOnlyWhatWasReplicated(t *testing.T) {
 
 		srv.Failover(t, 0)
 		assert.Equal(t, []string{"early{b}", "late{b}"}, srv.Keys(t, ""))
-		require.NoError(t, set(t.Context(), srv.Client(t), "new{b}", "v"))
+		for _, addr := range srv.Addrs() { // each knows the way to the new primary
+			option.InitAddress, option.ForceSingleClient = []string{addr}, false
+			require.NoError(t, set(t.Context(), connect(t, option), "new{b}", "v"))
+		}
 
 		srv.AddReplicas(t, 0)
 		srv.Failover(t, 0)
