@@ -1,0 +1,121 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func (s *servers) testRecovery(t *testing.T) {
+	// missed changes rows while no follower runs.
+	missed := func(b *bench) {
+		b.read("1", "2")
+		b.exec("UPDATE items SET v = 'new' WHERE id = 1", "INSERT INTO items VALUES (7, 'new')")
+	}
+	// startedAfresh checks that the follower made up for it without the log.
+	startedAfresh := func(t *testing.T, b *bench, cause string) {
+		b.launch(b.client, b.options())
+		b.awaitLog("cleared the caches")
+		assert.Contains(t, b.log.String(), cause)
+		assert.Empty(t, b.cached())
+		b.awaitInFilter("1", "7")
+	}
+	stopped := func(t *testing.T) *bench {
+		b := s.bench(t).start()
+		require.NoError(t, b.stop())
+		return b
+	}
+
+	t.Run("a first start", func(t *testing.T) {
+		b := s.bench(t)
+		missed(b)
+		startedAfresh(t, b, "no saved position")
+	})
+
+	t.Run("a later start, some files on", func(t *testing.T) {
+		b := stopped(t)
+		b.exec("FLUSH BINARY LOGS")
+		missed(b)
+		b.exec("FLUSH BINARY LOGS")
+		assert.Equal(t, []string{"2"}, b.start().cached())
+		b.awaitInFilter("7")
+	})
+
+	t.Run("a cache that was not followed before", func(t *testing.T) {
+		b := stopped(t)
+		b.launch(b.client, b.options("-cache", b.name+".c"))
+		b.awaitLog("no saved position")
+	})
+
+	t.Run("a damaged position", func(t *testing.T) {
+		b := stopped(t)
+		missed(b)
+		s.redis.OnEach(t, "SET", newBookmark(nil, b.options().mappings).key, `{"file":`)
+		startedAfresh(t, b, "no saved position")
+	})
+
+	t.Run("a purged log", func(t *testing.T) {
+		b := stopped(t)
+		missed(b)
+		b.exec("FLUSH BINARY LOGS")
+		b.await("the old files are purged", func() bool { // the server keeps them while they are in use
+			current := b.mark().File
+			b.exec("PURGE BINARY LOGS TO '" + current + "'")
+			var oldest string
+			require.NoError(t, b.db.QueryRow("SHOW BINARY LOGS").Scan(&oldest, new(int)))
+			return oldest == current
+		})
+		startedAfresh(t, b, "position is gone")
+	})
+
+	t.Run("a reset log in which the position exists again", func(t *testing.T) {
+		b := s.bench(t)
+		b.exec("RESET MASTER")
+		end := b.mark()
+		require.NoError(t, b.start().stop())
+		old := b.saved()
+		old.Offset = end.Offset
+		require.NoError(t, newBookmark(b.client, b.options().mappings).save(t.Context(), old))
+		missed(b)
+		b.await("the next second", func() bool { return time.Now().Unix() > int64(old.Origin.Created) })
+		b.exec("RESET MASTER")
+		require.Equal(t, end, b.mark())
+		startedAfresh(t, b, "another file now")
+	})
+
+	t.Run("a reset under a running follower", func(t *testing.T) {
+		b := s.bench(t).start()
+		for _, before := range [][]string{nil, {"FLUSH BINARY LOGS"}} { // the file's name stays, or goes
+			b.exec(before...)
+			b.settle()
+			b.await("the next second", func() bool { return time.Now().Unix() > int64(b.saved().Origin.Created) })
+			b.read("1")
+			b.log.reset()
+			b.exec("RESET MASTER", "UPDATE items SET v = UUID_SHORT() WHERE id = 1")
+			b.awaitLog("cleared the caches")
+			assert.Empty(t, b.cached())
+		}
+	})
+
+	t.Run("a quiet log is no fault", func(t *testing.T) {
+		b := s.bench(t).start()
+		time.Sleep(2500 * time.Millisecond) // two heartbeats
+		assert.NotContains(t, b.log.String(), "interrupted")
+	})
+
+	t.Run("a database that crashes, and then comes back with no log", func(t *testing.T) {
+		b := s.bench(t).start()
+		b.read("1", "2")
+		s.mariadb.Restart(t)
+		b.exec("UPDATE items SET v = 'new' WHERE id = 1")
+		b.settle()
+		assert.Equal(t, []string{"2"}, b.cached())
+		assert.Equal(t, 1, strings.Count(b.log.String(), "cleared"), b.log.String())
+
+		s.mariadb.Restart(t, "--skip-log-bin")
+		assert.ErrorContains(t, b.awaitEnd(), "log_bin is OFF and must be ON")
+	})
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
+	"github.com/shopcache/shopcache/examples/internal/proctest"
+)
+
+// refused runs the program, and checks how it fails.
+func refused(t *testing.T, status int, message string, args ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var output syncBuffer
+	assert.Equal(t, status, run(ctx, args, &output, &output), message)
+	assert.Contains(t, output.String(), message)
+	assert.NotContains(t, output.String(), "secret")
+}
+
+// with returns args with another value for a flag.
+func with(args []string, flag, value string) []string {
+	args = slices.Clone(args)
+	args[slices.Index(args, flag)+1] = value
+	return args
+}
+
+func (s *servers) testSetup(t *testing.T) {
+	t.Run("settings", func(t *testing.T) {
+		b := s.bench(t)
+		for _, setting := range [][3]string{
+			{"binlog_format", "STATEMENT", "ROW"}, {"binlog_format", "MIXED", "ROW"},
+			{"binlog_row_image", "MINIMAL", "FULL"}, {"binlog_row_metadata", "MINIMAL", "FULL"}, {"binlog_row_metadata", "NO_LOG", "FULL"},
+		} {
+			name, wrong, right := setting[0], setting[1], setting[2]
+			b.exec("SET GLOBAL " + name + " = " + wrong)
+			refused(t, exitFailed, name+" is "+wrong+" and must be "+right, b.args()...)
+			b.exec("SET GLOBAL " + name + " = " + right)
+		}
+		refused(t, exitFailed, "binlog_ignore_db leaves unlogged out", with(b.args(), "-table", "unlogged.items")...)
+	})
+
+	t.Run("tables", func(t *testing.T) {
+		b := s.bench(t, items, "CREATE VIEW shown AS SELECT * FROM items",
+			"CREATE TABLE padded (id BINARY(16))", "CREATE TABLE wide (id CHAR(9) CHARSET utf16)")
+		for table, message := range map[string]string{
+			"missing": "does not exist", "shown": "is a view", "padded": "has the type binary", "wide": "has the character set utf16",
+		} {
+			refused(t, exitFailed, message, with(b.args(), "-table", b.name+"."+table)...)
+		}
+		refused(t, exitFailed, "has no column s`ku", with(b.args(), "-key", "s`ku")...)
+		refused(t, exitFailed, "-cache of", with(b.args(), "-cache", "a b")...)
+		refused(t, exitFailed, "-filter of", b.args("-false-positives", "0.9")...)
+	})
+
+	t.Run("a cascade is pointed out", func(t *testing.T) {
+		b := s.bench(t, "CREATE TABLE kinds (id INT PRIMARY KEY)", "CREATE TABLE items (id INT, kind INT REFERENCES kinds (id) ON DELETE CASCADE)")
+		assert.Contains(t, b.start().log.String(), "a foreign key cascades")
+	})
+
+	t.Run("addresses", func(t *testing.T) {
+		args := s.bench(t).args()
+		nobody := proctest.FreeAddr(t)
+		refused(t, exitFailed, "cannot use the database at "+nobody, with(args, "-mysql", "shop:secret@tcp("+nobody+")/shop")...)
+		refused(t, exitFailed, "Access denied", with(args, "-mysql", strings.Replace(s.mariadb.DSN(), mariadbtest.Password, "other-secret", 1))...)
+		refused(t, exitFailed, "cannot connect to Redis at "+nobody, with(args, "-redis", ":secret@"+nobody)...)
+		refused(t, exitFailed, "WRONGPASS", with(args, "-redis", "nobody:secret@"+s.redis.Addrs()[0])...)
+	})
+
+	t.Run("privileges", func(t *testing.T) {
+		b := s.bench(t)
+		args := with(b.args(), "-mysql", "follower:secret@tcp("+s.mariadb.Addr()+")/")
+		b.exec("CREATE USER follower@'127.0.0.1' IDENTIFIED BY 'secret'")
+		for _, step := range [][2]string{
+			{"the REPLICATION CLIENT privilege", "REPLICATION CLIENT ON *.*"},
+			{"lacks SELECT", "SELECT (v) ON items"},
+			{"the SELECT privilege", "SELECT (id) ON items"},
+			{"the REPLICATION SLAVE privilege", "REPLICATION SLAVE ON *.*"},
+		} {
+			refused(t, exitFailed, step[0], args...)
+			b.exec("GRANT " + step[1] + " TO follower@'127.0.0.1'")
+		}
+		opts, err := parseFlags(args, nil)
+		assert.NoError(t, err)
+		b.launch(b.client, opts)
+		b.settle()
+		b.awaitInFilter("1")
+	})
+}
+
+func TestBadFlags(t *testing.T) {
+	nobody := proctest.FreeAddr(t)
+	good := []string{"-mysql", "u:secret@tcp(" + nobody + ")/shop", "-redis", nobody, "-table", "items", "-key", "id", "-cache", "a"}
+	plus := func(more ...string) []string { return slices.Concat(good, more) }
+	for _, c := range []struct {
+		message string
+		args    []string
+	}{
+		{"are required", nil},
+		{"are required", good[2:]},
+		{"-redis is empty", with(good, "-redis", " ")},
+		{"-redis: percent-encode", with(good, "-redis", "redis://:secret/@"+nobody)},
+		{"-mysql: want", with(good, "-mysql", "mysql://u:secret@"+nobody+"/shop")},
+		{"-mysql is given twice", plus("-mysql", "secret")},
+		{"name its database", with(good, "-mysql", "u:secret@tcp("+nobody+")/")},
+		{"-key must come after its -table", slices.Concat([]string{"-key", "id"}, good)},
+		{"-key is given twice", plus("-key", "sku")},
+		{"shop.other needs -key and -cache", plus("-table", "other")},
+		{"both -filter and -capacity", plus("-filter", "f")},
+		{"both -filter and -capacity", plus("-capacity", "9")},
+		{"-capacity wants", plus("-capacity", "many")},
+		{"-filter f is given twice", plus("-filter", "f", "-capacity", "9", "-table", "t", "-key", "id", "-cache", "b", "-filter", "f", "-capacity", "9")},
+		{"-again wants", plus("-again", "0")},
+		{"no flag in front", plus("secret")},
+		{"not defined: -dsn", plus("-dsn=secret")},
+	} {
+		refused(t, exitUsage, c.message, c.args...)
+	}
+}
+
+func TestADSNMustNameItsAddress(t *testing.T) {
+	for dsn, ok := range map[string]bool{
+		"u:p/(@)@tcp(db:3306)/shop?tls=true": true, "u@unix(/run/db.sock)/": true, "u@tcp([::1]:3306)/shop": true,
+		"u:p@/shop": false, "/": false, "u@tcp/shop": false, "u@tcp()/shop": false, "u@unix/shop": false, "db:3306": false,
+	} {
+		_, err := parseDSN(dsn)
+		assert.Equal(t, ok, err == nil, dsn)
+	}
+}
