@@ -45,11 +45,12 @@ type CartChange struct {
 func newCarts(client rueidis.Client, cfg Config, catalog *CachedCatalog, sale *Sale) (*Carts, error) {
 	table := cfg.Sale.Ledger.CartTable()
 	store, err := cart.New(client, cart.Config{
-		Name:         table.Shop,
-		MaxAge:       cartMaxAge,
-		Database:     table,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          table.Shop,
+		MaxAge:        cartMaxAge,
+		Database:      table,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err

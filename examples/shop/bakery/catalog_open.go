@@ -50,10 +50,11 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 	defer c.parts.closeIf(&err)
 
 	c.filter, err = bloom.New(client, bloom.Config{
-		Name:         cfg.Name + filterName,
-		Capacity:     filterCapacity,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          cfg.Name + filterName,
+		Capacity:      filterCapacity,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err
@@ -61,9 +62,10 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 	c.parts.add(c.filter.Close)
 
 	c.hot, err = hotkey.New(client, hotkey.Config{
-		Name:      cfg.Name + pricesName,
-		Threshold: HotReads,
-		Logger:    cfg.Logger,
+		Name:          cfg.Name + pricesName,
+		Threshold:     HotReads,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err
@@ -88,11 +90,12 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 			}
 			return min(time.Until(p.PromotionEnds), priceTTL)
 		},
-		LocalTTL:     LocalTTL,
-		Filter:       c.filter,
-		HotKeys:      c.hot,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		LocalTTL:      LocalTTL,
+		Filter:        c.filter,
+		HotKeys:       c.hot,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err
@@ -100,13 +103,14 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 	c.parts.add(c.prices.Close)
 
 	c.descriptions, err = cache.New(client, cache.Config[int64, Description]{
-		Name:         cfg.Name + descriptionsName,
-		LoadMany:     cfg.Products.Describe,
-		TTL:          24 * time.Hour,
-		StaleIfError: 24 * time.Hour,
-		Filter:       c.filter,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          cfg.Name + descriptionsName,
+		LoadMany:      cfg.Products.Describe,
+		TTL:           24 * time.Hour,
+		StaleIfError:  24 * time.Hour,
+		Filter:        c.filter,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err

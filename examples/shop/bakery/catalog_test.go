@@ -69,3 +69,14 @@ func TestBadListingsAndPromotionsChangeNothing(t *testing.T) {
 	s.expect(t, "PUT /products/99999/promotion", `{"price_cents": 1, "seconds": 1}`, 404, "no such product")
 	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":160,"revision":1`)
 }
+
+func TestTheVerifyJobFindsEditsByHand(t *testing.T) {
+	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
+	s.expect(t, "GET /products/1", "", 200, `"price_cents":160`)
+	s.expect(t, "GET /products/1/description", "", 200, "Our brioche")
+	s.exec(t, "UPDATE shopcache_demo_products SET price_cents = 400, description = 'New.' WHERE id = 1")
+
+	require.NoError(t, s.RunJob(t.Context(), "verify"))
+	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":400`)
+	s.expect(t, "GET /products/1/description", "", 200, "New.")
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // jobsEvery is how often the scheduled jobs run, and how long one may take.
@@ -15,6 +17,7 @@ func (s *Shop) scheduled() map[string]func(context.Context, Fence) error {
 		"replay":      s.Sale.replay,
 		"reconcile":   s.Sale.reconcile,
 		"purge-carts": s.Carts.purge,
+		"verify":      s.Catalog.verify,
 	}
 }
 
@@ -90,6 +93,23 @@ func (s *Sale) reconcile(ctx context.Context, fence Fence) error {
 		}
 		return insert(ctx, tx, "shopcache_demo_differences (sale, sku, sold_in_redis, sold_in_database, dead_letters)", rows, "")
 	})
+}
+
+// verify finds rows that changed with no invalidation, in a sample of what was
+// read lately. The Loaders log, count and invalidate them. It writes no row, so
+// it needs no fence.
+func (c *CachedCatalog) verify(ctx context.Context, _ Fence) error {
+	const sample = 200
+	var both errgroup.Group // each waits two seconds if it finds something
+	both.Go(func() error {
+		_, err := c.prices.Verify(ctx, sample)
+		return err
+	})
+	both.Go(func() error {
+		_, err := c.descriptions.Verify(ctx, sample)
+		return err
+	})
+	return both.Wait()
 }
 
 // purge deletes the rows of carts that have ended.

@@ -51,25 +51,27 @@ type Sale struct {
 // NewSale returns a Sale that has yet to be opened.
 func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
 	store, err := stock.New(client, stock.Config{
-		Name:         cfg.Sale.Ledger.Sale,
-		Shards:       4, // one server needs only 1; several let the sale spread over a Cluster
-		Journal:      true,
-		HoldTTL:      cfg.Sale.HoldTTL,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          cfg.Sale.Ledger.Sale,
+		Shards:        4, // one server needs only 1; several let the sale spread over a Cluster
+		Journal:       true,
+		HoldTTL:       cfg.Sale.HoldTTL,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err
 	}
 	// A level changes with every order, so it is left to expire, never invalidated.
 	levels, err := cache.New(client, cache.Config[string, stock.Level]{
-		Name:         cfg.Sale.Ledger.Sale + ".levels",
-		LoadMany:     store.Levels,
-		TTL:          LevelTTL,
-		LocalTTL:     LevelTTL,
-		NotFoundTTL:  LevelTTL,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          cfg.Sale.Ledger.Sale + ".levels",
+		LoadMany:      store.Levels,
+		TTL:           LevelTTL,
+		LocalTTL:      LevelTTL,
+		NotFoundTTL:   LevelTTL,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, errors.Join(err, store.Close())

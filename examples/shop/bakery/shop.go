@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
@@ -28,6 +29,8 @@ type Config struct {
 	PriceTTL time.Duration
 	Sale     SaleConfig
 	Logger   *slog.Logger
+	// MeterProvider, if set, goes to each of the library's objects. See NewMetrics.
+	MeterProvider metric.MeterProvider
 }
 
 // Shop is one instance of the backend. A real deployment runs one per process.
@@ -73,9 +76,10 @@ func New(client rueidis.Client, cfg Config) (_ *Shop, err error) {
 	s.parts.add(s.Carts.store.Close)
 	ledger := cfg.Sale.Ledger
 	locks, err := lock.New(client, lock.Config{
-		Name:         ledger.Sale,
-		RedisTimeout: cfg.Sale.RedisTimeout,
-		Logger:       cfg.Logger,
+		Name:          ledger.Sale,
+		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
 		return nil, err
@@ -96,7 +100,7 @@ func (s *Shop) Open(ctx context.Context) error {
 }
 
 // Handler serves all of the shop's routes.
-func (s *Shop) Handler() http.Handler {
+func (s *Shop) Handler() *http.ServeMux {
 	mux := http.NewServeMux()
 	AddCatalogRoutes(mux, s.Catalog, s.Sale, s.logger)
 	addProductRoutes(mux, s.Catalog, s.logger)

@@ -22,6 +22,12 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	if err != nil {
 		return nil, err
 	}
+	// The provider starts no goroutine and holds nothing back, so it needs no Shutdown.
+	meters, metrics, err := bakery.NewMetrics()
+	if err != nil {
+		return nil, err
+	}
+	cfg.MeterProvider = meters
 	shop, err := bakery.New(client, cfg)
 	if err != nil {
 		return nil, err
@@ -36,7 +42,9 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	if err := shop.Open(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the sale in %s: %w", redis.Label, err), shop.Close())
 	}
-	server, err := Serve(ctx, addr, shop.Handler())
+	mux := shop.Handler()
+	mux.Handle("GET /metrics", metrics)
+	server, err := Serve(ctx, addr, mux)
 	if err != nil {
 		return nil, errors.Join(err, shop.Close())
 	}
