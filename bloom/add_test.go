@@ -70,11 +70,18 @@ func TestTooManyPendingAddsGiveTheFilterUp(t *testing.T) {
 func TestFullRedisTakesAdds(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, redistest.Start(t, redistest.Single))
-	a := f.built()
+	a, b := f.built(), f.instance()
+	f.knows(b, "old")
 	f.srv.OnEach(t, "CONFIG", "SET", "maxmemory", "1")
 	require.NoError(t, a.Add(t.Context(), "new"))
 	assert.ErrorIs(t, a.Rebuild(t.Context(), keys()), bloom.ErrUnavailable)
-	f.knows(f.instance(), "old", "new")
+	f.knows(b, "old", "new")
+
+	// A full Redis 8 refuses SUBSCRIBE, so a newcomer may have to wait for room.
+	newcomer := f.instance()
+	assert.Empty(t, denied(newcomer, []string{"old", "new"}))
+	f.srv.OnEach(t, "CONFIG", "SET", "maxmemory", "0")
+	f.knows(newcomer, "old", "new")
 }
 
 func TestCloseDeliversPendingAdds(t *testing.T) {
