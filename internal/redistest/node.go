@@ -21,6 +21,9 @@ import (
 const (
 	host = "127.0.0.1"
 
+	serverVariable = "SHOPCACHE_TEST_SERVER"
+	secureVariable = "SHOPCACHE_TEST_SECURE"
+
 	// patience bounds every wait for a server. Only a broken one uses it up.
 	patience = 30 * time.Second
 
@@ -31,8 +34,7 @@ const (
 )
 
 var (
-	chosenBinary = os.Getenv("SHOPCACHE_TEST_SERVER")
-	binary       = cmp.Or(chosenBinary, "redis-server")
+	binary = cmp.Or(os.Getenv(serverVariable), "redis-server")
 
 	errPortTaken = errors.New("port is taken")
 

@@ -17,7 +17,7 @@ import (
 )
 
 // secrets is nil unless the real servers are to use a password and TLS.
-var secrets = newSecrets(os.Getenv("SHOPCACHE_TEST_SECURE") == "1")
+var secrets = newSecrets(os.Getenv(secureVariable) == "1")
 
 type serverSecrets struct {
 	password string

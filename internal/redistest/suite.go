@@ -136,12 +136,14 @@ func needBinary(tb testing.TB, kind Kind) {
 	if kind == Mini {
 		return
 	}
+	// Go's test cache sees only the variables that are read while tests run.
+	chosen, _ := os.Getenv(serverVariable), os.Getenv(secureVariable)
 	_, err := exec.LookPath(binary)
 	if err == nil {
 		return
 	}
-	if chosenBinary != "" {
-		tb.Fatalf("SHOPCACHE_TEST_SERVER: %v", err)
+	if chosen != "" {
+		tb.Fatalf("%s: %v", serverVariable, err)
 	}
 	if os.Getenv("CI") == "true" {
 		tb.Fatalf("%s is not on PATH, and CI=true does not allow leaving real servers out", binary)
