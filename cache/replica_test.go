@@ -33,6 +33,7 @@ func newReplicated(t *testing.T, kind redistest.Kind) replicated {
 	r := replicated{fixture: newFixture(t, srv)}
 	srv.AddReplicas(t)
 	connect := func(option rueidis.ClientOption) rueidis.Client {
+		option.Password, option.TLSConfig = srv.ClientOption().Password, srv.ClientOption().TLSConfig
 		client, err := rueidis.NewClient(option)
 		require.NoError(t, err)
 		t.Cleanup(client.Close)
