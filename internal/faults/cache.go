@@ -18,7 +18,7 @@ import (
 // A row of the cache is a version that each commit raises. Rows named "brief" go
 // stale at once, and some of their loads fail; the others never expire in a run.
 const (
-	cacheGet    = "cache.get"    // N is the version read, ID the load that it came from, Inner that load's span
+	cacheGet    = "cache.get"    // N is the version read, and ID the load that it came from
 	cacheStrict = "cache.strict" // likewise
 	cacheChange = "cache.change" // N is the version committed, Who the method that announced it
 	cacheLoad   = "cache.load"   // N is the version, M the loads running, Inner.Start when its caller arrived
@@ -47,8 +47,7 @@ func cacheSlot(key string) uint16 { return topology.Slot("cache:rows:" + key) }
 
 type row struct {
 	Version int64
-	Load    string
-	Loaded  span
+	Load    string // names the load or the Write that it came from
 }
 
 type arrivalKey struct{}
@@ -122,7 +121,7 @@ func (w *cacheWorkload) load(ctx context.Context, key string) (row, error) {
 		err = errSource
 	}
 	w.end(o, outcome(err, cacheResults))
-	return row{o.N, o.ID, span{o.Start, now()}}, err
+	return row{o.N, o.ID}, err
 }
 
 func (w *cacheWorkload) read(ctx context.Context, random *rand.Rand, key string) {
@@ -132,7 +131,7 @@ func (w *cacheWorkload) read(ctx context.Context, random *rand.Rand, key string)
 	}
 	o := w.call(op{Kind: kind, Key: key})
 	value, err := get(context.WithValue(ctx, arrivalKey{}, o.Start), key)
-	o.N, o.ID, o.Inner = value.Version, value.Load, value.Loaded
+	o.N, o.ID = value.Version, value.Load
 	w.end(o, outcome(err, cacheResults))
 }
 
@@ -140,7 +139,7 @@ func (w *cacheWorkload) change(ctx context.Context, method, key string) {
 	o := w.begin(op{Kind: cacheChange, Key: key, Who: method})
 	commit := func(context.Context) (row, error) {
 		o.N = query[int64](w.db, "Commit", o.Key)
-		return row{Version: o.N, Loaded: span{now(), now()}}, nil
+		return row{o.N, w.newID()}, nil
 	}
 	var err error
 	switch method {
@@ -177,7 +176,7 @@ func checkCache(r *report) {
 	var (
 		beats    = r.promise("cache 1: an invalidation beats an older load", "overtaken loads")
 		own      = r.promise("cache 2: an instance reads its own writes", "reads")
-		starves  = r.promise("cache 3: a caller waits for at most three loads", "reads that met a load")
+		starves  = r.promise("cache 3: a caller waits for at most three loads", "reads that began a load")
 		follows  = r.promise("cache 4: other instances follow within LocalTTL", "reads")
 		strict   = r.promise("cache 5: a Strict read sees every change", "reads")
 		oneLoad  = r.promise("cache 6: one load between invalidations", "loads")
@@ -203,25 +202,31 @@ func checkCache(r *report) {
 			}
 		}
 
-		lastServed := map[string]op{}
+		led := map[instant]int{} // the loads that ran for a caller, by its arrival
+		for _, load := range loads {
+			led[load.Inner.Start]++
+		}
+		firstServed, lastServed := map[string]instant{}, map[string]op{}
 		for _, read := range reads {
 			goOn.judge(!strings.HasPrefix(read.Result, failed), false, "%v", read)
 			if read.Result != ok {
 				continue
 			}
-			lastServed[read.ID] = read
+			if lastServed[read.ID] = read; firstServed[read.ID] == 0 {
+				firstServed[read.ID] = read.End
+			}
 			mine[read.Proc].judge(own, read, read.Start)
 			switch {
 			case read.Kind == cacheStrict:
 				confirmed.judge(strict, read, read.Start)
-			case brief(key) && read.Start > read.Inner.End+briefTTL:
+			case brief(key) && read.Start > firstServed[read.ID]+briefTTL+briefTTL/10:
 				// Memory keeps no value past its TTL, so this one came from Redis after the read began.
-				confirmed.judge(stale, read, read.Start-briefTTL)
+				confirmed.judge(stale, read, read.Start)
 				fallthrough
 			default:
 				confirmed.judge(follows, read, read.Start-localTTL)
 			}
-			if n := loadsWithin(loads, read); n > 0 && !brief(key) {
+			if n := led[read.Start]; n > 0 && !brief(key) {
 				starves.judge(n <= 3, false, "%d loads: %v", n, read)
 			}
 		}
@@ -242,17 +247,6 @@ func checkCache(r *report) {
 	}
 }
 
-// loadsWithin counts the loads that the reader's own process ran wholly during the read.
-func loadsWithin(loads []op, read op) (n int) {
-	i, _ := slices.BinarySearchFunc(loads, read.Start, func(o op, at instant) int { return int(o.Start - at) })
-	for ; i < len(loads) && loads[i].Start < read.End; i++ {
-		if loads[i].Proc == read.Proc && loads[i].End < read.End {
-			n++
-		}
-	}
-	return n
-}
-
 // checkOneLoad wants a change between any two loads. A load takes its lease at some
 // moment after its caller arrived, so that is where the stretch begins.
 func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
@@ -264,7 +258,7 @@ func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
 		a, b := loads[i-1], loads[i]
 		between := span{min(a.Inner.Start, b.Inner.Start), b.Start}
 		changed := instant(lastEnd.before(between.End)) >= between.Start
-		excused := r.unanswered(anyProc, slot, between, cacheUnwell, stalled)
+		excused := r.unanswered(a.Proc, slot, between, cacheUnwell, stalled) || r.unanswered(b.Proc, slot, between, cacheUnwell, stalled)
 		promise.judge(changed, excused, "nothing came between %v and %v", a, b)
 	}
 }

@@ -23,7 +23,7 @@ type Database struct {
 	versions map[string]int64 // the cache's rows
 	rows     []string         // the filter's
 	carts    map[string]cart.Record
-	events   map[string][]stock.Event // by store, in the order of arrival
+	events   map[string][]stock.Event // by store
 	seen     map[string]bool          // the events' IDs
 }
 
@@ -120,13 +120,12 @@ func (d *Database) Book(delivery Delivery, _ *bool) error {
 
 // Records returns what stock's Restore needs.
 func (d *Database) Records(store string, records *[]string) error {
-	var events []stock.Event
-	_ = d.locked(func() { events = slices.Clone(d.events[store]) })
-	slices.SortStableFunc(events, func(a, b stock.Event) int { return cmp.Compare(a.Position, b.Position) })
-	for _, e := range events {
-		*records = append(*records, e.Record)
-	}
-	return nil
+	return d.locked(func() {
+		slices.SortStableFunc(d.events[store], func(a, b stock.Event) int { return cmp.Compare(a.Position, b.Position) })
+		for _, e := range d.events[store] {
+			*records = append(*records, e.Record)
+		}
+	})
 }
 
 // query calls a method of the Database. A process that has lost it cannot go on.

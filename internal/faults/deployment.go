@@ -15,7 +15,7 @@ import (
 
 // pair is a primary and its replica.
 type pair struct {
-	primary, replica redistest.Node
+	primary, replica *redistest.Node
 	slots            slotSet
 }
 
@@ -27,7 +27,7 @@ func await(try func() error) error {
 }
 
 // expect fails unless the reply to a command holds the wanted text.
-func expect(node redistest.Node, want string, command ...string) error {
+func expect(node *redistest.Node, want string, command ...string) error {
 	reply, err := node.Text(command...)
 	if err == nil && !strings.Contains(reply, want) {
 		err = fmt.Errorf("%v on %s has no %q:\n%s", command, node.Addr(), want, reply)
@@ -35,7 +35,7 @@ func expect(node redistest.Node, want string, command ...string) error {
 	return err
 }
 
-func onEach(nodes []redistest.Node, command ...string) error {
+func onEach(nodes []*redistest.Node, command ...string) error {
 	for _, node := range nodes {
 		if _, err := node.Do(command...); err != nil {
 			return err
@@ -60,7 +60,7 @@ func (r *run) pairs() ([]pair, error) {
 			return nil, err
 		}
 		followed := net.JoinHostPort(field(info, "master_host"), field(info, "master_port"))
-		i := slices.IndexFunc(r.redis.Nodes, func(n redistest.Node) bool { return n.Addr() == followed })
+		i := slices.IndexFunc(r.redis.Nodes, func(n *redistest.Node) bool { return n.Addr() == followed })
 		if i >= 0 && field(info, "master_link_status") == "up" {
 			pairs = append(pairs, pair{primary: r.redis.Nodes[i], replica: node, slots: allSlots})
 		}
@@ -95,7 +95,7 @@ func (r *run) pairs() ([]pair, error) {
 	return pairs, nil
 }
 
-func slotsByPrimary(node redistest.Node) (map[string]slotSet, error) {
+func slotsByPrimary(node *redistest.Node) (map[string]slotSet, error) {
 	const firstSlotField = 8
 	nodes, err := node.Text("CLUSTER", "NODES")
 	served := map[string]slotSet{}
@@ -120,7 +120,7 @@ func (r *run) settledPairs() (pairs []pair, err error) {
 
 // catchUp returns a time before which every write of the primary is on its replica.
 func (p pair) catchUp() (instant, error) {
-	offset := func(node redistest.Node) (int64, error) {
+	offset := func(node *redistest.Node) (int64, error) {
 		info, err := node.Text("INFO", "replication")
 		if err != nil {
 			return 0, err

@@ -48,7 +48,8 @@ const (
 	unknown = "unknown" // also of a call whose process was killed
 )
 
-// fault is one injection, from its first step until every process had recovered.
+// fault is one injection, from its first step to its last. Trouble that outlasts it
+// shows in the processes' own reports.
 type fault struct {
 	span
 	Name  string

@@ -59,7 +59,7 @@ func killPrimary(r *run, target pair, f *fault) error {
 			return onEach(r.redis.Sentinels, "SENTINEL", "SET", redistest.SentinelGroup, "down-after-milliseconds", after)
 		}
 		_, err := target.replica.Do("CONFIG", "SET", "cluster-replica-no-failover", barred)
-		alive := slices.DeleteFunc(slices.Clone(r.redis.Nodes), func(n redistest.Node) bool { return n == target.primary })
+		alive := slices.DeleteFunc(slices.Clone(r.redis.Nodes), func(n *redistest.Node) bool { return n == target.primary })
 		return errors.Join(err, onEach(alive, "CONFIG", "SET", "cluster-node-timeout", after))
 	}
 	if err := errors.Join(suspect(soon, "no"), target.awaitPromotion(), suspect(never, "yes")); err != nil {
@@ -200,7 +200,7 @@ func moveSlot(slot string, from, to pair) error {
 			return err
 		}
 		if len(keys) == 0 {
-			return onEach([]redistest.Node{to.primary, from.primary}, "CLUSTER", "SETSLOT", slot, "NODE", toID)
+			return onEach([]*redistest.Node{to.primary, from.primary}, "CLUSTER", "SETSLOT", slot, "NODE", toID)
 		}
 		if _, err := from.primary.Do(append([]string{"MIGRATE", host, port, "", "0", "30000", "KEYS"}, keys...)...); err != nil {
 			return err

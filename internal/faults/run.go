@@ -120,16 +120,15 @@ func (r *run) inject(name string) error {
 	target := pairs[r.random.IntN(len(pairs))]
 	f := fault{Name: name, span: span{Start: now()}, Slots: target.slots, Loss: map[string]span{}}
 	err = injectors[name](r, target, &f)
-	healed := now()
+	f.End = now()
+	r.faults = append(r.faults, f)
 	if err == nil {
 		_, err = r.settledPairs()
 	}
 	if err == nil {
 		err = r.tell(orderRecover)
 	}
-	f.End = now()
-	r.faults = append(r.faults, f)
-	progress(r.name, "%s lasted %.1f s, and recovery %.1f s", name, (healed - f.Start).Seconds(), (f.End - healed).Seconds())
+	progress(r.name, "%s lasted %.1f s, and recovery %.1f s", name, (f.End - f.Start).Seconds(), (now() - f.End).Seconds())
 	return err
 }
 

@@ -35,7 +35,8 @@ func (o *order) booked(kinds ...stock.Kind) []op {
 
 // bought returns the units that the buyer was left believing to have, or else has without knowing.
 func (o *order) bought() int64 {
-	if o.final.Result == sold || o.told(sold) && !o.told(cancelled) && !(o.told(unknown) && o.final.Result == cancelled) {
+	undone := o.told(cancelled) || o.told(unknown) && o.final.Result == cancelled
+	if o.final.Result == sold || o.told(sold) && !undone {
 		return o.calls[0].N
 	}
 	return 0
@@ -127,7 +128,9 @@ func (p stockPromises) checkOrder(o *order) {
 			fresh++
 		}
 		known := slices.ContainsFunc(o.calls, func(before op) bool { return before.End < c.Start && isState(before.Result) })
-		once = once && !(known && slices.Contains([]string{insufficient, overLimit, noOrder}, c.Result))
+		if known && slices.Contains([]string{insufficient, overLimit, noOrder}, c.Result) {
+			once = false
+		}
 	}
 	taken := o.booked(stock.KindHeld, stock.KindSold)
 	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&

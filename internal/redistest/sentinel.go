@@ -28,7 +28,7 @@ func (r *Replicated) watch(primary *node) error {
 		if err != nil {
 			return err
 		}
-		r.Sentinels = append(r.Sentinels, Node{n})
+		r.Sentinels = append(r.Sentinels, &Node{n: n})
 		// With the usual periods, each change of roles takes ten seconds to be noticed.
 		_, err = n.command("SENTINEL", "DEBUG", "INFO-PERIOD", "500", "PUBLISH-PERIOD", "500", "TILT-TRIGGER", "60000")
 		if err != nil {
