@@ -1,0 +1,167 @@
+# Prometheus alerts for shopcache. docs/operations.md says what to do about each.
+groups:
+  - name: shopcache-cache
+    rules:
+      - alert: ShopcacheHitRateFalling
+        expr: |
+          sum by (job, name) (rate(shopcache_cache_reads_total{result="miss"}[5m]))
+            / sum by (job, name) (rate(shopcache_cache_reads_total[5m]))
+          - sum by (job, name) (rate(shopcache_cache_reads_total{result="miss"}[6h]))
+            / sum by (job, name) (rate(shopcache_cache_reads_total[6h])) > 0.05
+          and sum by (job, name) (rate(shopcache_cache_reads_total[5m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.name }} misses {{ $value | humanizePercentage }} more of its reads than over the last six hours.'
+      - alert: ShopcacheHitRateLow
+        expr: |
+          sum by (job, name) (rate(shopcache_cache_reads_total{result="miss"}[5m]))
+            / sum by (job, name) (rate(shopcache_cache_reads_total[5m])) > 0.2
+          and sum by (job, name) (rate(shopcache_cache_reads_total[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.name }} misses {{ $value | humanizePercentage }} of its reads.'
+      - alert: ShopcacheLoadsFailing
+        expr: |
+          sum by (job, name) (rate(shopcache_cache_load_errors_total[5m]))
+            / sum by (job, name) (rate(shopcache_cache_loads_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the loads of cache {{ $labels.name }} fail.'
+      - alert: ShopcacheSourceOverloaded
+        expr: sum by (job, name) (increase(shopcache_cache_overloads_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Cache {{ $labels.name }} turns reads away at MaxLoads.'
+      - alert: ShopcacheOversizedValues
+        expr: sum by (job, name) (increase(shopcache_cache_oversized_values_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.name }} loads values over MaxValueSize, and cannot cache them.'
+      - alert: ShopcacheEntriesDiffer
+        expr: sum by (job, name) (increase(shopcache_cache_differences_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Verify found entries of cache {{ $labels.name }} that differ from the source.'
+      - alert: ShopcacheInvalidationsPending
+        expr: shopcache_cache_pending_invalidations + shopcache_cache_pending_clear > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} cannot deliver invalidations of cache {{ $labels.name }}, so others may serve old values.'
+      - alert: ShopcacheBreakerOpen
+        expr: shopcache_cache_open_breakers > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Cache {{ $labels.name }} on {{ $labels.instance }} is skipping a Redis primary.'
+      - alert: ShopcacheSubscriptionLost
+        expr: shopcache_cache_subscribed == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.name }} on {{ $labels.instance }} hears no invalidations.'
+
+  - name: shopcache-bloom
+    rules:
+      - alert: ShopcacheFilterNotReady
+        expr: shopcache_bloom_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Filter {{ $labels.name }} on {{ $labels.instance }} lets every key through.'
+      - alert: ShopcacheFilterOverCapacity
+        expr: max by (job, name) (shopcache_bloom_fill) > 0.6
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Filter {{ $labels.name }} has {{ $value | humanizePercentage }} of its bits set.'
+      - alert: ShopcacheFilterAddsPending
+        expr: shopcache_bloom_pending_adds > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} cannot deliver adds to filter {{ $labels.name }}, so others may hide new rows.'
+
+  - name: shopcache-hotkey
+    rules:
+      - alert: ShopcacheHotKeysNotShared
+        expr: |
+          shopcache_hotkey_shared == 0
+          and rate(shopcache_hotkey_redis_errors_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Detector {{ $labels.name }} on {{ $labels.instance }} counts only its own hits.'
+
+  - name: shopcache-lock
+    rules:
+      - alert: ShopcacheLocksLost
+        expr: sum by (job, name) (increase(shopcache_lock_lost_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Locks of {{ $labels.name }} ended before their release.'
+
+  - name: shopcache-stock
+    rules:
+      - alert: ShopcacheOrderOutcomesUnknown
+        expr: sum by (job, name) (increase(shopcache_stock_orders_total{outcome="unknown"}[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Orders of store {{ $labels.name }} ended with an unknown outcome.'
+      - alert: ShopcacheOrdersFailing
+        expr: |
+          sum by (job, name) (rate(shopcache_stock_orders_total{outcome="failed"}[5m]))
+            / sum by (job, name) (rate(shopcache_stock_orders_total[5m])) > 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the orders of store {{ $labels.name }} fail.'
+      - alert: ShopcacheJournalBacklog
+        expr: max by (job, name) (shopcache_stock_backlog) > 10000
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Store {{ $labels.name }} has {{ $value | humanize }} events that a consumer has yet to get.'
+      - alert: ShopcacheJournalStalled
+        expr: |
+          max by (job, name) (shopcache_stock_backlog) > 0
+          and sum by (job, name) (rate(shopcache_stock_events_total[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Events of store {{ $labels.name }} are waiting, and none is being relayed.'
+      - alert: ShopcacheDeadLetters
+        expr: sum by (job, name) (increase(shopcache_stock_events_total{result="dead_letter"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Events of store {{ $labels.name }} were set aside, and the database lacks them.'
+      - alert: ShopcacheShardsLost
+        expr: max by (job, name) (shopcache_stock_lost_shards) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Redis has lost {{ $value | humanize }} shards of store {{ $labels.name }}.'
+      - alert: ShopcacheStockDiffers
+        expr: max by (job, name) (shopcache_stock_differences) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Redis and the database disagree on {{ $value | humanize }} SKUs of store {{ $labels.name }}.'
+
+  - name: shopcache-cart
+    rules:
+      - alert: ShopcacheCartsUnsaved
+        expr: |
+          max by (job, name) (shopcache_cart_backlog) > 0
+          and sum by (job, name) (rate(shopcache_cart_save_errors_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $value | humanize }} carts of store {{ $labels.name }} wait, and saves fail.'
+      - alert: ShopcacheCartBacklog
+        expr: max by (job, name) (shopcache_cart_backlog) > 10000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanize }} carts of store {{ $labels.name }} wait to be saved.'

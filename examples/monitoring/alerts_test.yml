@@ -1,0 +1,360 @@
+# Run with: promtool test rules alerts_test.yml
+#
+# Each case has a sample a minute. The series named "bad" has the fault, and most of
+# the others come near it. No alert fires before it is due, or once the fault is over.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: ShopcacheHitRateFalling
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="bad",result="local_hit"}', values: 0+990x120 119680+880x20 138270+990x20}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="bad",result="miss"}', values: 0+10x120 1320+120x20 3730+10x20}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="steady",result="local_hit"}', values: 0+880x160}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="steady",result="miss"}', values: 0+120x160}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="idle",result="local_hit"}', values: 0+10x160}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="idle",result="miss"}', values: 0x120 2+2x40}
+    promql_expr_test:
+      - {eval_time: 120m, expr: &firing 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 135m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheHitRateFalling",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 155m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheHitRateLow
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="bad",result="local_hit"}', values: 0+700x30 22000+1000x30}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="bad",result="miss"}', values: 0+300x30 9000x30}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="good",result="local_hit"}', values: 0+850x60}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="good",result="miss"}', values: 0+150x60}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="idle",result="local_hit"}', values: 0x60}
+      - {series: 'shopcache_cache_reads_total{job="shop",instance="a",name="idle",result="miss"}', values: 0+5x60}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheHitRateLow",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheLoadsFailing
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_loads_total{job="shop",instance="a",name="bad"}', values: 0+100x60}
+      - {series: 'shopcache_cache_load_errors_total{job="shop",instance="a",name="bad"}', values: 0x9 10+10x20 210x30}
+      - {series: 'shopcache_cache_loads_total{job="shop",instance="a",name="good"}', values: 0+100x60}
+      - {series: 'shopcache_cache_load_errors_total{job="shop",instance="a",name="good"}', values: 0+1x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLoadsFailing",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheSourceOverloaded
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_overloads_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_cache_overloads_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheSourceOverloaded",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheOversizedValues
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_oversized_values_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_cache_oversized_values_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheOversizedValues",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheEntriesDiffer
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_differences_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_cache_differences_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheEntriesDiffer",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 75m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheInvalidationsPending
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_pending_invalidations{job="shop",instance="a",name="bad"}', values: 0x9 3x30 0x20}
+      - {series: 'shopcache_cache_pending_invalidations{job="shop",instance="a",name="blip"}', values: 0x9 3 0x50}
+      - {series: 'shopcache_cache_pending_clear{job="shop",instance="a",name="bad"}', values: 0x60}
+      - {series: 'shopcache_cache_pending_clear{job="shop",instance="a",name="blip"}', values: 0x60}
+      - {series: 'shopcache_cache_pending_invalidations{job="shop",instance="a",name="clear"}', values: 0x60}
+      - {series: 'shopcache_cache_pending_clear{job="shop",instance="a",name="clear"}', values: 0x9 1x30 0x20}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheInvalidationsPending",alertstate="firing",severity="critical",job="shop",instance="a",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheInvalidationsPending",alertstate="firing",severity="critical",job="shop",instance="a",name="clear"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheBreakerOpen
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_open_breakers{job="shop",instance="a",name="bad"}', values: 0x9 1x30 0x20}
+      - {series: 'shopcache_cache_open_breakers{job="shop",instance="a",name="blip"}', values: 0x9 1 0x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheBreakerOpen",alertstate="firing",severity="critical",job="shop",instance="a",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheSubscriptionLost
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_subscribed{job="shop",instance="a",name="bad"}', values: 1x9 0x30 1x20}
+      - {series: 'shopcache_cache_subscribed{job="shop",instance="a",name="blip"}', values: 1x9 0 1x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheSubscriptionLost",alertstate="firing",severity="warning",job="shop",instance="a",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFilterNotReady
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_bloom_ready{job="shop",instance="a",name="bad"}', values: 1x9 0x30 1x20}
+      - {series: 'shopcache_bloom_ready{job="shop",instance="a",name="blip"}', values: 1x9 0 1x50}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFilterNotReady",alertstate="firing",severity="warning",job="shop",instance="a",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFilterOverCapacity
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_bloom_fill{job="shop",instance="a",name="bad"}', values: 0.52x9 0.62x30 0.52x20}
+      - {series: 'shopcache_bloom_fill{job="shop",instance="a",name="blip"}', values: 0.52x9 0.62 0.52x50}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFilterOverCapacity",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFilterAddsPending
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_bloom_pending_adds{job="shop",instance="a",name="bad"}', values: 0x9 1x30 0x20}
+      - {series: 'shopcache_bloom_pending_adds{job="shop",instance="a",name="blip"}', values: 0x9 1 0x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFilterAddsPending",alertstate="firing",severity="critical",job="shop",instance="a",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheHotKeysNotShared
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_hotkey_shared{job="shop",instance="a",name="bad"}', values: 1x9 0x30 1x20}
+      - {series: 'shopcache_hotkey_shared{job="shop",instance="a",name="blip"}', values: 1x9 0 1x50}
+      - {series: 'shopcache_hotkey_redis_errors_total{job="shop",instance="a",name="bad"}', values: 0x9 120+120x30 3720x20}
+      - {series: 'shopcache_hotkey_redis_errors_total{job="shop",instance="a",name="blip"}', values: 0x9 1x50}
+      - {series: 'shopcache_hotkey_shared{job="shop",instance="a",name="no-client"}', values: 0x60}
+      - {series: 'shopcache_hotkey_redis_errors_total{job="shop",instance="a",name="no-client"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheHotKeysNotShared",alertstate="firing",severity="warning",job="shop",instance="a",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheLocksLost
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_lock_lost_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_lock_lost_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLocksLost",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheOrderOutcomesUnknown
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="bad",outcome="unknown"}', values: 0x9 1x50}
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="restarted",outcome="unknown"}', values: 7x9 0x50}
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="sold-out",outcome="refused"}', values: 0+900x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheOrderOutcomesUnknown",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheOrdersFailing
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="bad",outcome="accepted"}', values: 0+100x60}
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="bad",outcome="failed"}', values: 0x9 10+10x20 210x30}
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="sold-out",outcome="refused"}', values: 0+1000x60}
+      - {series: 'shopcache_stock_orders_total{job="shop",instance="a",name="sold-out",outcome="failed"}', values: 0+1x60}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheOrdersFailing",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheJournalBacklog
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="bad"}', values: 0x9 20000x30 0x20}
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="blip"}', values: 0x9 20000 0x50}
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="shared"}', values: 6000x60}
+      - {series: 'shopcache_stock_backlog{job="shop",instance="b",name="shared"}', values: 6000x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheJournalBacklog",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheJournalStalled
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="bad"}', values: 0x9 3x30 0x20}
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="blip"}', values: 0x9 3 0x50}
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="bad",result="relayed"}', values: 5x60}
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="blip",result="relayed"}', values: 5x60}
+      - {series: 'shopcache_stock_backlog{job="shop",instance="a",name="moving"}', values: 3x60}
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="moving",result="relayed"}', values: 0+50x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheJournalStalled",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheDeadLetters
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="bad",result="dead_letter"}', values: 0x9 1x50}
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="restarted",result="dead_letter"}', values: 7x9 0x50}
+      - {series: 'shopcache_stock_events_total{job="shop",instance="a",name="good",result="relayed"}', values: 0+900x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheDeadLetters",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 75m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheShardsLost
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_lost_shards{job="shop",instance="a",name="bad"}', values: 0x9 1x30 0x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheShardsLost",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheStockDiffers
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_differences{job="shop",instance="a",name="bad"}', values: 0x9 1x30 0x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheStockDiffers",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheCartsUnsaved
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cart_backlog{job="shop",instance="a",name="bad"}', values: 0x9 1x30 0x20}
+      - {series: 'shopcache_cart_backlog{job="shop",instance="a",name="blip"}', values: 0x9 1 0x50}
+      - {series: 'shopcache_cart_save_errors_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x30 279x20}
+      - {series: 'shopcache_cart_save_errors_total{job="shop",instance="a",name="blip"}', values: 0x9 1x50}
+      - {series: 'shopcache_cart_backlog{job="shop",instance="a",name="busy"}', values: 300x60}
+      - {series: 'shopcache_cart_save_errors_total{job="shop",instance="a",name="busy"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheCartsUnsaved",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheCartBacklog
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cart_backlog{job="shop",instance="a",name="bad"}', values: 300x9 20000x30 300x20}
+      - {series: 'shopcache_cart_backlog{job="shop",instance="a",name="blip"}', values: 300x9 20000 300x50}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheCartBacklog",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}

@@ -1,0 +1,151 @@
+package deployment
+
+import (
+	"context"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/rueidis"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/internal/redistest"
+)
+
+// namedInLua finds a command that a script calls, or queues for later.
+var namedInLua = regexp.MustCompile(`(?:call\(|\{)'([A-Z]+)'`)
+
+func rulesOf(t *testing.T, rows ...string) (rules []string) {
+	acl := table(t, "The least ACL")
+	for _, row := range rows {
+		require.Contains(t, acl, row)
+		rules = append(rules, strings.Fields(strings.Trim(acl[row][0], "`"))...)
+	}
+	return rules
+}
+
+func scriptsOf(t *testing.T, pkg string) map[string]string {
+	files, err := filepath.Glob(filepath.Join("..", "..", pkg, "lua", "*.lua"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	scripts := map[string]string{}
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		scripts[file] = string(source)
+	}
+	return scripts
+}
+
+// This covers the branches that no workload reaches.
+func TestTheACLHasEveryCommandThatAScriptNames(t *testing.T) {
+	t.Parallel()
+	for pkg := range workloads {
+		rules := rulesOf(t, "Every client", pkg)
+		for file, source := range scriptsOf(t, pkg) {
+			for _, call := range namedInLua.FindAllStringSubmatch(source, -1) {
+				assert.Contains(t, rules, "+"+strings.ToLower(call[1]), file)
+			}
+		}
+	}
+}
+
+func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []redistest.Kind{redistest.Single, redistest.Cluster} {
+		t.Run(kind.String(), func(t *testing.T) {
+			t.Parallel()
+			srv, minReplicas := redistest.Start(t, kind), 0
+			if kind == redistest.Cluster {
+				srv.AddReplicas(t)
+				minReplicas = 1
+			}
+			nodes := nodesOf(t, srv)
+			// This runs after the subtests, and so also sees the clients' last words.
+			defer func() {
+				for _, node := range nodes {
+					entries, err := node.Do(t.Context(), node.B().AclLog().Count(100).Build()).ToAny()
+					require.NoError(t, err)
+					assert.Empty(t, entries, "ACL LOG")
+				}
+			}()
+			together(t, func(t *testing.T, pkg string) {
+				var (
+					mu  sync.Mutex
+					ran strings.Builder // a new server asks for the source of each script
+				)
+				client := redistest.Tap(logIn(t, srv, nodes, pkg), func(_ context.Context, cmds [][]string, send func()) error {
+					mu.Lock()
+					for _, cmd := range cmds {
+						if cmd[0] == "EVAL" {
+							ran.WriteString(cmd[1])
+						}
+					}
+					mu.Unlock()
+					send()
+					return nil
+				})
+				require.NoError(t, workloads[pkg](site{T: t, client: client, admin: srv.Client(t), srv: srv, minReplicas: minReplicas}).close())
+				if minReplicas > 0 {
+					return // such calls take dedicated connections, which the tap does not see
+				}
+
+				mu.Lock()
+				defer mu.Unlock()
+				for file, source := range scriptsOf(t, pkg) {
+					if !strings.Contains(ran.String(), source) {
+						t.Errorf("the workload never ran %s", file)
+					}
+				}
+			})
+		})
+	}
+}
+
+// nodesOf returns a client for each primary and each replica, since a Cluster's client talks to both.
+func nodesOf(t *testing.T, srv *redistest.Server) (nodes []rueidis.Client) {
+	addrs := srv.Addrs()
+	for _, reply := range srv.OnEach(t, "INFO", "replication") {
+		info, err := reply.ToString()
+		require.NoError(t, err)
+		for _, at := range regexp.MustCompile(`ip=([^,]+),port=(\d+)`).FindAllStringSubmatch(info, -1) {
+			addrs = append(addrs, net.JoinHostPort(at[1], at[2]))
+		}
+	}
+	for _, addr := range addrs {
+		option := srv.ClientOption()
+		option.InitAddress, option.ForceSingleClient = []string{addr}, true
+		nodes = append(nodes, connect(t, option))
+	}
+	return nodes
+}
+
+func connect(t *testing.T, option rueidis.ClientOption) rueidis.Client {
+	client, err := rueidis.NewClient(option)
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// logIn returns a client whose user has the package's rules and no others.
+func logIn(t *testing.T, srv *redistest.Server, nodes []rueidis.Client, pkg string) rueidis.Client {
+	rows := []string{"Every client", pkg}
+	if pkg == "lock" || pkg == "stock" {
+		rows = append(rows, "`MinReplicas`")
+	}
+	if info, _ := srv.OnEach(t, "INFO", "server")[0].ToString(); !strings.Contains(info, "redis_version:7.0.") {
+		rows = append(rows, "Redis 7.2 and later, Valkey")
+	}
+	option := srv.ClientOption()
+	option.Username, option.Password = pkg, "password"
+	for _, node := range nodes {
+		setUser := node.B().AclSetuser().Username(pkg).Rule("reset", "on", ">password").Rule(rulesOf(t, rows...)...).Build()
+		require.NoError(t, node.Do(t.Context(), setUser).Error())
+	}
+	return connect(t, option)
+}
