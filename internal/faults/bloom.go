@@ -58,7 +58,7 @@ func openBloom(a *app) (err error) {
 		key := a.newID()
 		query[bool](a.db, "Insert", key)
 		o := a.begin(op{Kind: bloomAdd, Key: key})
-		a.end(o, outcome(a.filter.Add(ctx, key), map[error]string{bloom.ErrPending: "pending"}))
+		a.end(o, outcome(a.filter.Add(ctx, key), map[error]string{bloom.ErrPending: pending}))
 		ask(ctx, key)
 	})
 	a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {

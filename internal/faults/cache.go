@@ -31,7 +31,7 @@ const (
 
 var (
 	errSource    = errors.New("the source failed")
-	cacheResults = map[error]string{cache.ErrPending: "pending", cache.ErrOverloaded: "overloaded", errSource: "source failed"}
+	cacheResults = map[error]string{cache.ErrPending: pending, cache.ErrOverloaded: "overloaded", errSource: "source failed"}
 )
 
 func cacheKeys() []string {
@@ -252,6 +252,15 @@ func checkCache(r *report) {
 func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
 	var lastEnd floor
 	for _, c := range changes {
+		// A pending change is retried for as long as its process goes on being unwell.
+		for _, unwell := range r.ops[cacheUnwell] {
+			if c.Result != pending {
+				break
+			}
+			if unwell.Proc == c.Proc && unwell.overlaps(c.span) {
+				c.End = max(c.End, unwell.End)
+			}
+		}
 		lastEnd.raise(c.Start, int64(c.End))
 	}
 	for i := 1; i < len(loads); i++ {

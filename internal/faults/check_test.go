@@ -123,7 +123,7 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			[]op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: ok}, {Kind: bloomAsk, Proc: 2, span: ms(3002, 3003), Key: "k", Result: absent}},
 			losing(rolledBack, bloomSlot, ms(0, 5)),
 		},
-		{"bloom", []op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: "pending"}, {Kind: bloomAsk, Proc: 1, span: ms(2, 3), Key: "k", Result: absent}}, nil},
+		{"bloom", []op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: pending}, {Kind: bloomAsk, Proc: 1, span: ms(2, 3), Key: "k", Result: absent}}, nil},
 		{"lock: a holder", []op{holding("plain-a", ms(0, 10), 1), holding("plain-a", ms(9, 20), 2)}, losing(rolledBack, lockSlot("plain-a"), ms(0, 5))},
 		{"lock: the same", []op{holding("safe-a", ms(0, 10), 1), holding("safe-a", ms(9, 20), 2)}, losing(wiped, lockSlot("safe-a"), ms(0, 5))},
 		{"lock: fencing", []op{holding("safe-a", ms(0, 10), 2), holding("safe-a", ms(11, 20), 2)}, nil},
@@ -213,6 +213,16 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 		violated, _ := counts(c.promise, c.ops, *c.fault)
 		assert.Positive(t, violated, name)
 	}
+}
+
+func TestAPendingChangeAllowsALoadUntilItIsDelivered(t *testing.T) {
+	retried := change(ms(-900, -800), "row0")
+	retried.Result = pending
+	ops := []op{retried, load(2, ms(0, 10)), load(2, ms(50, 60)), read(cacheGet, 2, ms(0, 11), "row0"), {Kind: cacheUnwell, Proc: 1, span: ms(-850, -400)}}
+	violated, _ := counts("cache 6", ops)
+	assert.Positive(t, violated)
+	violated, _ = counts("cache 6", append(ops, op{Kind: cacheUnwell, Proc: 1, span: ms(-400, 20)}))
+	assert.Zero(t, violated)
 }
 
 func TestARunThatCheckedNothingFails(t *testing.T) {

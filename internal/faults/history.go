@@ -45,6 +45,7 @@ func (o op) String() string {
 // Results that all workloads share.
 const (
 	ok      = "ok"
+	pending = "pending"
 	unknown = "unknown" // also of a call whose process was killed
 )
 
