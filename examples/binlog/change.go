@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"maps"
 	"slices"
 )
 
@@ -46,7 +45,7 @@ func (c *change) merge(next change) {
 }
 
 func (c *change) size() (n int) {
-	for keys := range maps.Values(c.keys) {
+	for _, keys := range c.keys {
 		n += len(keys)
 	}
 	return n

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 const (
@@ -76,11 +78,7 @@ func (f *follower) finish(ctx context.Context, batch change) error {
 		return err
 	}
 	for t, cause := range batch.whole {
-		err := f.db.checkTable(ctx, t.mapping)
-		if err == nil && t.members != nil {
-			err = t.members.Rebuild(ctx, f.db.keys(ctx, t.mapping))
-		}
-		switch {
+		switch err := f.rebuild(ctx, t); {
 		case errors.Is(err, errNoTable): // its return will be in the log
 			f.logger.Warn("cleared the caches", "table", t.String(), "cause", errNoTable)
 		case err != nil:
@@ -90,6 +88,24 @@ func (f *follower) finish(ctx context.Context, batch change) error {
 		}
 	}
 	return nil
+}
+
+// rebuild checks a table that may have a new shape, and rebuilds its filter. It
+// retries in place, since a replay would clear the caches again each time.
+func (f *follower) rebuild(ctx context.Context, t *table) error {
+	for pause := firstPause; ; pause = min(2*pause, time.Minute) {
+		err := f.db.checkTable(ctx, t.mapping)
+		if err == nil && t.members != nil {
+			err = t.members.Rebuild(ctx, f.db.keys(ctx, t.mapping))
+		}
+		if err == nil || isSetupError(err) || errors.Is(err, errNoTable) || ctx.Err() != nil {
+			return err
+		}
+		f.logger.Warn("cannot rebuild yet; second invalidations wait for it", "table", t.String(), "error", err)
+		if !lifecycle.Sleep(ctx, pause) {
+			return ctx.Err()
+		}
+	}
 }
 
 // delayLine holds changes until their second pass is due.

@@ -104,6 +104,35 @@ func (s *servers) testDelivery(t *testing.T) {
 		assert.Equal(t, []string{"2"}, b.cached())
 	})
 
+	t.Run("a rebuild that fails is retried without clearing again", func(t *testing.T) {
+		b := s.bench(t)
+		settings := "bloom:{" + b.name + "}:settings"
+		s.redis.OnEach(t, "HSET", settings, "header", "v99")
+		b.launch(b.client, b.options())
+		b.awaitLog("unknown format")
+		b.awaitLog("cannot rebuild")
+		b.read("1")
+		assert.Zero(t, b.saved())
+		s.redis.OnEach(t, "DEL", settings)
+		b.settle()
+		b.awaitInFilter("1")
+		assert.Equal(t, []string{"1"}, b.cached())
+	})
+
+	t.Run("one of two followers is enough", func(t *testing.T) {
+		b := s.bench(t).start()
+		stopFirst := b.stop
+		b.launch(b.client, b.options())
+		b.awaitLog("following")
+		b.settle()
+		require.NoError(t, stopFirst())
+		b.read("1", "2")
+		b.exec("DELETE FROM items WHERE id = 1")
+		b.settle()
+		assert.Equal(t, []string{"2"}, b.cached())
+		assert.NotContains(t, b.log.String(), "WARN")
+	})
+
 	t.Run("Redis is down", func(t *testing.T) {
 		b := s.bench(t)
 		client, link := s.redis.Link(t)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 const (
@@ -22,6 +24,11 @@ var errLost = errors.New("the saved position is gone")
 
 // setupError is a problem that waiting does not cure. It ends the program.
 type setupError struct{ error }
+
+func isSetupError(err error) bool {
+	_, is := errors.AsType[setupError](err)
+	return is
+}
 
 // follower carries changes from one database to one Redis.
 type follower struct {
@@ -68,19 +75,16 @@ func (f *follower) keepTrying(ctx context.Context) error {
 		if time.Since(began) > callTimeout+longPause {
 			pause, logged = firstPause, ""
 		}
-		_, wrongSetup := errors.AsType[setupError](err)
 		switch lost = nil; {
 		case errors.Is(err, errLost):
 			lost = err
-		case wrongSetup || !f.hasRead || ctx.Err() != nil:
+		case isSetupError(err) || !f.hasRead || ctx.Err() != nil:
 			return err
 		case err.Error() != logged:
 			logged = err.Error()
 			f.logger.Warn("interrupted; will resume from the saved position", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !lifecycle.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}
