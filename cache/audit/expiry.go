@@ -109,7 +109,7 @@ func (a *auditor) judgeExpiries(ctx context.Context) {
 				advice = "Leave the Loader's Jitter on, or the source gets all their loads at once."
 			}
 			a.findings.add(Finding{Kind: ExpireTogether, Subject: p.Name, Advice: advice,
-				Problem: fmt.Sprintf("%s of its %s keys expire together, in about %s.", count(crowds[at]), count(p.Keys), roughly(left)),
+				Problem: fmt.Sprintf("%s of its keys expire together, in about %s.", count(crowds[at]), roughly(left)),
 			}, crowds[at])
 			break
 		}

@@ -72,7 +72,7 @@ func TestAHealthyShopHasNoFindingAboutItsKeys(t *testing.T) {
 		}()
 		_, err = store.Settle(ctx, "cake", time.Hour)
 		require.NoError(s, errors.Join(err, store.Close()))
-		<-relayed
+		assert.ErrorIs(s, <-relayed, stock.ErrClosed)
 		require.NoError(s, locks.Do(ctx, "after the sale", judge))
 	})
 }

@@ -57,7 +57,7 @@ func (a *auditor) judgePolicy(n *node, s stakes) {
 		f.Problem = policy + " can evict any key. No stock, lock or cart was seen here."
 		f.Advice = "That suits a Redis for caches alone. Set it to noeviction before stock, locks or carts come here."
 	case volatile && len(s.stock)+len(s.locks) > 0:
-		f.Serious, f.Problem = true, fmt.Sprintf("%s can evict keys with a TTL, as held locks, stock's request IDs and carts are. Here: %s.",
+		f.Serious, f.Problem = true, fmt.Sprintf("%s can evict any key with a TTL: held locks, the request IDs of stock, and carts. This Redis has %s.",
 			policy, somePrefixes(s.stock, s.locks, s.carts))
 	case volatile && len(s.carts) > 0:
 		f.Problem = fmt.Sprintf("%s can evict the carts in %s, which are lost unless they have a Database.", policy, somePrefixes(s.carts))

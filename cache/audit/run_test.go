@@ -2,10 +2,12 @@ package audit_test
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -39,6 +41,12 @@ func TestNeedsOnlyToRead(t *testing.T) {
 		report = reader.audit(audit.Config{SetTTL: true, DropOversized: true})
 		assert.Equal(s, []string{"drop-oversized repair", "set-ttl repair"}, skipped(report))
 		assert.True(s, report.Serious())
+
+		repairer := s.as(append(slices.Clone(readOnly), "~cache:*", "+eval", "+evalsha", "+time", "+pexpire", "+unlink")...)
+		s.do("SET", "cache:a:leased", leasedUntil(time.Now().Add(time.Hour), 2<<20))
+		report = repairer.audit(audit.Config{SetTTL: true, DropOversized: true})
+		assert.Empty(s, report.NotChecked)
+		assert.Equal(s, []string{"cache:a:leased"}, s.Keys(s, "cache:"))
 	})
 }
 
@@ -132,4 +140,34 @@ func TestRefusesABadConfig(t *testing.T) {
 		assert.ErrorIs(t, err, audit.ErrInvalid)
 		assert.ErrorContains(t, err, field)
 	}
+}
+
+func TestTheScanIsNoUseOfASmallKey(t *testing.T) {
+	s := ownSite(t, redistest.Single, "--maxmemory-policy", "allkeys-lfu", "--lfu-decay-time", "0")
+	s.do("SET", "cache:a:1", "v", "EX", "600")
+	before := s.OnEach(t, "OBJECT", "FREQ", "cache:a:1")
+	s.audit(audit.Config{})
+	assert.Equal(t, before, s.OnEach(t, "OBJECT", "FREQ", "cache:a:1"))
+}
+
+func TestSaysWhenItMayHaveMissedPartOfACluster(t *testing.T) {
+	t.Parallel()
+	s := ownSite(t, redistest.Cluster)
+	moved := s.before("SCAN", func() {
+		last, _ := s.OnEach(t, "CLUSTER", "MYID")[2].ToString()
+		taker := s.client.Nodes()[s.Addrs()[2]] // first and with a new epoch, or gossip could undo the move
+		for _, words := range [][]string{{"BUMPEPOCH"}, {"SETSLOT", "0", "NODE", last}} {
+			require.NoError(t, taker.Do(t.Context(), taker.B().Arbitrary("CLUSTER").Args(words...).Build()).Error())
+		}
+		s.OnEach(t, "CLUSTER", "SETSLOT", "0", "NODE", last)
+	})
+	assert.Equal(t, []string{"keys that moved"}, skipped(moved.audit(audit.Config{})))
+
+	option := s.ClientOption()
+	option.InitAddress, option.ForceSingleClient = s.Addrs()[:1], true
+	client, err := rueidis.NewClient(option)
+	require.NoError(t, err)
+	defer client.Close()
+	s.client = client
+	assert.Equal(t, []string{"the other primaries"}, skipped(s.audit(audit.Config{})))
 }

@@ -61,7 +61,8 @@ func size(bytes int64) string {
 	for ; value >= 1024; unit++ {
 		value /= 1024
 	}
-	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
+	decimals := max(3-len(strconv.Itoa(int(value))), 0)
+	return fmt.Sprintf("%.*f %ciB", decimals, value, "KMGTPE"[unit])
 }
 
 func roughly(d time.Duration) string {
