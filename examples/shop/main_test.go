@@ -63,6 +63,10 @@ func requirePassed(t *testing.T, got outcome) {
 	assert.NotContains(t, got.stdout, " in 0 reads", "a promise was not put to the test")
 	assert.Regexp(t, `database queries +200 +1\n`, got.stdout)
 
+	assert.Regexp(t, `IDs that reached the database +([7-9]\d\d|1,[01]\d\d)\n`, got.stdout)
+	assert.Regexp(t, `loads in that time +[1-9]`, got.stdout)
+	assert.Regexp(t, `prices loaded +1,000\n`, got.stdout)
+
 	assert.Regexp(t, `product 500 +500 +500 +500\n +product 501 +40 +40 +40\n`, got.stdout)
 	assert.Regexp(t, `no Redis call +\d,\d{3} `, got.stdout)
 	assert.Regexp(t, `holds left to expire +[1-9]`, got.stdout)
@@ -115,7 +119,7 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 		(SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = 'shop'),
 		(SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&tables, &theirs, &ours))
 	assert.Equal(t, "products,shopcache_demo_carts,shopcache_demo_checkouts,shopcache_demo_differences,shopcache_demo_events,"+
-		"shopcache_demo_job_fences,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_products", tables)
+		"shopcache_demo_job_fences,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_outbox,shopcache_demo_products", tables)
 	for _, table := range []string{"carts", "checkouts", "differences", "events", "job_fences", "ledger", "orders"} {
 		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_demo_"+table), table)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
+	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -129,6 +131,15 @@ func (c *CachedCatalog) keepFilter(ctx context.Context) error {
 func (c *CachedCatalog) RebuildFilter(ctx context.Context) error {
 	return c.filter.Rebuild(ctx, c.store.IDs(ctx))
 }
+
+// Warm loads prices ahead of their readers, at a rate that the database can bear.
+// Running it on one instance is enough, since it fills Redis.
+func (c *CachedCatalog) Warm(ctx context.Context, ids iter.Seq2[int64, error], progress func(cache.Warmed)) (cache.Warmed, error) {
+	return c.prices.Warm(ctx, ids, cache.WarmOptions{Rate: 2000, Progress: progress})
+}
+
+// IsHot reports whether a product is read so much that its price is refreshed before it expires.
+func (c *CachedCatalog) IsHot(id int64) bool { return c.hot.IsHot(strconv.FormatInt(id, 10)) }
 
 // Forget empties both caches on every instance. It is for rows that were changed
 // behind the catalog's back, as by an import.

@@ -6,3 +6,6 @@ import "context"
 func (s *Shop) RunJob(ctx context.Context, name string) error {
 	return s.jobs.Run(ctx, name, s.scheduled()[name])
 }
+
+// DrainOutbox does one round of the outbox's worker.
+func (s *Shop) DrainOutbox(ctx context.Context) error { return s.outbox.drain(ctx) }

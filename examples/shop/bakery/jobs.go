@@ -27,6 +27,7 @@ func (s *Shop) startJobs(ctx context.Context) {
 			s.logger.ErrorContext(ctx, "the filter is no longer rebuilt", "error", err)
 		}
 	})
+	s.every(ctx, s.outbox.every, "outbox", s.outbox.drain)
 	// No lock: Restore is safe on all instances at once, and is needed just when Redis has lost its keys.
 	s.every(ctx, time.Second, "restore", s.Sale.restoreIfLost)
 	for name, job := range s.scheduled() {

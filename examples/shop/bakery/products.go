@@ -101,25 +101,28 @@ func (t ProductTable) IDs(ctx context.Context) iter.Seq2[string, error] {
 func (t ProductTable) SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error) {
 	const update = `UPDATE shopcache_demo_products SET price_cents = ?, revision = revision + 1 WHERE id = ?`
 	ids := slices.Sorted(maps.Keys(cents)) // rows locked in one order cannot deadlock
-	return t.change(ctx, ids, update, func(id int64) []any { return []any{cents[id], id} })
+	return t.change(ctx, ids, false, update, func(id int64) []any { return []any{cents[id], id} })
 }
 
 // Promote implements ProductStore.
 func (t ProductTable) Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error) {
 	const update = `UPDATE shopcache_demo_products SET promotion_cents = ?, promotion_ends = ?, revision = revision + 1 WHERE id = ?`
-	changed, err := t.change(ctx, []int64{id}, update, func(int64) []any { return []any{cents, ends.UnixMilli(), id} })
+	changed, err := t.change(ctx, []int64{id}, false, update, func(int64) []any { return []any{cents, ends.UnixMilli(), id} })
 	return changed[id], err
 }
 
 // Put implements ProductStore.
 func (t ProductTable) Put(ctx context.Context, id int64, l Listing) (Product, error) {
 	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.Dialect.replaceListing
-	changed, err := t.change(ctx, []int64{id}, put, func(int64) []any { return []any{id, l.Name, l.Description, l.PriceCents} })
+	changed, err := t.change(ctx, []int64{id}, true, put, func(int64) []any { return []any{id, l.Name, l.Description, l.PriceCents} })
 	return changed[id], err
 }
 
-// change runs a statement for each product, all in one transaction, and returns the new rows.
-func (t ProductTable) change(ctx context.Context, ids []int64, statement string, args func(id int64) []any) (map[int64]Product, error) {
+// change runs a statement for each product, in one transaction with their rows in
+// the outbox, and returns the new rows.
+func (t ProductTable) change(
+	ctx context.Context, ids []int64, descriptionsToo bool, statement string, args func(id int64) []any,
+) (map[int64]Product, error) {
 	tx, err := t.DB.BeginTx(ctx, nil)
 	if err != nil {
 		return nil, fmt.Errorf("change products: %w", err)
@@ -139,6 +142,9 @@ func (t ProductTable) change(ctx context.Context, ids []int64, statement string,
 		if _, ok := changed[id]; !ok {
 			return nil, fmt.Errorf("product %d: %w", id, cache.ErrNotFound)
 		}
+	}
+	if err := announce(ctx, tx, ids, descriptionsToo); err != nil {
+		return nil, fmt.Errorf("add to the outbox: %w", err)
 	}
 	if err := tx.Commit(); err != nil {
 		return nil, fmt.Errorf("commit products: %w", err)

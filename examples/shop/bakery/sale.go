@@ -20,7 +20,8 @@ const LevelTTL = 500 * time.Millisecond
 
 // SaleConfig describes the flash sale. All instances use the same one.
 type SaleConfig struct {
-	// Ledger keeps the books, and has the sale's name. The carts and the jobs use its database and name too.
+	// Ledger keeps the books, and has the sale's name. The carts and the jobs use its
+	// database and name too, and the outbox its database.
 	Ledger Ledger
 	// Offers holds the products on sale, by ID.
 	Offers map[int64]Offer

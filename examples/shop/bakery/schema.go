@@ -16,6 +16,12 @@ var Schema = []string{
 		promotion_cents BIGINT        NOT NULL DEFAULT 0,
 		promotion_ends  BIGINT        NOT NULL DEFAULT 0
 	)`,
+	// Changes to products that the outbox's worker has yet to invalidate. id is random.
+	`CREATE TABLE IF NOT EXISTS shopcache_demo_outbox (
+		id              VARCHAR(32) NOT NULL PRIMARY KEY,
+		product         BIGINT      NOT NULL,
+		description_too BOOLEAN     NOT NULL
+	)`,
 	// Every event. The first key makes redelivery harmless, and Restore reads by the second.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_events (
 		sale     VARBINARY(128) NOT NULL,

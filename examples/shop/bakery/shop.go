@@ -27,8 +27,10 @@ type Config struct {
 	Products ProductStore
 	// PriceTTL is how long a price is cached. Zero means ten minutes.
 	PriceTTL time.Duration
-	Sale     SaleConfig
-	Logger   *slog.Logger
+	// OutboxEvery is how often the outbox is read. Zero means every second.
+	OutboxEvery time.Duration
+	Sale        SaleConfig
+	Logger      *slog.Logger
 	// MeterProvider, if set, goes to each of the library's objects. See NewMetrics.
 	MeterProvider metric.MeterProvider
 }
@@ -38,6 +40,7 @@ type Shop struct {
 	Catalog *CachedCatalog
 	Sale    *Sale
 	Carts   *Carts
+	outbox  *outbox
 	jobs    Jobs
 	logger  *slog.Logger
 	parts   closers
@@ -66,6 +69,10 @@ func New(client rueidis.Client, cfg Config) (_ *Shop, err error) {
 		return nil, err
 	}
 	s.parts.add(s.Catalog.parts.close)
+	if s.outbox, err = newOutbox(client, cfg, s.Catalog.filter); err != nil {
+		return nil, err
+	}
+	s.parts.add(s.outbox.parts.close)
 	if s.Sale, err = NewSale(client, cfg); err != nil {
 		return nil, err
 	}

@@ -27,13 +27,15 @@ type Config struct {
 	Database *backend.Database // already seeded
 	Logger   *slog.Logger
 	Progress io.Writer
+
+	priceTTL, outboxEvery time.Duration // zero leaves the shop's own
 }
 
 // scenario is one part of the demo. An error means that it could not be carried
 // out; a broken promise goes in the section.
 type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
-var scenarios = []scenario{browse, stampede, changePrices, fillCarts}
+var scenarios = []scenario{browse, stampede, changePrices, crawl, goViral, fillCarts, warmUp}
 
 // stage is what the scenarios play on: the same routes on the same database,
 // served by two instances with the cache and by two without.
@@ -98,10 +100,12 @@ func (s *stage) removeSale(ctx context.Context) error {
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
-		Name:     s.Database.ShopName,
-		Products: s.products,
-		Sale:     redis.Sale(s.Database.Ledger(s.saleName()), timeToPay),
-		Logger:   s.Logger,
+		Name:        s.Database.ShopName,
+		Products:    s.products,
+		PriceTTL:    s.priceTTL,
+		OutboxEvery: s.outboxEvery,
+		Sale:        redis.Sale(s.Database.Ledger(s.saleName()), timeToPay),
+		Logger:      s.Logger,
 	})
 	if err != nil {
 		return err
@@ -118,13 +122,19 @@ func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	}
 	s.plain = append(s.plain, server)
 	s.uncached = append(s.uncached, client{s.http, server.URL})
+	return s.awaitReady(ctx)
+}
 
-	// An instance uses its memory only once it can hear of invalidations.
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+// awaitReady waits until every instance can hear of invalidations, without which
+// it does not use its memory, and has a copy of the filter.
+func (s *stage) awaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for !instance.Shop.Stats().Prices.Subscribed {
-		if err := sleep(ctx, time.Millisecond); err != nil {
-			return fmt.Errorf("cannot subscribe to %s: %w", redis.Label, err)
+	for _, instance := range s.instances {
+		for stats := instance.Shop.Stats(); !stats.Prices.Subscribed || !stats.Filter.Ready; stats = instance.Shop.Stats() {
+			if err := sleep(ctx, time.Millisecond); err != nil {
+				return fmt.Errorf("cannot subscribe to %s: %w", s.Redis.Label, err)
+			}
 		}
 	}
 	return nil

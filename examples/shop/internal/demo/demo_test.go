@@ -34,7 +34,10 @@ func stageOn(t *testing.T, servers ...*backend.Redis) *stage {
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
 
-	s := newStage(Config{Redis: servers[0], Database: db, Logger: slog.New(slog.DiscardHandler), Progress: io.Discard})
+	s := newStage(Config{
+		Redis: servers[0], Database: db, Logger: slog.New(slog.DiscardHandler), Progress: io.Discard,
+		outboxEvery: time.Hour, // so that it cannot cover for a lost invalidation
+	})
 	t.Cleanup(func() { assert.NoError(t, s.close()) })
 	for _, server := range servers {
 		require.NoError(t, s.addInstance(t.Context(), server))

@@ -13,11 +13,13 @@ import (
 type watchedStore struct {
 	bakery.ProductStore
 	reads     atomic.Int64
+	ids       atomic.Int64 // that those reads asked for
 	afterRead atomic.Pointer[func()]
 }
 
 func (w *watchedStore) Find(ctx context.Context, ids []int64) (map[int64]bakery.Product, error) {
 	w.reads.Add(1)
+	w.ids.Add(int64(len(ids)))
 	found, err := w.ProductStore.Find(ctx, ids)
 	if hold := w.afterRead.Load(); hold != nil {
 		(*hold)()

@@ -42,13 +42,17 @@ func (v visitor) readOne(ctx context.Context, r read, id int64, suffix string) (
 	return product, v.saw(r, id, product)
 }
 
-// list opens a page with several products.
-func (v visitor) list(ctx context.Context, instance int, ids []int64) error {
+func listingPath(ids []int64) string {
 	texts := make([]string, len(ids))
 	for i, id := range ids {
 		texts[i] = strconv.FormatInt(id, 10)
 	}
-	path := "/products?ids=" + strings.Join(texts, ",")
+	return "/products?ids=" + strings.Join(texts, ",")
+}
+
+// list opens a page with several products.
+func (v visitor) list(ctx context.Context, instance int, ids []int64) error {
+	path := listingPath(ids)
 	r := read{instance: instance, began: time.Now()}
 	products, _, err := call[map[int64]bakery.Product](ctx, v.fleet[instance], http.MethodGet, path, "", http.StatusOK)
 	if err != nil {

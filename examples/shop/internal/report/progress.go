@@ -39,6 +39,13 @@ func (p Progress) Advance() {
 	}
 }
 
+// Reach says how many parts are done in all.
+func (p Progress) Reach(done int64) {
+	if p.bar != nil {
+		_ = p.bar.Set64(done)
+	}
+}
+
 // Finish removes the bar.
 func (p Progress) Finish() {
 	if p.bar != nil {
