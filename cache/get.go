@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // Get returns the value for a key, or ErrNotFound.
@@ -14,19 +15,19 @@ import (
 //
 // Without Config.Clone the value is shared with other callers, and must not be changed.
 func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
-	if c := l.localHit(ctx, key); c != nil {
-		return l.handOut(&c.row)
-	}
-	return l.get(ctx, key, false)
-}
-
-// localHit returns the key's copy in process memory, if any, and counts that read.
-func (l *Loader[K, V]) localHit(ctx context.Context, key K) *localCopy[V] {
 	c, now := l.local.get(key)
 	if c == nil {
-		return nil
+		return l.get(ctx, key, false)
 	}
 	l.counters.localHits.Inc()
+	if l.plainHits && c.found {
+		return c.value, nil
+	}
+	return l.localHit(ctx, key, c, now)
+}
+
+// localHit answers a read from a copy in process memory, and tells HotKeys and the Logger.
+func (l *Loader[K, V]) localHit(ctx context.Context, key K, c *localCopy[V], now time.Duration) (V, error) {
 	if l.cfg.HotKeys != nil {
 		if l.cfg.HotKeys.Record(c.spelled); int64(now) >= c.renewAt.Load() {
 			l.renew(ctx, key, c, now)
@@ -35,7 +36,7 @@ func (l *Loader[K, V]) localHit(ctx context.Context, key K) *localCopy[V] {
 	if l.tracing(ctx) {
 		l.trace(ctx, "read", l.keys.id(c.spelled), "local hit")
 	}
-	return c
+	return l.handOut(&c.row)
 }
 
 // StrictLoader is a view of a Loader for reads that must not lag, such as the

@@ -66,9 +66,15 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 // takeLocal puts local hits into values, and returns the other keys.
 func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) (missed []K) {
 	for _, key := range keys {
-		if c := l.localHit(ctx, key); c == nil {
+		c, now := l.local.get(key)
+		if c == nil {
 			missed = append(missed, key)
-		} else if value, err := l.handOut(&c.row); err == nil {
+			continue
+		}
+		l.counters.localHits.Inc()
+		if l.plainHits && c.found {
+			values[key] = c.value
+		} else if value, err := l.localHit(ctx, key, c, now); err == nil {
 			values[key] = value
 		}
 	}

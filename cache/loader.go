@@ -22,8 +22,9 @@ import (
 // Loader reads rows of one kind through process memory and Redis. It is safe
 // for concurrent use. Make one per kind of row, and keep it until shutdown.
 type Loader[K comparable, V any] struct {
-	local    *local[K, V]
-	counters counters
+	local     *local[K, V]
+	plainHits bool // a local hit has nothing to record, log or clone
+	counters  counters
 
 	cfg        Config[K, V]
 	keys       keyspace
@@ -69,6 +70,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	keys := newKeyspace(cfg.Name)
 	l := &Loader[K, V]{
 		local:     level,
+		plainHits: cfg.HotKeys == nil && cfg.Logger == nil && cfg.Clone == nil,
 		cfg:       cfg,
 		keys:      keys,
 		spell:     spell,

@@ -35,9 +35,9 @@ type stamp struct {
 type localCopy[V any] struct {
 	stamp   stamp
 	expires time.Duration // since local.started
-	renewAt atomic.Int64  // likewise: when to replace it, if the key is hot
-	spelled string
 	row[V]
+	renewAt atomic.Int64 // like expires: when to replace it, if the key is hot
+	spelled string
 }
 
 // copyOverhead is about what a copy takes beside its key and value.
