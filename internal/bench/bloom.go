@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	peer "github.com/bits-and-blooms/bloom/v3"
+	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/internal/bench/harness"
@@ -77,6 +78,13 @@ func openFilter(t *harness.Turn, count int) (func(string) bool, error) {
 	if err != nil {
 		return nil, err
 	}
+	filter, err := buildFilter(t, client, count, strconv.Itoa)
+	ctx := context.Background()
+	return func(key string) bool { return filter.MayContain(ctx, key) }, err
+}
+
+// buildFilter returns a filter of the keys from 0 to count-1, which lasts for the turn.
+func buildFilter(t *harness.Turn, client rueidis.Client, count int, spell func(id int) string) (*bloom.Filter, error) {
 	filter, err := bloom.New(client, bloom.Config{Name: "bench", Capacity: count, FalsePositiveRate: bloomRate, RedisTimeout: patience})
 	if err != nil {
 		return nil, err
@@ -84,7 +92,7 @@ func openFilter(t *harness.Turn, count int) (func(string) bool, error) {
 	t.Cleanup(filter.Close)
 	err = filter.Rebuild(t.Context(), func(yield func(string, error) bool) {
 		for id := range count {
-			if !yield(strconv.Itoa(id), nil) {
+			if !yield(spell(id), nil) {
 				return
 			}
 		}
@@ -92,8 +100,7 @@ func openFilter(t *harness.Turn, count int) (func(string) bool, error) {
 	if err == nil && !filter.Ready() {
 		err = fmt.Errorf("the filter of %d keys is not ready", count)
 	}
-	ctx := context.Background()
-	return func(key string) bool { return filter.MayContain(ctx, key) }, err
+	return filter, err
 }
 
 func openPeerFilter(_ *harness.Turn, count int) (func(string) bool, error) {

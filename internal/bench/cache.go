@@ -23,6 +23,8 @@ const (
 	heapGrowth harness.Metric = "MB of heap"
 )
 
+type cacheWork func(*harness.Turn, reader, *source) (harness.Figures, error)
+
 // A cacheSide is a side before a row gives it work.
 type cacheSide struct {
 	name   string
@@ -52,7 +54,7 @@ func cacheRows() []harness.Row {
 }
 
 // cacheSides gives every side the same setup and the same work, on a source of its own.
-func cacheSides(setup cacheSetup, sides []cacheSide, work func(*harness.Turn, reader, *source) (harness.Figures, error)) []harness.Side {
+func cacheSides(setup cacheSetup, sides []cacheSide, work cacheWork) []harness.Side {
 	working := make([]harness.Side, len(sides))
 	for i, side := range sides {
 		working[i] = harness.Side{Name: side.name, Target: side.target, Run: func(t *harness.Turn) (harness.Figures, error) {
@@ -67,10 +69,10 @@ func cacheSides(setup cacheSetup, sides []cacheSide, work func(*harness.Turn, re
 	return working
 }
 
-// fillCatalog reads every key once. It returns how many there are, and an
+// fillCatalog reads so many keys once. It returns how many there are, and an
 // operation that reads them again in a scattered order.
-func fillCatalog(t *harness.Turn, r reader) (count int, reread func(n int) error, err error) {
-	keys := productKeys(t.Size(catalogSize))
+func fillCatalog(t *harness.Turn, r reader, size int) (count int, reread func(n int) error, err error) {
+	keys := productKeys(t.Size(size))
 	err = t.Each(len(keys), cacheGoroutines, func(id int) error { return r.read(keys[id], id) })
 	return len(keys), func(n int) error {
 		id := scatter(n, len(keys))
@@ -91,8 +93,20 @@ func localHitRow(label string, goroutines int) harness.Row {
 		{name: "sturdyc", open: openSturdyc},
 		{name: "go-redis/cache", open: openGoRedisCache},
 	}
-	work := func(t *harness.Turn, r reader, src *source) (harness.Figures, error) {
-		count, reread, err := fillCatalog(t, r)
+	return harness.Row{
+		Name:   "cache: local hit, " + label,
+		Metric: harness.Time,
+		Also:   []harness.Metric{harness.Allocs},
+		// Not quite zero, because background goroutines count too.
+		Limits: map[harness.Metric]harness.Bound{harness.Allocs: harness.AtMost(0.01)},
+		Sides:  cacheSides(cacheSetup{msgpackCodec, roomyLocal}, sides, localHits(catalogSize, goroutines)),
+	}
+}
+
+// localHits times reads of keys that are all in process memory.
+func localHits(keys, goroutines int) cacheWork {
+	return func(t *harness.Turn, r reader, src *source) (harness.Figures, error) {
+		count, reread, err := fillCatalog(t, r, keys)
 		if err != nil {
 			return nil, err
 		}
@@ -106,14 +120,6 @@ func localHitRow(label string, goroutines int) harness.Row {
 		}
 		return figures, errors.Join(err, expect("loads", src.reads.Load(), count))
 	}
-	return harness.Row{
-		Name:   "cache: local hit, " + label,
-		Metric: harness.Time,
-		Also:   []harness.Metric{harness.Allocs},
-		// Not quite zero, because background goroutines count too.
-		Limits: map[harness.Metric]harness.Bound{harness.Allocs: harness.AtMost(0.01)},
-		Sides:  cacheSides(cacheSetup{msgpackCodec, roomyLocal}, sides, work),
-	}
 }
 
 func redisHitRow(c codec, target float64) harness.Row {
@@ -123,8 +129,14 @@ func redisHitRow(c codec, target float64) harness.Row {
 		pipelinedSide,
 		{name: "raw GET on rueidis, not decoded", open: openRawGet},
 	}
-	work := func(t *harness.Turn, r reader, src *source) (harness.Figures, error) {
-		count, reread, err := fillCatalog(t, r)
+	return throughputRow(fmt.Sprintf("cache: Redis hit, %s, %d goroutines", c.name, cacheGoroutines),
+		cacheSides(cacheSetup{c, noLocal}, sides, redisHits(catalogSize)))
+}
+
+// redisHits times reads of keys that are all in Redis.
+func redisHits(keys int) cacheWork {
+	return func(t *harness.Turn, r reader, src *source) (harness.Figures, error) {
+		count, reread, err := fillCatalog(t, r, keys)
 		if err != nil {
 			return nil, err
 		}
@@ -134,8 +146,6 @@ func redisHitRow(c codec, target float64) harness.Row {
 		}
 		return figures, errors.Join(err, expect("loads", src.reads.Load(), count))
 	}
-	return throughputRow(fmt.Sprintf("cache: Redis hit, %s, %d goroutines", c.name, cacheGoroutines),
-		cacheSides(cacheSetup{c, noLocal}, sides, work))
 }
 
 func coldFillRow(label string, setup cacheSetup) harness.Row {
@@ -178,6 +188,7 @@ func expectStored(t *harness.Turn, want int) error {
 func missingKeysRow() harness.Row {
 	return harness.Row{
 		Name:      "cache: heap after distinct missing keys",
+		Against:   harness.Itself,
 		Metric:    heapGrowth,
 		MaxRounds: 1,
 		Sides: []harness.Side{
@@ -216,6 +227,7 @@ func getManyRow(label string, warm bool) harness.Row {
 	flat := harness.AtMost(1.5)
 	return harness.Row{
 		Name:      "cache: GetMany " + label + ", per key",
+		Against:   harness.Itself,
 		Metric:    harness.Time,
 		Also:      []harness.Metric{harness.Allocs},
 		MaxRounds: 3,

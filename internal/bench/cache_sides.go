@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	rediscache "github.com/go-redis/cache/v9"
@@ -37,29 +36,36 @@ type reader struct {
 // A cacheOpener builds one side's cache, to last for the turn.
 type cacheOpener func(*harness.Turn, cacheSetup, *source) (reader, error)
 
-// newLoader returns a Loader whose subscription is up.
+// newLoader returns a Loader of products, on a client of its own.
 func newLoader(t *harness.Turn, setup cacheSetup, cfg cache.Config[string, product]) (*cache.Loader[string, product], error) {
 	client, err := newRueidis(t)
 	if err != nil {
 		return nil, err
 	}
-	cfg.Name, cfg.Codec, cfg.LocalSize = "bench", setup.codec.ours, setup.localSize
+	cfg.Codec, cfg.LocalSize = setup.codec.ours, setup.localSize
 	cfg.TTL, cfg.RedisTimeout = cacheTTL, patience
 	if setup.localSize != noLocal {
 		cfg.LocalTTL = cacheTTL
 	}
+	return startLoader(t, client, cfg)
+}
+
+// startLoader returns a Loader that lasts for the turn, once its subscription is up.
+func startLoader[V any](t *harness.Turn, client rueidis.Client, cfg cache.Config[string, V]) (*cache.Loader[string, V], error) {
+	cfg.Name = "bench"
 	loader, err := cache.New(client, cfg)
 	if err != nil {
 		return nil, err
 	}
 	t.Cleanup(loader.Close)
+	return loader, waitUntil("the Loader subscribed", func() (bool, error) { return loader.Stats().Subscribed, nil })
+}
 
-	for deadline := time.Now().Add(patience); !loader.Stats().Subscribed; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("the Loader did not subscribe within %v", patience)
-		}
-	}
-	return loader, nil
+func loaderReader(loader *cache.Loader[string, product]) reader {
+	return reader{stats: loader.Stats, read: func(key string, id int) error {
+		p, err := loader.Get(context.Background(), key)
+		return p.check(id, err)
+	}}
 }
 
 func openShopcache(t *harness.Turn, setup cacheSetup, src *source) (reader, error) {
@@ -67,10 +73,7 @@ func openShopcache(t *harness.Turn, setup cacheSetup, src *source) (reader, erro
 	if err != nil {
 		return reader{}, err
 	}
-	return reader{stats: loader.Stats, read: func(key string, id int) error {
-		p, err := loader.Get(context.Background(), key)
-		return p.check(id, err)
-	}}, nil
+	return loaderReader(loader), nil
 }
 
 // openOtter is the floor for a local hit: a lookup with expiry, and no statistics.
@@ -93,11 +96,15 @@ func openOtter(t *harness.Turn, setup cacheSetup, src *source) (reader, error) {
 	}}, nil
 }
 
-// openSturdyc uses the settings of sturdyc's README, without the sweeper, which
-// cannot be stopped. It reads with Get, which is faster than GetOrFetch.
-func openSturdyc(_ *harness.Turn, setup cacheSetup, src *source) (reader, error) {
+// newSturdyc uses the settings of sturdyc's README, without the sweeper, which cannot be stopped.
+func newSturdyc[V any](size int, options ...sturdyc.Option) *sturdyc.Client[V] {
 	const shards, evictionPercentage = 10, 10
-	local := sturdyc.New[product](setup.localSize, shards, cacheTTL, evictionPercentage, sturdyc.WithNoContinuousEvictions())
+	return sturdyc.New[V](size, shards, cacheTTL, evictionPercentage, append(options, sturdyc.WithNoContinuousEvictions())...)
+}
+
+// openSturdyc reads with Get, which is faster than GetOrFetch.
+func openSturdyc(_ *harness.Turn, setup cacheSetup, src *source) (reader, error) {
+	local := newSturdyc[product](setup.localSize)
 	return reader{read: func(key string, id int) (err error) {
 		p, ok := local.Get(key)
 		if !ok {

@@ -6,6 +6,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/shopcache/shopcache/cache"
+	cachemsgpack "github.com/shopcache/shopcache/cache/msgpack"
 )
 
 // A codec is one encoding, in the form that each side takes.
@@ -18,15 +19,5 @@ type codec struct {
 
 var (
 	jsonCodec    = codec{"JSON", json.Marshal, json.Unmarshal, nil} // the Loader's default
-	msgpackCodec = codec{"msgpack", msgpack.Marshal, msgpack.Unmarshal, msgpackProducts{}}
+	msgpackCodec = codec{"msgpack", msgpack.Marshal, msgpack.Unmarshal, cachemsgpack.Codec[product]{}}
 )
-
-type msgpackProducts struct{}
-
-func (msgpackProducts) Marshal(p product) ([]byte, error) { return msgpack.Marshal(&p) }
-
-func (msgpackProducts) Unmarshal(data []byte) (product, error) {
-	var p product
-	err := msgpack.Unmarshal(data, &p)
-	return p, err
-}

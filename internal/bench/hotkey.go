@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -90,9 +89,10 @@ func sampleRow(label string, goroutines int) harness.Row {
 		return gets(t)
 	}
 	return harness.Row{
-		Name:   "hotkey: GETs during Sample, " + label,
-		Metric: harness.Rate,
-		Sides:  []harness.Side{{Name: "sampled", Run: sampled}, {Name: "not sampled", Run: gets}},
+		Name:    "hotkey: GETs during Sample, " + label,
+		Against: harness.Itself,
+		Metric:  harness.Rate,
+		Sides:   []harness.Side{{Name: "sampled", Run: sampled}, {Name: "not sampled", Run: gets}},
 	}
 }
 
@@ -118,13 +118,4 @@ func startSampling(t *harness.Turn) error {
 		clients, err := t.Admin().Do(ctx, t.Admin().B().ClientList().Build()).ToString()
 		return strings.Contains(clients, "cmd=monitor"), err
 	})
-}
-
-func waitUntil(what string, happened func() (bool, error)) error {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if ok, err := happened(); ok || err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("%v passed before %s", patience, what)
 }

@@ -1,9 +1,10 @@
-// Command bench measures shopcache beside its peers, on a redis-server that it
-// starts itself, and prints the figures and their ratios as a Markdown table.
+// Command bench measures shopcache beside its peers, on servers that it starts
+// itself, and prints the figures and their ratios as a Markdown table.
 //
-//	go -C internal/bench run . [-run REGEXP] [-rounds N] [-time DURATION] [-cpuprofile FILE]
+//	go -C internal/bench run . [-run REGEXP] [-out DIR] [-rounds N] [-time DURATION] [-timeout DURATION] [-cpuprofile FILE]
 //
-// A wrong result or an error fails the run. A missed target is only reported.
+// It needs redis-server, and for the shop's rows MariaDB. A wrong result or an error
+// fails its row, and the run once the other rows are done. A missed target is only reported.
 package main
 
 import (
@@ -14,14 +15,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
-	"github.com/klauspost/cpuid/v2"
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/bench/harness"
+	"github.com/shopcache/shopcache/internal/bench/report"
 	"github.com/shopcache/shopcache/internal/redistest"
 )
 
@@ -30,17 +30,22 @@ const maxTurnTime = time.Minute
 
 type options struct {
 	pattern    string
+	outDir     string
 	rounds     int
 	turnTime   time.Duration
+	timeout    time.Duration
 	cpuProfile string
-	shrink     int // no flag: the rows' names state their sizes
+	shrink     int       // no flag: the rows' names state their sizes
+	progress   io.Writer // gets the time that each row took
 }
 
 func main() {
-	var opts options
+	opts := options{progress: os.Stderr}
 	flag.StringVar(&opts.pattern, "run", "", "run only the rows whose names match this `regexp`, in any case")
-	flag.IntVar(&opts.rounds, "rounds", 7, "turns that each side gets; the slowest rows take fewer")
+	flag.StringVar(&opts.outDir, "out", "", "merge the rows into the tables and the chart in this `folder`")
+	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each side gets; the slowest rows take fewer")
 	flag.DurationVar(&opts.turnTime, "time", time.Second, "measured time of a turn, after a warm-up a quarter as long")
+	flag.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "time after which a row fails; 0 for none")
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile of each row's first side to this `file`")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -49,6 +54,7 @@ func main() {
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait
 	err := run(ctx, opts, os.Stdout)
 	stop()
 	if err != nil {
@@ -64,6 +70,9 @@ func (o options) validate() error {
 	if o.turnTime <= 0 || o.turnTime > maxTurnTime {
 		return fmt.Errorf("-time is %v, and must be above 0 and at most %v", o.turnTime, maxTurnTime)
 	}
+	if o.timeout < 0 {
+		return fmt.Errorf("-timeout is %v, and must not be negative", o.timeout)
+	}
 	return nil
 }
 
@@ -71,13 +80,9 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	rows, err := chooseRows(opts.pattern)
-	if err != nil {
-		return err
-	}
-	cfg := harness.Config{Rounds: opts.rounds, TurnTime: opts.turnTime, Shrink: opts.shrink}
+	cfg := harness.Config{Rounds: opts.rounds, TurnTime: opts.turnTime, Timeout: opts.timeout, Shrink: opts.shrink}
 	if opts.cpuProfile == "" {
-		return measure(ctx, cfg, rows, out)
+		return measure(ctx, cfg, opts, out)
 	}
 
 	file, err := os.Create(opts.cpuProfile)
@@ -85,14 +90,22 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 		return fmt.Errorf("-cpuprofile: %w", err)
 	}
 	cfg.Profile = new(harness.Profile)
-	if err = measure(ctx, cfg, rows, out); err == nil {
+	if err = measure(ctx, cfg, opts, out); err == nil {
 		err = cfg.Profile.Write(file)
 	}
 	return errors.Join(err, file.Close())
 }
 
-// measure starts Redis and prints each row as soon as it is done.
-func measure(ctx context.Context, cfg harness.Config, rows []harness.Row, out io.Writer) error {
+// measure starts Redis, and prints and saves each row as soon as it is done.
+func measure(ctx context.Context, cfg harness.Config, opts options, out io.Writer) error {
+	shop := new(shopRig)
+	defer shop.close()
+	all := allRows(shop)
+	rows, err := chooseRows(all, opts.pattern)
+	if err != nil {
+		return err
+	}
+
 	server, err := redistest.Launch(redistest.Single)
 	if err != nil {
 		return fmt.Errorf("start Redis: %w", err)
@@ -105,39 +118,45 @@ func measure(ctx context.Context, cfg harness.Config, rows []harness.Row, out io
 	}
 	defer cfg.Admin.Close()
 
-	if err := printHeader(ctx, cfg, out); err != nil {
+	setting, err := describeSetting(ctx, cfg)
+	if err != nil {
 		return err
 	}
-	for _, row := range rows {
-		result, err := harness.Run(ctx, cfg, row)
-		if err != nil {
-			return err
-		}
-		if _, err := io.WriteString(out, result.Table()); err != nil {
-			return err
+	var results *report.Results
+	if opts.outDir != "" {
+		if results, err = report.Open(opts.outDir, setting, rowNames(all)); err != nil {
+			return fmt.Errorf("-out: %w", err)
 		}
 	}
-	return nil
+	if _, err := io.WriteString(out, report.Header(setting)); err != nil {
+		return err
+	}
+	return runRows(ctx, cfg, rows, opts.progress, func(summary harness.Summary) error {
+		if _, err := io.WriteString(out, report.Lines(summary)); err != nil || results == nil {
+			return err
+		}
+		return results.Save(summary)
+	})
 }
 
-func printHeader(ctx context.Context, cfg harness.Config, out io.Writer) error {
-	hello, err := cfg.Admin.Do(ctx, cfg.Admin.B().Hello().Build()).AsMap()
-	if err != nil {
-		return fmt.Errorf("ask Redis for its version: %w", err)
+// runRows goes on after a row has failed, so that one failure does not cost the whole run.
+func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, progress io.Writer, done func(harness.Summary) error) error {
+	var failures error
+	for i, row := range rows {
+		began := time.Now()
+		result, err := harness.Run(ctx, cfg, row)
+		outcome := "failed"
+		if err == nil {
+			outcome = "done"
+			if err := done(result.Summary()); err != nil {
+				return errors.Join(failures, err)
+			}
+		}
+		_, _ = fmt.Fprintf(progress, "%d/%d %s in %.1f s: %s\n", i+1, len(rows), outcome, time.Since(began).Seconds(), row.Name)
+		failures = errors.Join(failures, err)
+		if ctx.Err() != nil || errors.Is(err, harness.ErrStuck) {
+			return errors.Join(failures, ctx.Err())
+		}
 	}
-	reply := hello["version"]
-	version, err := reply.ToString()
-	if err != nil {
-		return fmt.Errorf("read the version of Redis: %w", err)
-	}
-	_, err = fmt.Fprintf(out, `- CPU: %s, %d cores for the client and Redis together
-- Go: %s %s/%s, GOMAXPROCS %d
-- Redis: %s, on loopback
-- Rounds: %d, with turns of %v. A ratio is the median of the rounds' ratios, followed by their range.
-
-%s`,
-		cpuid.CPU.BrandName, runtime.NumCPU(),
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0),
-		version, cfg.Rounds, cfg.TurnTime, harness.TableHeader)
-	return err
+	return failures
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/shopcache/shopcache/internal/bench/harness"
 	"github.com/shopcache/shopcache/stock"
@@ -21,8 +19,10 @@ const (
 
 type stockWork func(*harness.Turn, sale, seller) (harness.Figures, error)
 
+var plainSale = sale{skus: 1, units: plentyOfUnits, goroutines: stockGoroutines, id: shortID, shards: 1}
+
 func stockRows() []harness.Row {
-	plain := sale{skus: 1, units: plentyOfUnits, goroutines: stockGoroutines, id: shortID, shards: 1}
+	plain := plainSale
 	limited, sharded, scarce, wide, alone, few, long := plain, plain, plain, plain, plain, plain, plain
 	limited.perBuyer = 1
 	sharded.shards = 4
@@ -47,8 +47,6 @@ func stockRows() []harness.Row {
 		orderMemoryRow("8-byte IDs, buyer limit", limited, harness.AtMost(380)),
 		orderMemoryRow("UUIDs", long, none),
 		orderMemoryRow("UUIDs, buyer limit", longLimited, none),
-		growthRow("no limit", plain),
-		growthRow("buyer limit", limited),
 	}
 }
 
@@ -145,42 +143,6 @@ func weighOrders(t *harness.Turn, s sale, shop seller) (harness.Figures, error) 
 
 // redisMemory returns the bytes that Redis has allocated.
 func redisMemory(t *harness.Turn) (float64, error) {
-	admin := t.Admin()
-	info, err := admin.Do(t.Context(), admin.B().Info().Section("memory").Build()).ToString()
-	if err != nil {
-		return 0, fmt.Errorf("ask Redis for its memory use: %w", err)
-	}
-	_, rest, _ := strings.Cut(info, "\nused_memory:")
-	bytes, _, _ := strings.Cut(rest, "\r")
-	return strconv.ParseFloat(bytes, 64)
-}
-
-func growthRow(label string, s sale) harness.Row {
-	return harness.Row{
-		Name:      "stock: cost per order as orders add up, " + label,
-		Metric:    harness.Time,
-		Also:      []harness.Metric{harness.Allocs},
-		MaxRounds: 3,
-		Sides: []harness.Side{
-			s.side("the 100,000 after 1,000,000", openStore, sellAfter(1_000_000), harness.Bound{}),
-			s.side("the 100,000 after 100,000", openStore, sellAfter(100_000), harness.AtMost(1.2)),
-		},
-	}
-}
-
-// sellAfter times a sample of orders in a store that already has so many.
-func sellAfter(earlier int) stockWork {
-	return func(t *harness.Turn, s sale, shop seller) (harness.Figures, error) {
-		first, orders := t.Size(earlier), t.Size(sampleOrders)
-		if err := t.Each(first, s.goroutines, shop.buy); err != nil {
-			return nil, err
-		}
-		figures, err := t.Measure(func() (int, error) {
-			return orders, t.Each(orders, s.goroutines, func(n int) error { return shop.buy(first + n) })
-		})
-		if err != nil {
-			return nil, err
-		}
-		return figures, shop.expectSold(first + orders)
-	}
+	info, err := readInfo(t.Context(), t.Admin())
+	return info.number("used_memory"), err
 }

@@ -12,17 +12,20 @@ import (
 const heapSamples = 20 // in one drain
 
 func relayRows() []harness.Row {
-	s := sale{skus: 1, units: plentyOfUnits, goroutines: stockGoroutines, id: shortID, shards: 1}
+	s := plainSale
 	return []harness.Row{{
-		Name:   "stock: relay to an empty handler, against the orders that fill the journal",
-		Metric: harness.Rate,
-		Also:   []harness.Metric{harness.Allocs},
+		Name:      "stock: relay to an empty handler, against the orders that fill the journal",
+		Against:   harness.Itself,
+		Metric:    harness.Rate,
+		MaxRounds: 3,
+		Also:      []harness.Metric{harness.Allocs},
 		Sides: []harness.Side{
 			s.side("Relay, 100,000 events", openStore, timeRelay, harness.Bound{}),
 			s.side(fmt.Sprintf("Deduct, %d goroutines", s.goroutines), openStore, keepSelling, harness.AtLeast(1)),
 		},
 	}, {
 		Name:      "stock: relay memory, peak while a backlog drains",
+		Against:   harness.Itself,
 		Metric:    heapGrowth,
 		Limits:    map[harness.Metric]harness.Bound{heapGrowth: harness.AtMost(4)},
 		MaxRounds: 1,

@@ -67,6 +67,10 @@ func openStore(t *harness.Turn, s sale) (seller, error) {
 	if err != nil {
 		return seller{}, err
 	}
+	return openStoreOn(t, client, s)
+}
+
+func openStoreOn(t *harness.Turn, client rueidis.Client, s sale) (seller, error) {
 	store, err := stock.New(client, stock.Config{Name: "bench", Shards: s.shards, Journal: true, RedisTimeout: patience})
 	if err != nil {
 		return seller{}, err

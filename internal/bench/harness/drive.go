@@ -56,7 +56,7 @@ func (t *Turn) Drive(load Load) (figures Figures, calls int, err error) {
 			all = append(all, w.latencies...)
 		}
 		slices.Sort(all)
-		figures[P99] = float64(percentile(all, 99)) / float64(time.Millisecond)
+		figures[P99] = milliseconds(percentile(all, 99))
 	}
 	return figures, warmUp + measured, nil
 }

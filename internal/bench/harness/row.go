@@ -18,7 +18,8 @@ const (
 	Rate   Metric = "ops/s"
 	Time   Metric = "ns/op" // wall time over the operations of all goroutines
 	Allocs Metric = "allocs/op"
-	P99    Metric = "ms p99" // only with [Load.Latency]
+	P99    Metric = "ms p99" // only with [Load.Latency] and [Turn.Pace]
+	P50    Metric = "ms p50" // only with [Turn.Pace]
 )
 
 // Figures are what one turn measured.
@@ -26,13 +27,25 @@ type Figures map[Metric]float64
 
 // A Row is one piece of work, done by each of its sides.
 type Row struct {
-	Name      string
+	Name      string           // "topic: work"
+	Note      string           // what a reader must know to judge the figures; optional
+	Against   Comparison       // what the sides after the first are
 	Metric    Metric           // the figure that the sides are compared by
 	Also      []Metric         // figures printed beside it
 	Limits    map[Metric]Bound // on the first side's own figures
 	MaxRounds int              // for slow rows that vary little; zero means no limit
 	Sides     []Side           // ours first
 }
+
+// A Comparison says what a row's first side is compared with.
+type Comparison string
+
+// The kinds of comparison.
+const (
+	Peers   Comparison = ""        // other ways to do the work; these rows are charted
+	Itself  Comparison = "itself"  // the library at another size or setting
+	Nothing Comparison = "nothing" // figures stand side by side with no ratio, since they can be zero
+)
 
 // A Side is one implementation of a row's work.
 type Side struct {
@@ -47,8 +60,8 @@ func (r Row) metrics() []Metric {
 
 // A Bound is a target for a figure or a ratio. The zero Bound is no target.
 type Bound struct {
-	sign  string
-	limit float64
+	Sign  string  `json:"sign"`
+	Limit float64 `json:"limit"`
 }
 
 const (
@@ -62,11 +75,12 @@ func AtLeast(limit float64) Bound { return Bound{atLeast, limit} }
 // AtMost is met by limit and anything below it.
 func AtMost(limit float64) Bound { return Bound{atMost, limit} }
 
-func (b Bound) String() string { return fmt.Sprintf("%s %g", b.sign, b.limit) }
+func (b Bound) String() string { return fmt.Sprintf("%s %g", b.Sign, b.Limit) }
 
-func (b Bound) metBy(value float64) bool {
-	if b.sign == atLeast {
-		return value >= b.limit
+// MetBy reports whether the value is within the bound.
+func (b Bound) MetBy(value float64) bool {
+	if b.Sign == atLeast {
+		return value >= b.Limit
 	}
-	return value <= b.limit
+	return value <= b.Limit
 }

@@ -18,6 +18,7 @@ type Config struct {
 	Admin    rueidis.Client // connected to Addr; for flushing and checking, not for measured work
 	Rounds   int
 	TurnTime time.Duration // how long [Turn.Drive] measures
+	Timeout  time.Duration // for all the turns of one row; zero means none
 	Shrink   int           // divides every [Turn.Size]; zero means full size
 	Profile  *Profile      // collects the first side's measured work; optional
 }
@@ -28,9 +29,42 @@ type Result struct {
 	Turns [][]Figures // by side, then by round
 }
 
+// ErrStuck means that a row was told to stop and did not. Its goroutines would
+// disturb any later row.
+var ErrStuck = errors.New("its calls do not return")
+
 // Run gives each side of the row one turn per round. Each round starts one side
 // further on, so that none always goes first. It stops at the first error.
+//
+// Past the timeout the turn's context ends. If the row is still running a fifth
+// of the timeout later, Run leaves it behind and returns [ErrStuck].
 func Run(ctx context.Context, cfg Config, row Row) (Result, error) {
+	if cfg.Timeout == 0 {
+		return runRounds(ctx, cfg, row)
+	}
+	late := fmt.Errorf("%s: not done after %v", row.Name, cfg.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, cfg.Timeout, late)
+	defer cancel()
+
+	var result Result
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = runRounds(ctx, cfg, row)
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		if err != nil && errors.Is(context.Cause(ctx), late) {
+			err = late
+		}
+		return result, err
+	case <-time.After(cfg.Timeout + cfg.Timeout/5):
+		return Result{}, fmt.Errorf("%w, and %w", late, ErrStuck)
+	}
+}
+
+func runRounds(ctx context.Context, cfg Config, row Row) (Result, error) {
 	for metric := range row.Limits {
 		if !slices.Contains(row.metrics(), metric) {
 			return Result{}, fmt.Errorf("%s: has a limit on %s but does not report it", row.Name, metric)

@@ -117,3 +117,47 @@ func TestEach(t *testing.T) {
 	assert.Equal(t, []int{1, 1, 1, 1, 1}, visits)
 	require.ErrorIs(t, turn.Each(5, 2, func(int) error { return errWrong }), errWrong)
 }
+
+func TestARowThatRunsLateIsStopped(t *testing.T) {
+	cfg := testConfig(t)
+	cfg.Timeout = time.Second
+	release := make(chan struct{})
+	defer close(release)
+	entered := make(chan struct{})
+	row := Row{Name: "work", Sides: []Side{{Run: func(*Turn) (Figures, error) {
+		close(entered)
+		<-release
+		return nil, errWrong
+	}}}}
+	_, err := Run(t.Context(), cfg, row)
+	require.ErrorContains(t, err, "work: not done after 1s")
+	select {
+	case <-entered:
+		require.ErrorIs(t, err, ErrStuck)
+	default: // a busy machine used up the time before the side began
+	}
+}
+
+func TestPaceChargesAStallToTheCallsBehindIt(t *testing.T) {
+	const stall = 100 * time.Millisecond
+	turn := &Turn{ctx: t.Context()}
+	figures, calls, err := turn.Pace(1000, 20*time.Millisecond, 1, func(n int) error {
+		if n == 0 {
+			time.Sleep(stall)
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, 20, calls)
+	assert.GreaterOrEqual(t, figures[P50], milliseconds(stall)-20)
+}
+
+func TestPaceIsNeverAheadOfItsRate(t *testing.T) {
+	turn := &Turn{ctx: t.Context()}
+	figures, _, err := turn.Pace(1000, 20*time.Millisecond, 4, func(int) error { return nil })
+	require.NoError(t, err)
+	assert.LessOrEqual(t, figures[Rate], 1000.0)
+
+	_, _, err = turn.Pace(1000, time.Minute, 4, func(int) error { return errWrong })
+	require.ErrorIs(t, err, errWrong)
+}

@@ -19,22 +19,28 @@ func percentile(sorted []time.Duration, p int) time.Duration {
 	return sorted[rank-1]
 }
 
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-// A ratio sums up one side's figures over another's.
-type ratio struct{ median, least, greatest float64 }
+// A Ratio sums up one side's figures over another's.
+type Ratio struct {
+	Median   float64 `json:"median"`
+	Least    float64 `json:"least"`
+	Greatest float64 `json:"greatest"`
+}
 
 // compare divides round by round. The turns of a round are close in time, so a
 // slow spell of the machine tends to cancel out.
-func compare(ours, theirs []float64) ratio {
+func compare(ours, theirs []float64) Ratio {
 	ratios := make([]float64, len(ours))
 	for round := range ratios {
 		ratios[round] = ours[round] / theirs[round]
 	}
-	return ratio{median(ratios), slices.Min(ratios), slices.Max(ratios)}
+	return Ratio{median(ratios), slices.Min(ratios), slices.Max(ratios)}
 }
 
 // series returns one side's figure in each round.

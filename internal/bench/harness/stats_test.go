@@ -31,41 +31,33 @@ func TestPercentile(t *testing.T) {
 
 func TestCompareDividesRoundByRound(t *testing.T) {
 	// The ratio of the medians would be 1.
-	assert.Equal(t, ratio{median: 2, least: 0.5, greatest: 3}, compare([]float64{20, 60, 10}, []float64{10, 20, 20}))
+	assert.Equal(t, Ratio{Median: 2, Least: 0.5, Greatest: 3}, compare([]float64{20, 60, 10}, []float64{10, 20, 20}))
 }
 
 func TestBounds(t *testing.T) {
-	assert.True(t, AtLeast(1.25).metBy(1.25))
-	assert.False(t, AtLeast(1.25).metBy(1.249))
-	assert.True(t, AtMost(1.1).metBy(1.1))
-	assert.False(t, AtMost(1.1).metBy(1.101))
+	assert.True(t, AtLeast(1.25).MetBy(1.25))
+	assert.False(t, AtLeast(1.25).MetBy(1.249))
+	assert.True(t, AtMost(1.1).MetBy(1.1))
+	assert.False(t, AtMost(1.1).MetBy(1.101))
 }
 
-func TestNumber(t *testing.T) {
-	for value, want := range map[float64]string{
-		0: "0.00", 1.234: "1.23", 12.34: "12.3", 112.4: "112", 5912: "5912", 54_321: "54.3k", 2_500_000: "2.50M", -123: "-123",
-	} {
-		assert.Equal(t, want, number(value))
-	}
-}
-
-func TestTable(t *testing.T) {
+func TestSummary(t *testing.T) {
 	result := Result{
 		Row: Row{
-			Name: "work", Metric: Rate, Also: []Metric{Allocs}, MaxRounds: 2,
+			Name: "work", Metric: Rate, Also: []Metric{Allocs},
 			Limits: map[Metric]Bound{Allocs: AtMost(0)},
-			Sides:  []Side{{Name: "ours"}, {Name: "slow", Target: AtLeast(2)}, {Name: "fast", Target: AtLeast(1)}, {Name: "scale"}},
+			Sides:  []Side{{Name: "ours"}, {Name: "slow", Target: AtLeast(2)}},
 		},
 		Turns: [][]Figures{
 			{{Rate: 100, Allocs: 1}, {Rate: 300, Allocs: 1}},
 			{{Rate: 50, Allocs: 2}, {Rate: 100, Allocs: 4}},
-			{{Rate: 200}, {Rate: 600}},
-			{{Rate: 100}, {Rate: 300}},
 		},
 	}
-	assert.Equal(t, `| work (rounds: 2) | ours | 200 ops/s | 1.00 allocs/op |  | ≤ 0 allocs/op | **missed** |
-|  | slow | 75.0 ops/s | 3.00 allocs/op | 2.50× (2.00–3.00) | ≥ 2× | met |
-|  | fast | 400 ops/s | 0.00 allocs/op | 0.50× (0.50–0.50) | ≥ 1× | **missed** |
-|  | scale | 200 ops/s | 0.00 allocs/op | 1.00× (1.00–1.00) |  |  |
-`, result.Table())
+	assert.Equal(t, []SideSummary{
+		{Name: "ours", Figures: []Figure{{Rate, 200, Bound{}}, {Allocs, 1, AtMost(0)}}},
+		{Name: "slow", Figures: []Figure{{Rate, 75, Bound{}}, {Allocs, 3, Bound{}}}, Ratio: &Ratio{2.5, 2, 3}, Target: AtLeast(2)},
+	}, result.Summary().Sides)
+
+	result.Row.Against = Nothing
+	assert.Nil(t, result.Summary().Sides[1].Ratio)
 }

@@ -18,7 +18,7 @@ type Turn struct {
 	cleanups []func() error
 }
 
-// Context ends when the run is interrupted. It is for set-up and checks: some
+// Context ends when the run is interrupted or the row is out of time. It is for set-up and checks: some
 // clients take a slower path with a context that can end, so measured calls
 // choose their own.
 func (t *Turn) Context() context.Context { return t.ctx }
@@ -28,6 +28,12 @@ func (t *Turn) Addr() string { return t.cfg.Addr }
 
 // Size scales a count of keys or orders, so that a test can run a row quickly.
 func (t *Turn) Size(full int) int { return max(1, full/max(1, t.cfg.Shrink)) }
+
+// Span scales a length of time as Size does a count.
+func (t *Turn) Span(full time.Duration) time.Duration { return time.Duration(t.Size(int(full))) }
+
+// Stretch makes [Turn.Drive] take so many times as long, for work that settles slowly.
+func (t *Turn) Stretch(factor int) { t.cfg.TurnTime *= time.Duration(factor) }
 
 // Cleanup registers a function for the end of the turn. The last one registered
 // runs first, and an error fails the run.
