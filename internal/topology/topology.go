@@ -20,6 +20,8 @@ const (
 	slotCount = 16384
 	// askNextAfter is how long one node may keep Read from asking another.
 	askNextAfter = 100 * time.Millisecond
+	// askWithin bounds a question whose ctx has no deadline.
+	askWithin = 5 * time.Second
 )
 
 // Primary is one server that takes writes.
@@ -87,8 +89,6 @@ func Read(ctx context.Context, client rueidis.Client, askers interface{ Go(func(
 	if client.Mode() != rueidis.ClientModeCluster {
 		return Whole(), nil
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 
 	type answer struct {
 		layout Layout
@@ -125,7 +125,15 @@ func Read(ctx context.Context, client rueidis.Client, askers interface{ Go(func(
 	return nil, fmt.Errorf("reading the cluster's slots: %w", err)
 }
 
+// ask keeps to ctx's deadline, but ignores its cancellation: rueidis shares a dial
+// among all who need that connection, so cancelling it would fail them too.
 func ask(ctx context.Context, node rueidis.Client) (Layout, error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(askWithin)
+	}
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	defer cancel()
 	rows, err := node.Do(ctx, node.B().Arbitrary("CLUSTER", "SLOTS").Build()).ToArray()
 	if err != nil {
 		return nil, err

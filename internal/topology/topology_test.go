@@ -79,9 +79,14 @@ func TestReadAsksOneNodeAfterAnother(t *testing.T) {
 		}
 		client, broken := srv.Client(t), errors.New("broken")
 		fail := func(context.Context) error { return broken }
+		var askers sync.WaitGroup
+		defer askers.Wait()
+		returned := make(chan struct{})
+		defer close(returned)
 		hang := func(ctx context.Context) error {
-			<-ctx.Done()
-			return ctx.Err()
+			<-returned
+			assert.NotErrorIs(t, ctx.Err(), context.Canceled, "that would fail all who share the dial")
+			return broken
 		}
 		faulty := func(nodes int, fault func(context.Context) error) rueidis.Client {
 			var asked atomic.Int64
@@ -96,7 +101,7 @@ func TestReadAsksOneNodeAfterAnother(t *testing.T) {
 
 		nodes := len(srv.Addrs())
 		for _, fault := range []func(context.Context) error{fail, hang} {
-			layout, err := read(t.Context(), faulty(nodes-1, fault))
+			layout, err := topology.Read(t.Context(), faulty(nodes-1, fault), &askers)
 			require.NoError(t, err)
 			assert.Len(t, layout, nodes)
 		}
@@ -105,7 +110,7 @@ func TestReadAsksOneNodeAfterAnother(t *testing.T) {
 
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		_, err = read(ctx, faulty(nodes, hang))
+		_, err = topology.Read(ctx, faulty(nodes, hang), &askers)
 		assert.ErrorIs(t, err, context.Canceled)
 	})
 }
