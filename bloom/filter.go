@@ -82,7 +82,7 @@ func (f *Filter) MayContain(_ context.Context, key string) bool {
 	if set == nil || set.has(hashOf(key)) {
 		return true
 	}
-	f.counters.absent.Inc()
+	f.counters.refused.Inc()
 	return false
 }
 

@@ -144,7 +144,7 @@ func TestStatsAndTheWarningPastCapacity(t *testing.T) {
 	assert.InDelta(t, 0.01, got.FalsePositiveRate, 0.001)
 	assert.InDelta(t, 10_000, got.Keys, 200, "keys that come again do not count")
 	got.Fill, got.FalsePositiveRate, got.Keys = 0, 0, 0
-	assert.Equal(t, bloom.Stats{Absent: 1, Added: 5000, Rebuilds: 1, Ready: true, Bytes: 11_984}, got)
+	assert.Equal(t, bloom.Stats{Refused: 1, Added: 5000, Rebuilds: 1, Ready: true, Bytes: 11_984}, got)
 	assert.Zero(t, log.count(warning))
 
 	require.NoError(t, filter.Add(ctx, numbered("new", 1000)...))

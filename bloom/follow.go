@@ -81,7 +81,7 @@ func (f *Filter) load(ctx context.Context) error {
 		}
 		set.merge(chunk, []byte(reply[0]))
 	}
-	f.counters.loads.Add(1)
+	f.counters.downloads.Add(1)
 	f.memory.serve(mark)
 	return nil
 }

@@ -97,8 +97,8 @@ func (f *fleet) text(command, key string, args ...string) string {
 func (f *fleet) knows(filter *bloom.Filter, present ...string) {
 	f.t.Helper()
 	eventually(f.t, "the filter knows its keys", func() bool {
-		loads := filter.Stats().Loads
-		return denies(filter, "unknown") && denied(filter, present) == "" && denies(filter, "unknown") && filter.Stats().Loads == loads
+		downloads := filter.Stats().Downloads
+		return denies(filter, "unknown") && denied(filter, present) == "" && denies(filter, "unknown") && filter.Stats().Downloads == downloads
 	})
 }
 

@@ -10,12 +10,12 @@ import (
 
 // Stats is a snapshot of one Filter.
 type Stats struct {
-	Absent        int64 // times that MayContain was false
+	Refused       int64 // times that MayContain was false
 	Added         int64 // keys given to Add
 	PendingAdds   int64 // keys whose Add failed, and is being retried
 	Rebuilds      int64 // that this instance finished
 	RebuildErrors int64 // of KeepRebuilt
-	Loads         int64 // times that the filter was read from Redis
+	Downloads     int64 // times that the filter was read from Redis
 
 	// These describe the filter in use, and are zero while it is not Ready.
 	Ready             bool
@@ -26,16 +26,16 @@ type Stats struct {
 }
 
 type counters struct {
-	absent                                counter.Striped
-	added, rebuilds, rebuildErrors, loads atomic.Int64
+	refused                                   counter.Striped
+	added, rebuilds, rebuildErrors, downloads atomic.Int64
 }
 
 // Stats returns the counts since New, and the present state.
 func (f *Filter) Stats() Stats {
 	c := &f.counters
 	stats := Stats{
-		Absent: c.absent.Load(), Added: c.added.Load(), PendingAdds: int64(f.memory.pendingKeys()),
-		Rebuilds: c.rebuilds.Load(), RebuildErrors: c.rebuildErrors.Load(), Loads: c.loads.Load(),
+		Refused: c.refused.Load(), Added: c.added.Load(), PendingAdds: int64(f.memory.pendingKeys()),
+		Rebuilds: c.rebuilds.Load(), RebuildErrors: c.rebuildErrors.Load(), Downloads: c.downloads.Load(),
 	}
 	if set := f.memory.serving.Load(); set != nil {
 		stats.Ready, stats.Bytes, stats.Fill, stats.Keys = true, int64(set.bits/8), set.fill(), set.keys()

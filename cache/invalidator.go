@@ -18,7 +18,8 @@ type InvalidatorConfig struct {
 	InvalidateAgain time.Duration
 	RedisTimeout    time.Duration
 	Logger          *slog.Logger
-	MeterProvider   metric.MeterProvider
+	// MeterProvider gets series named "<Name>/invalidator", apart from those of a Loader beside it.
+	MeterProvider metric.MeterProvider
 }
 
 // Invalidator invalidates a cache from a process that reads nothing through it,
@@ -28,13 +29,13 @@ type Invalidator struct{ loader *Loader[string, struct{}] }
 
 // NewInvalidator checks the config and returns an Invalidator. It does not wait for Redis.
 func NewInvalidator(client rueidis.Client, cfg InvalidatorConfig) (*Invalidator, error) {
-	loader, err := New(client, Config[string, struct{}]{
+	loader, err := newLoader(client, Config[string, struct{}]{
 		Name: cfg.Name, Filter: cfg.Filter, InvalidateAgain: cfg.InvalidateAgain, RedisTimeout: cfg.RedisTimeout,
 		Logger: cfg.Logger, MeterProvider: cfg.MeterProvider, LocalSize: -1,
 		Load: func(context.Context, string) (struct{}, error) {
 			return struct{}{}, invalid("an Invalidator does not load")
 		},
-	})
+	}, cfg.Name+"/invalidator")
 	if err != nil {
 		return nil, err
 	}

@@ -55,6 +55,11 @@ type Loader[K comparable, V any] struct {
 
 // New checks the config and returns a Loader. It does not wait for Redis.
 func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[K, V], error) {
+	return newLoader(client, cfg, cfg.Name)
+}
+
+// newLoader reports its metrics under the given name.
+func newLoader[K comparable, V any](client rueidis.Client, cfg Config[K, V], reportAs string) (*Loader[K, V], error) {
 	if client == nil {
 		return nil, invalid("%w", settings.ErrNoClient)
 	}
@@ -88,7 +93,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	}
 	l.start(client)
 	stop, err := metrics.Register(cfg.MeterProvider, metrics.Source[Stats]{
-		Package: "cache", Name: cfg.Name, Stats: l.Stats, Describe: Stats.describe,
+		Package: "cache", Name: reportAs, Stats: l.Stats, Describe: Stats.describe,
 	})
 	if err != nil {
 		return nil, errors.Join(invalid("%w", err), l.Close())

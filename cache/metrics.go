@@ -20,8 +20,8 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("refused_fills", "", "Loaded values that an invalidation kept out.").Is(s.RefusedFills)
 	r.Counter("oversized_values", "", "Values over MaxValueSize, which were not cached.").Is(s.Oversized)
 	r.Counter("decode_errors", "", "Entries that the codec could not read.").Is(s.DecodeErrors)
-	r.Counter("verified_entries", "", "Entries that Verify compared with the source.").Is(s.Verified)
-	r.Counter("differences", "", "Entries that Verify found wrong.").Is(s.Differences)
+	r.Counter("checked_entries", "", "Entries that Check compared with the source.").Is(s.Checked)
+	r.Counter("differences", "", "Entries that Check found wrong.").Is(s.Differences)
 
 	r.Counter("invalidations", "", "Keys given to Invalidate and Write.").Is(s.Invalidations)
 	r.Gauge("pending_invalidations", "", "Keys whose invalidation Redis has yet to confirm.").Is(s.PendingInvalidations)

@@ -44,7 +44,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
 		"loads": s.Loads, "load_errors": s.LoadErrors, "overloads": s.Overloads, "refreshes": s.Refreshes,
 		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "decode_errors": s.DecodeErrors,
-		"verified_entries": s.Verified, "differences": s.Differences, "invalidations": s.Invalidations,
+		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
 		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
 		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,
 	} {
@@ -94,4 +94,18 @@ func TestEachStatHasItsOwnSeries(t *testing.T) {
 	series := collect(t, reader, "items")
 	assert.Equal(t, seriesOf(stats), series)
 	assert.Len(t, series, fields.NumField())
+}
+
+func TestInvalidatorReportsApartFromALoaderOfItsName(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		reader := sdk.NewManualReader()
+		provider := sdk.NewMeterProvider(sdk.WithReader(reader))
+		a := f.instance(lastingCopies, func(c *config) { c.MeterProvider = provider })
+		v := f.invalidator(cache.InvalidatorConfig{MeterProvider: provider})
+		f.expect(a.Get, 1, "v1")
+		require.NoError(f, v.Invalidate(f.Context(), "2"))
+
+		assert.EqualValues(f, 0, collect(f.T, reader, f.name)["invalidations"])
+		assert.EqualValues(f, 1, collect(f.T, reader, f.name+"/invalidator")["invalidations"])
+	})
 }

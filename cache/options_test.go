@@ -51,8 +51,8 @@ func TestFeatureCallsRefuseBadArgumentsAndClosedLoader(t *testing.T) {
 		"the prefix is empty":           a.InvalidatePrefix(ctx, ""),
 		"the prefix has 1025 bytes":     a.InvalidatePrefix(ctx, strings.Repeat("x", 1025)),
 		"the batch has 100001 keys":     a.Refresh(ctx, inputRange(100_001)...),
-		"the sample has 0 keys":         errorOf(a.Verify(ctx, 0)),
-		"the sample has 4097 keys":      errorOf(a.Verify(ctx, 4097)),
+		"the sample has 0 keys":         errorOf(a.Check(ctx, 0)),
+		"the sample has 4097 keys":      errorOf(a.Check(ctx, 4097)),
 		"the TTL is 60ns":               errorOf(a.SetTTL(ctx, 1, 60)),
 		"the iterator of keys is nil":   errorOf(a.Warm(ctx, nil, cache.WarmOptions{})),
 		"Rate is -1":                    keep(time.Minute, listed(1), -1),
@@ -65,7 +65,7 @@ func TestFeatureCallsRefuseBadArgumentsAndClosedLoader(t *testing.T) {
 	require.NoError(t, a.Close())
 	for i, err := range []error{
 		a.InvalidatePrefix(ctx, "1"), a.Refresh(ctx, 1), f.warm(a, 1).failure(), keep(time.Minute, listed(1), 0),
-		errorOf(a.Verify(ctx, 1)), errorOf(a.Inspect(ctx, 1)), errorOf(a.SetTTL(ctx, 1, time.Hour)),
+		errorOf(a.Check(ctx, 1)), errorOf(a.Inspect(ctx, 1)), errorOf(a.SetTTL(ctx, 1, time.Hour)),
 	} {
 		assert.ErrorIs(t, err, cache.ErrClosed, i)
 	}

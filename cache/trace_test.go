@@ -114,7 +114,7 @@ func TestLogsHoldNoValueAndWarnOnce(t *testing.T) {
 			f.getMany(a, 1, 2).value()
 		}
 		f.db.set(1, "new secret")
-		assert.Equal(f, []int{1}, f.verify(a, 10).value().Differed)
+		assert.Equal(f, []int{1}, f.check(a, 10).value().Differed)
 
 		warnings := slices.DeleteFunc(logs.ofCaller(), func(message string) bool { return !strings.Contains(message, " ") })
 		assert.ElementsMatch(f, []string{

@@ -44,7 +44,7 @@ groups:
         expr: sum by (job, name) (increase(shopcache_cache_differences_total[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: 'Verify found entries of cache {{ $labels.name }} that differ from the source.'
+          summary: 'Check found entries of cache {{ $labels.name }} that differ from the source.'
       - alert: ShopcacheInvalidationsPending
         expr: shopcache_cache_pending_invalidations + shopcache_cache_pending_clear > 0
         for: 2m

@@ -101,7 +101,7 @@ func TestTheOutboxOutlivesAKilledWriter(t *testing.T) {
 
 	require.Equal(t, before, read(oldProduct), "nobody has told the cache")
 	require.Equal(t, cache.ErrNotFound.Error(), read(newProduct))
-	require.Positive(t, reader.Stats().Filter.Absent, "it is the filter that hides the new row")
+	require.Positive(t, reader.Stats().Filter.Refused, "it is the filter that hides the new row")
 
 	worker, _ := newShop(t, url, dsn, asIs)
 	require.NoError(t, worker.Open(ctx))

@@ -43,9 +43,9 @@ func useCache(s site) running {
 		return l.Stats().LocalHits > 2
 	})
 	version.Add(1)
-	verified, err := l.Verify(ctx, 10)
+	checked, err := l.Check(ctx, 10)
 	s.ok(err)
-	require.Equal(s, []string{"a"}, verified.Differed)
+	require.Equal(s, []string{"a"}, checked.Differed)
 
 	s.got(l.GetMany(ctx, []string{"a", "b", "c", "absent", "failing", "large", "slow"}))
 	s.got(l.Strict().Get(ctx, "b"))
@@ -71,7 +71,7 @@ func useCache(s site) running {
 			"loads": float64(n.Loads), "load_errors": float64(n.LoadErrors), "load_time": n.LoadTime.Seconds(),
 			"overloads": float64(n.Overloads), "refreshes": float64(n.Refreshes), "refused_fills": float64(n.RefusedFills),
 			"oversized_values": float64(n.Oversized), "decode_errors": float64(n.DecodeErrors),
-			"verified_entries": float64(n.Verified), "differences": float64(n.Differences),
+			"checked_entries": float64(n.Checked), "differences": float64(n.Differences),
 			"invalidations": float64(n.Invalidations), "pending_invalidations": float64(n.PendingInvalidations),
 			"pending_clear": flag(n.PendingClear), "waiting_repeats": float64(n.WaitingRepeats),
 			"redis_errors": float64(n.RedisErrors), "open_breakers": float64(n.OpenBreakers),
@@ -109,8 +109,8 @@ func useBloom(s site) running {
 	return running{close: f.Close, figures: func() map[string]float64 {
 		n := f.Stats()
 		return map[string]float64{
-			"refusals": float64(n.Absent), "adds": float64(n.Added), "pending_adds": float64(n.PendingAdds),
-			"rebuilds": float64(n.Rebuilds), "rebuild_errors": float64(n.RebuildErrors), "loads": float64(n.Loads),
+			"refusals": float64(n.Refused), "adds": float64(n.Added), "pending_adds": float64(n.PendingAdds),
+			"rebuilds": float64(n.Rebuilds), "rebuild_errors": float64(n.RebuildErrors), "downloads": float64(n.Downloads),
 			"ready": flag(n.Ready), "size": float64(n.Bytes), "fill": n.Fill, "keys": float64(n.Keys),
 			"false_positive_rate": n.FalsePositiveRate,
 		}

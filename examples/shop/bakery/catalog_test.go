@@ -48,7 +48,7 @@ func TestANewProductPassesTheFilter(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
 	s.expect(t, "GET /products/20000", "", 404, "")
 	s.expect(t, "GET /products/20000/description", "", 404, "")
-	require.EqualValues(t, 2, s.Stats().Filter.Absent)
+	require.EqualValues(t, 2, s.Stats().Filter.Refused)
 
 	s.expect(t, "PUT /products/20000", figRoll, 200, `"revision":1`)
 	s.expect(t, "GET /products/20000", "", 200, `"name":"Fig roll"`)
@@ -70,13 +70,13 @@ func TestBadListingsAndPromotionsChangeNothing(t *testing.T) {
 	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":160,"revision":1`)
 }
 
-func TestTheVerifyJobFindsEditsByHand(t *testing.T) {
+func TestTheCheckJobFindsEditsByHand(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
 	s.expect(t, "GET /products/1", "", 200, `"price_cents":160`)
 	s.expect(t, "GET /products/1/description", "", 200, "Our brioche")
 	s.exec(t, "UPDATE shopcache_demo_products SET price_cents = 400, description = 'New.' WHERE id = 1")
 
-	require.NoError(t, s.RunJob(t.Context(), "verify"))
+	require.NoError(t, s.RunJob(t.Context(), "check"))
 	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":400`)
 	s.expect(t, "GET /products/1/description", "", 200, "New.")
 }

@@ -17,7 +17,7 @@ func (s *Shop) scheduled() map[string]func(context.Context, Fence) error {
 		"replay":      s.Sale.replay,
 		"reconcile":   s.Sale.reconcile,
 		"purge-carts": s.Carts.purge,
-		"verify":      s.Catalog.verify,
+		"check":       s.Catalog.check,
 	}
 }
 
@@ -96,18 +96,18 @@ func (s *Sale) reconcile(ctx context.Context, fence Fence) error {
 	})
 }
 
-// verify finds rows that changed with no invalidation, in a sample of what was
+// check finds rows that changed with no invalidation, in a sample of what was
 // read lately. The Loaders log, count and invalidate them. It writes no row, so
 // it needs no fence.
-func (c *CachedCatalog) verify(ctx context.Context, _ Fence) error {
+func (c *CachedCatalog) check(ctx context.Context, _ Fence) error {
 	const sample = 200
 	var both errgroup.Group // each waits two seconds if it finds something
 	both.Go(func() error {
-		_, err := c.prices.Verify(ctx, sample)
+		_, err := c.prices.Check(ctx, sample)
 		return err
 	})
 	both.Go(func() error {
-		_, err := c.descriptions.Verify(ctx, sample)
+		_, err := c.descriptions.Check(ctx, sample)
 		return err
 	})
 	return both.Wait()

@@ -45,7 +45,7 @@ func newOutbox(client rueidis.Client, cfg Config, filter cache.Filter) (_ *outbo
 			Filter:        filter,
 			RedisTimeout:  cfg.Sale.RedisTimeout,
 			Logger:        cfg.Logger,
-			MeterProvider: withRole(cfg.MeterProvider, "outbox"), // it has the Loader's name
+			MeterProvider: cfg.MeterProvider,
 		})
 		if err != nil {
 			return nil, err

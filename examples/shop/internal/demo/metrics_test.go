@@ -31,11 +31,10 @@ func TestEachInstanceServesItsOwnMetrics(t *testing.T) {
 	for instance, c := range s.cached {
 		text := scrape(t, c)
 		assert.Regexp(t, fmt.Sprintf(`\nshopcache_cache_loads_total\{name="%s.prices".*\} %d\n`, name, instance), text)
-		// The outbox's Invalidator has the same name, and no entries.
 		assert.Regexp(t, fmt.Sprintf(`\nshopcache_cache_local_entries\{name="%s.prices".*\} %d\n`, name, instance), text)
-		assert.Regexp(t, `\nshopcache_cache_invalidations_total\{.*otel_scope_role="outbox"`, text)
 		for _, object := range [][2]string{
-			{"cache", name + ".descriptions"}, {"cache", s.saleName() + ".levels"}, {"bloom", name + ".products"},
+			{"cache", name + ".descriptions"}, {"cache", name + ".prices/invalidator"},
+			{"cache", s.saleName() + ".levels"}, {"bloom", name + ".products"},
 			{"hotkey", name + ".prices"}, {"stock", s.saleName()}, {"cart", s.saleName()}, {"lock", s.saleName()},
 		} {
 			assert.Regexp(t, fmt.Sprintf(`\nshopcache_%s_\w+\{.*name="%s"`, object[0], object[1]), text)

@@ -16,30 +16,30 @@ import (
 )
 
 const (
-	// recentKeys is the size of the table that Verify draws from.
+	// recentKeys is the size of the table that Check draws from.
 	recentKeys = 4096
-	// verifyChunk is how many entries Verify reads and holds at a time.
-	verifyChunk = 64
+	// checkChunk is how many entries Check reads and holds at a time.
+	checkChunk = 64
 	// writerGrace is how long a writer has between its commit and its invalidation.
 	writerGrace = 2 * time.Second
 )
 
-// Verification is the result of [Loader.Verify].
-type Verification[K comparable] struct {
+// CheckReport is the result of [Loader.Check].
+type CheckReport[K comparable] struct {
 	Checked  int // entries that were compared with the source
 	Differed []K // those that were wrong, and have been invalidated
 }
 
-// Verify compares up to n entries in Redis with the source, and invalidates those
+// Check compares up to n entries in Redis with the source, and invalidates those
 // that differ. It finds writers that forget to invalidate. The sample is drawn
 // from up to 4,096 keys that this instance has read lately. Load must give equal
 // values for an unchanged row: a field such as the time of the load always differs.
 //
 // A writer has two seconds plus InvalidateAgain to invalidate after its commit,
-// so Verify takes that long if it finds anything. On a failure it returns what it
+// so Check takes that long if it finds anything. On a failure it returns what it
 // could check, and the first error.
-func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], error) {
-	var v Verification[K]
+func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error) {
+	var v CheckReport[K]
 	if n < 1 || n > recentKeys {
 		return v, invalid("the sample has %d keys; it must have between 1 and %d", n, recentKeys)
 	}
@@ -53,7 +53,7 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 	var suspects []request[K, V]
 	seen := map[string]uint64{}
 	// A chunk at a time, since entries can be large and readers queue behind them.
-	for chunk := range slices.Chunk(sample, verifyChunk) {
+	for chunk := range slices.Chunk(sample, checkChunk) {
 		checked, failure := l.compare(ctx, chunk, func(r request[K, V], e entry) {
 			suspects, seen[r.id] = append(suspects, r), xxhash.Sum64String(e.content)
 		})
@@ -61,7 +61,7 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 			break
 		}
 	}
-	l.counters.verified.Add(int64(v.Checked))
+	l.counters.checked.Add(int64(v.Checked))
 	if len(suspects) == 0 {
 		return v, err
 	}
@@ -73,7 +73,7 @@ func (l *Loader[K, V]) Verify(ctx context.Context, n int) (Verification[K], erro
 		return v, l.admit(ctx)
 	}
 	var wrong []request[K, V]
-	for chunk := range slices.Chunk(suspects, verifyChunk) {
+	for chunk := range slices.Chunk(suspects, checkChunk) {
 		unchanged, failure := l.withEntries(ctx, chunk, func(id string, e entry) bool { return xxhash.Sum64String(e.content) == seen[id] })
 		wrong, err = append(wrong, unchanged...), cmp.Or(err, failure)
 	}
