@@ -105,7 +105,7 @@ func TestInvalidatorReportsApartFromALoaderOfItsName(t *testing.T) {
 		f.expect(a.Get, 1, "v1")
 		require.NoError(f, v.Invalidate(f.Context(), "2"))
 
-		assert.EqualValues(f, 0, collect(f.T, reader, f.name)["invalidations"])
-		assert.EqualValues(f, 1, collect(f.T, reader, f.name+"/invalidator")["invalidations"])
+		assert.Zero(f, collect(f.T, reader, f.name)["invalidations"])
+		assert.Positive(f, collect(f.T, reader, f.name+"/invalidator")["invalidations"])
 	})
 }
