@@ -70,11 +70,12 @@ func (a *auditor) inspect(ctx context.Context) error {
 	a.onEach(ctx, a.scan)
 	a.checkLayout(ctx, layout)
 	a.judgeExpiries(ctx)
-	a.judgeServers()
-	a.plan()
 	if a.cfg.Shed {
 		a.onEach(ctx, a.shed)
 	}
+	a.onEach(ctx, a.measureRelief)
+	a.judgeServers()
+	a.plan()
 
 	if err := ctx.Err(); err != nil {
 		return err

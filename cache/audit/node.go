@@ -17,13 +17,15 @@ import (
 // node is one primary, and what is known of it.
 type node struct {
 	Node
-	client  rueidis.Client
-	info    map[string]string // nil if INFO is refused
-	save    *string           // the setting; nil if CONFIG is refused or was not needed
-	refused map[string]error  // commands that are not worth sending again
-	scanned bool              // to the end
-	dropped int64             // bytes of oversized entries
-	failure error
+	client    rueidis.Client
+	info      map[string]string // nil if INFO is refused
+	save      *string           // the setting; nil if CONFIG is refused or was not needed
+	refused   map[string]error  // commands that are not worth sending again
+	scanned   bool              // to the end
+	dropped   int64             // bytes of oversized entries
+	shed      bool              // some entry, or would in a preview
+	usedAfter int64             // memory, once repairs have removed keys; 0 if they have not
+	failure   error
 }
 
 // findPrimaries gets a client for each primary. The audit uses plain commands and not

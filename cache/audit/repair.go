@@ -97,10 +97,7 @@ func (a *auditor) repairCall(action, id string) command.Command {
 // shed walks a primary that is too full a second time, now that every ranking is known.
 func (a *auditor) shed(ctx context.Context, n *node) error {
 	const check = actionShed + " repair"
-	var used int64
-	err := a.ask(ctx, n, question{check, []string{"INFO", "memory"}, func(answer rueidis.RedisResult) {
-		used, _ = strconv.ParseInt(parseInfo(answer)["used_memory"], 10, 64)
-	}})
+	used, err := a.usedNow(ctx, n, check)
 	if err != nil {
 		return err
 	}
@@ -133,8 +130,24 @@ func (a *auditor) shed(ctx context.Context, n *node) error {
 			}
 			left -= k.bytes() + entryOverhead
 			return true
-		}, func(k *key) { excess -= k.bytes() + entryOverhead })
+		}, func(k *key) { n.shed, excess = true, excess-k.bytes()-entryOverhead })
 		return excess > 0, err
 	})
 	return err
+}
+
+// measureRelief reads a primary's memory again if repairs have removed keys from it.
+func (a *auditor) measureRelief(ctx context.Context, n *node) (err error) {
+	if !a.cfg.Preview && n.info != nil && (n.shed || n.dropped > 0) {
+		n.usedAfter, err = a.usedNow(ctx, n, "memory after the repairs")
+	}
+	return err
+}
+
+// usedNow returns a primary's memory in use, or 0 if it does not say.
+func (a *auditor) usedNow(ctx context.Context, n *node, check string) (used int64, err error) {
+	err = a.ask(ctx, n, question{check, []string{"INFO", "memory"}, func(answer rueidis.RedisResult) {
+		used, _ = strconv.ParseInt(parseInfo(answer)["used_memory"], 10, 64)
+	}})
+	return used, err
 }

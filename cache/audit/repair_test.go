@@ -14,6 +14,7 @@ import (
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/audit"
 	"github.com/shopcache/shopcache/hotkey"
+	"github.com/shopcache/shopcache/internal/redistest"
 )
 
 const bareLease = "v1 token 0 - lease\n"
@@ -119,12 +120,15 @@ func TestShedSparesHotKeysAndStopsInTime(t *testing.T) {
 
 		s.limitMemory(1.05) // Redis refuses writes
 		cfg.Preview = true
-		previewed := s.audit(cfg).Repairs[0].Keys
+		preview := s.audit(cfg)
+		assert.True(s, preview.Serious())
 		assert.Len(s, s.Keys(s, "cache:a:"), entries)
 
 		cfg.Preview = false
 		report := s.audit(cfg)
-		assert.InEpsilon(s, previewed, report.Repairs[0].Keys, 0.2)
+		assert.False(s, report.Serious(), "the high memory is repaired")
+		assert.Equal(s, s.onEach("high-memory maxmemory!"), found(report, audit.HighMemory))
+		assert.InEpsilon(s, preview.Repairs[0].Keys, report.Repairs[0].Keys, 0.2)
 		assert.Len(s, s.Keys(s, "cache:a:"), entries-int(report.Repairs[0].Keys))
 		assert.Len(s, s.Keys(s, "session:"), 100)
 		assert.Len(s, s.Keys(s, "cache:b:"), 50)
@@ -133,6 +137,24 @@ func TestShedSparesHotKeysAndStopsInTime(t *testing.T) {
 			assert.InDelta(s, 0.75, float64(n.UsedMemory)/float64(n.MaxMemory), 0.06)
 		}
 	})
+}
+
+func TestHighMemoryIsRepairedOnlyIfItHasFallen(t *testing.T) {
+	s := ownSite(t, redistest.Single)
+	s.fill("cache:a:", 4, 2<<20, "EX", "600")
+	s.limitMemory(0.95)
+	report := s.audit(audit.Config{DropOversized: true})
+	assert.Len(s, found(report, audit.HighMemory), 1)
+	assert.False(s, report.Serious())
+
+	s.fill("session:", 1000, 8000)
+	s.fill("cache:a:", 10, 10, "EX", "600")
+	s.limitMemory(0.95)
+	report = s.audit(audit.Config{Shed: true})
+	assert.EqualValues(s, 10, report.Repairs[0].Keys)
+	require.True(s, report.Serious())
+	assert.Contains(s, report.Findings[0].Problem, "After the repairs")
+	assert.NotContains(s, report.Findings[0].Advice, "shed", "it has been tried")
 }
 
 func TestShedLeavesALoadItsLease(t *testing.T) {

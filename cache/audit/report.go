@@ -87,7 +87,8 @@ type Repair struct {
 	Examples []string `json:"examples,omitempty"` // the first ten keys
 }
 
-// Node is one primary. Its memory is in bytes, and zero where the server did not say.
+// Node is one primary, before any repair. Its memory is in bytes, and zero where the
+// server did not say.
 type Node struct {
 	Addr       string `json:"addr"`
 	Keys       int64  `json:"keys"` // scanned; one that SCAN returns twice counts twice

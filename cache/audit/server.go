@@ -112,10 +112,18 @@ func (a *auditor) judgeMemory(n *node, s stakes) {
 	if share := float64(n.UsedMemory) / float64(n.capacity()); share > highMemory {
 		// A Redis that holds only what may be evicted is meant to run full.
 		evicts := n.MaxMemory > 0 && strings.HasPrefix(n.info["maxmemory_policy"], "allkeys-")
-		a.findings.add(Finding{Kind: HighMemory, Serious: !evicts || s.any(), Subject: "maxmemory", Node: n.Addr,
+		f := Finding{Kind: HighMemory, Serious: !evicts || s.any(), Subject: "maxmemory", Node: n.Addr,
 			Problem: fmt.Sprintf("%s of %s is in use: %.0f%%.", size(n.UsedMemory), size(n.capacity()), 100*share),
 			Advice:  "Add memory or primaries, or shorten TTLs. The shed repair makes room for now.",
-		}, n.UsedMemory)
+		}
+		if after := float64(n.usedAfter) / float64(n.capacity()); after > 0 {
+			f.Repaired = after <= highMemory
+			f.Problem = fmt.Sprintf("%s of %s was in use: %.0f%%. After the repairs it is %.0f%%.", size(n.UsedMemory), size(n.capacity()), 100*share, 100*after)
+		}
+		if n.shed && !a.cfg.Preview {
+			f.Advice = "Add memory or primaries, or shorten TTLs."
+		}
+		a.findings.add(f, n.UsedMemory)
 	}
 }
 

@@ -123,6 +123,14 @@ func TestChartsAreToScale(t *testing.T) {
 	}
 }
 
+func TestTextNamesBothEndsOfASpan(t *testing.T) {
+	var text strings.Builder
+	require.NoError(t, writeText(&text, view{Report: audit.Report{
+		Expiries: []audit.Expiry{{WithinSeconds: 60, Keys: 5}, {WithinSeconds: 300}, {WithinSeconds: 3600, Keys: 2}, {Keys: 1}},
+	}}))
+	assert.Contains(t, text.String(), "Expiries\n  within 1 min  5 keys\n  5 min to 1 h  2 keys\n  after 1 h     1 key\n")
+}
+
 func TestRestrictedUsers(t *testing.T) {
 	srv := redistest.Start(t, redistest.Single)
 	set(t, srv, "big", 2<<20)

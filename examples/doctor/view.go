@@ -126,6 +126,18 @@ func span(e audit.Expiry) string {
 	}
 }
 
+// Between names both ends of a span of Expiries, so that its count does not read as a running total.
+func (v view) Between(i int) string {
+	switch e := v.Expiries[i]; {
+	case i == 0:
+		return "within " + span(e)
+	case e.WithinSeconds == 0:
+		return "after " + span(v.Expiries[i-1])
+	default:
+		return span(v.Expiries[i-1]) + " to " + span(e)
+	}
+}
+
 func percent(part, whole int64) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 
 // Scales are the greatest values of the charts, and zero for an empty one.
