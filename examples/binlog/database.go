@@ -25,6 +25,12 @@ func openDatabase(cfg *mysql.Config) (*database, error) {
 	cfg = cfg.Clone()
 	cfg.DBName = "" // queries name theirs, which may be dropped and come back
 	cfg.Logger = &mysql.NopLogger{}
+	// A rebuild must see the latest commits, and spell keys in UTF-8. The DSN's own
+	// variables are dropped: they could undo that, and the server's errors quote them.
+	cfg.Params = map[string]string{"autocommit": "1"}
+	if err := cfg.Apply(mysql.Charset("utf8mb4", "")); err != nil {
+		return nil, fmt.Errorf("-mysql: %w", err)
+	}
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("-mysql: %w", err)
@@ -105,6 +111,18 @@ func (s serverState) logs(schema string) error {
 	return nil
 }
 
+// filteredBy names the setting that leaves some databases out of the log, or returns "".
+// The server applies it to a statement's default database, and not to the tables it names.
+func (s serverState) filteredBy() string {
+	switch {
+	case s.only != "":
+		return "binlog_do_db"
+	case s.ignored != "":
+		return "binlog_ignore_db"
+	}
+	return ""
+}
+
 // checkTable checks that the log will spell the table's keys as a Loader does.
 func (d *database) checkTable(ctx context.Context, m mapping) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -142,7 +160,8 @@ func (d *database) checkTable(ctx context.Context, m mapping) error {
 	return nil
 }
 
-// cascades reports whether a foreign key changes the table's rows.
+// cascades reports whether a foreign key changes the table's rows. MariaDB shows that
+// only to a user with more than SELECT on the table.
 func (d *database) cascades(ctx context.Context, m mapping) (found bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

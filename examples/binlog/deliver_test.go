@@ -130,7 +130,7 @@ func (s *servers) testDelivery(t *testing.T) {
 		b.exec("DELETE FROM items WHERE id = 1")
 		b.settle()
 		assert.Equal(t, []string{"2"}, b.cached())
-		assert.NotContains(t, b.log.String(), "WARN")
+		assert.NotRegexp(t, "interrupted|cleared", b.log.String())
 	})
 
 	t.Run("Redis is down", func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -126,8 +127,10 @@ func (b *bench) args(more ...string) []string {
 	}, more...)
 }
 
-func (b *bench) options(more ...string) options {
-	opts, err := parseFlags(b.args(more...), nil)
+func (b *bench) options(more ...string) options { return b.parse(b.args(more...)) }
+
+func (b *bench) parse(args []string) options {
+	opts, err := parseFlags(args, nil)
 	require.NoError(b.t, err)
 	return opts
 }
@@ -153,6 +156,15 @@ func (b *bench) start() *bench {
 	b.launch(b.client, b.options())
 	b.settle()
 	return b
+}
+
+// fromTheDocs returns the first match in the follower's manual.
+func fromTheDocs(t *testing.T, pattern string) string {
+	page, err := os.ReadFile("../../docs/binlog.md")
+	require.NoError(t, err)
+	found := regexp.MustCompile(pattern).Find(page)
+	require.NotNil(t, found, pattern)
+	return string(found)
 }
 
 func (b *bench) saved() position {

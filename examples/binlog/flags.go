@@ -29,6 +29,8 @@ type options struct {
 	redis    rueidis.ClientOption
 	again    time.Duration
 	mappings []mapping
+	// heartbeat is how often the server shows that a quiet log is alive. It has no flag.
+	heartbeat time.Duration
 }
 
 // mapping says where the rows of one table are cached.
@@ -44,7 +46,7 @@ func (m mapping) String() string { return m.schema + "." + m.table }
 // which could be a password. For -h it writes to help and returns flag.ErrHelp.
 func parseFlags(args []string, help io.Writer) (options, error) {
 	var (
-		opts       = options{again: 500 * time.Millisecond}
+		opts       = options{again: 500 * time.Millisecond, heartbeat: time.Second}
 		dsn, redis string
 		refusal    error
 	)
@@ -116,6 +118,8 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return options{}, err
 	case refusal != nil:
 		return options{}, refusal
+	case err != nil && gluedPassword.MatchString(err.Error()):
+		return options{}, errors.New("no flag starts with -p, and passwords go in -mysql and -redis; see -h")
 	case err != nil:
 		return options{}, fmt.Errorf("%s; see -h", upToFlagName.FindString(err.Error()))
 	case flags.NArg() > 0:
@@ -126,7 +130,10 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	return opts, opts.complete(dsn, redis)
 }
 
-var upToFlagName = regexp.MustCompile(`^[a-z ]+: [-a-zA-Z]*`)
+var (
+	upToFlagName  = regexp.MustCompile(`^[a-z ]+: [-a-zA-Z]*`)
+	gluedPassword = regexp.MustCompile(`^[a-z ]+: -+p`) // as the mariadb client takes it
+)
 
 func setOnce(field *string, text string) error {
 	if *field != "" {
@@ -164,8 +171,13 @@ func (o *options) complete(dsn, redis string) (err error) {
 }
 
 // parseDSN refuses a DSN for which the driver would choose an address itself.
-func parseDSN(dsn string) (*mysql.Config, error) {
-	cfg, err := mysql.ParseDSN(dsn)
+func parseDSN(dsn string) (cfg *mysql.Config, err error) {
+	defer func() {
+		if recover() != nil {
+			cfg, err = nil, errors.New("-mysql: it has an option that the driver no longer takes, such as strict")
+		}
+	}()
+	cfg, err = mysql.ParseDSN(dsn)
 	if err != nil || strings.HasPrefix(dsn, "mysql://") || !namesAddress.MatchString(dsn) {
 		// The driver's error can quote the password.
 		return nil, errors.New("-mysql: want user:password@tcp(host:port)/database[?option=value], with no mysql:// in front")

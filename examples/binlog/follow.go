@@ -32,11 +32,12 @@ func isSetupError(err error) bool {
 
 // follower carries changes from one database to one Redis.
 type follower struct {
-	db       *database
-	tables   []*table
-	bookmark bookmark
-	again    time.Duration
-	logger   *slog.Logger
+	db        *database
+	tables    []*table
+	bookmark  bookmark
+	again     time.Duration
+	heartbeat time.Duration
+	logger    *slog.Logger
 	// hasRead is whether the log was ever reached. Until then an error is likelier
 	// to be a wrong flag than an outage.
 	hasRead bool
@@ -49,7 +50,7 @@ func follow(ctx context.Context, client rueidis.Client, opts options, logger *sl
 		return err
 	}
 	defer func() { _ = db.Close() }()
-	f := &follower{db: db, bookmark: newBookmark(client, opts.mappings), again: opts.again, logger: logger}
+	f := &follower{db: db, bookmark: newBookmark(client, opts.mappings), again: opts.again, heartbeat: opts.heartbeat, logger: logger}
 	for _, m := range opts.mappings {
 		t, err := openTable(client, m, logger)
 		if err != nil {
@@ -129,6 +130,10 @@ func (f *follower) inspect(ctx context.Context) (serverState, error) {
 		}
 		if f.hasRead {
 			continue // a later change to the table is in the log
+		}
+		if setting := server.filteredBy(); setting != "" {
+			f.logger.Warn("the log does not show TRUNCATE or ALTER from a session whose default database it leaves out",
+				"table", t.String(), "setting", setting)
 		}
 		if err := f.db.checkTable(ctx, t.mapping); err != nil {
 			return server, err

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -26,6 +27,14 @@ func (s *servers) testRecovery(t *testing.T) {
 	stopped := func(t *testing.T) *bench {
 		b := s.bench(t).start()
 		require.NoError(t, b.stop())
+		return b
+	}
+	restless := func(t *testing.T) *bench {
+		b := s.bench(t)
+		opts := b.options()
+		opts.heartbeat = 50 * time.Millisecond
+		b.launch(b.client, opts)
+		b.settle()
 		return b
 	}
 
@@ -87,7 +96,7 @@ func (s *servers) testRecovery(t *testing.T) {
 	})
 
 	t.Run("a reset under a running follower", func(t *testing.T) {
-		b := s.bench(t).start()
+		b := restless(t)
 		for _, before := range [][]string{nil, {"FLUSH BINARY LOGS"}} { // the file's name stays, or goes
 			b.exec(before...)
 			b.settle()
@@ -101,9 +110,32 @@ func (s *servers) testRecovery(t *testing.T) {
 	})
 
 	t.Run("a quiet log is no fault", func(t *testing.T) {
-		b := s.bench(t).start()
-		time.Sleep(2500 * time.Millisecond) // two heartbeats
-		assert.NotContains(t, b.log.String(), "interrupted")
+		b := restless(t)
+		checks := func() (n int) {
+			require.NoError(t, b.db.QueryRow("SHOW GLOBAL STATUS LIKE 'Com_show_binlog_status'").Scan(new(string), &n))
+			return n
+		}
+		awaitChecks := func() {
+			before := checks()
+			b.await("the follower has looked three times for the log's end", func() bool { return checks() >= before+3 })
+		}
+		awaitChecks() // past all that settle wrote
+		b.log.reset()
+		awaitChecks()
+		assert.Empty(t, b.log.String())
+	})
+
+	t.Run("heartbeats that piled up are no fault", func(t *testing.T) {
+		db, err := openDatabase(s.bench(t).options().mysql)
+		require.NoError(t, err)
+		defer func() { _ = db.Close() }()
+		old := &replication.BinlogEvent{Header: &replication.EventHeader{LogPos: 4}, Event: &replication.HeartbeatEvent{}}
+		idle := idleCheck{db: db, grace: time.Hour}
+		for range 3 {
+			require.NoError(t, idle.observe(t.Context(), old, "bin.000001"))
+		}
+		idle.grace = 0
+		assert.ErrorContains(t, idle.observe(t.Context(), old, "bin.000001"), "the log has moved")
 	})
 
 	t.Run("a database that crashes, and then comes back with no log", func(t *testing.T) {

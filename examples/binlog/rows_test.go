@@ -75,9 +75,10 @@ func (s *servers) testRows(t *testing.T) {
 
 	t.Run("rows without metadata", func(t *testing.T) {
 		b := s.bench(t).start()
+		require.NoError(t, b.stop()) // a running follower ends if it sees the setting
 		b.read("1")
 		b.exec("SET GLOBAL binlog_row_metadata = MINIMAL", "UPDATE items SET v = 'new'", "SET GLOBAL binlog_row_metadata = FULL")
-		b.settle()
+		b.start()
 		assert.Equal(t, []string{"new"}, b.read("1"))
 		assert.Contains(t, b.log.String(), "binlog_row_metadata")
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/internal/proctest"
@@ -60,7 +61,37 @@ func (s *servers) testSetup(t *testing.T) {
 
 	t.Run("a cascade is pointed out", func(t *testing.T) {
 		b := s.bench(t, "CREATE TABLE kinds (id INT PRIMARY KEY)", "CREATE TABLE items (id INT, kind INT REFERENCES kinds (id) ON DELETE CASCADE)")
-		assert.Contains(t, b.start().log.String(), "a foreign key cascades")
+		grant := fromTheDocs(t, `GRANT SELECT .*? ON`)
+		b.exec("CREATE USER reader@'127.0.0.1'", "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader@'127.0.0.1'",
+			grant+" items TO reader@'127.0.0.1'")
+		b.launch(b.client, b.parse(with(b.args(), "-mysql", "reader@tcp("+s.mariadb.Addr()+")/")))
+		b.awaitLog("following")
+		assert.Contains(t, b.log.String(), "a foreign key cascades")
+	})
+
+	t.Run("a filtered log is pointed out", func(t *testing.T) {
+		assert.Contains(t, s.bench(t).start().log.String(), "setting=binlog_ignore_db")
+		assert.Equal(t, "binlog_do_db", serverState{only: "shop"}.filteredBy())
+		assert.Empty(t, serverState{}.filteredBy())
+	})
+
+	t.Run("session settings do not spoil a rebuild", func(t *testing.T) {
+		b := s.bench(t, "CREATE TABLE items (id VARCHAR(9) CHARSET utf8mb4, v TEXT)", "INSERT INTO items VALUES ('é', '')")
+		b.exec("SET GLOBAL autocommit = 0")
+		defer b.exec("SET GLOBAL autocommit = 1")
+		db, err := openDatabase(b.parse(with(b.args(), "-mysql", s.mariadb.DSN()+"?charset=latin1&password=secret")).mysql)
+		require.NoError(t, err)
+		defer func() { _ = db.Close() }()
+		keys := func() (all []string) {
+			for key, err := range db.keys(t.Context(), b.options().mappings[0]) {
+				require.NoError(t, err)
+				all = append(all, key)
+			}
+			return all
+		}
+		assert.Equal(t, []string{"é"}, keys())
+		b.exec("INSERT INTO items VALUES ('new', '')", "COMMIT")
+		assert.Len(t, keys(), 2)
 	})
 
 	t.Run("addresses", func(t *testing.T) {
@@ -85,9 +116,7 @@ func (s *servers) testSetup(t *testing.T) {
 			refused(t, exitFailed, step[0], args...)
 			b.exec("GRANT " + step[1] + " TO follower@'127.0.0.1'")
 		}
-		opts, err := parseFlags(args, nil)
-		assert.NoError(t, err)
-		b.launch(b.client, opts)
+		b.launch(b.client, b.parse(args))
 		b.settle()
 		b.awaitInFilter("1")
 	})
@@ -117,6 +146,8 @@ func TestBadFlags(t *testing.T) {
 		{"-filter f is given twice", plus("-filter", "f", "-capacity", "9", "-table", "t", "-key", "id", "-cache", "b", "-filter", "f", "-capacity", "9")},
 		{"-again wants", plus("-again", "0")},
 		{"no flag in front", plus("secret")},
+		{"no flag starts with -p", plus("-psecret")},
+		{"such as strict", with(good, "-mysql", good[1]+"?strict=true")},
 		{"not defined: -dsn", plus("-dsn=secret")},
 	} {
 		refused(t, exitUsage, c.message, c.args...)

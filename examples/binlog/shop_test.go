@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -23,11 +22,8 @@ import (
 
 // shopFlags are the ones that docs/binlog.md gives for the shop.
 func shopFlags(t *testing.T) []string {
-	page, err := os.ReadFile("../../docs/binlog.md")
-	require.NoError(t, err)
-	flags := regexp.MustCompile(`(?s)-table shopcache_demo_products.*?-capacity \d+`).Find(page)
-	require.NotNil(t, flags)
-	return strings.Fields(strings.ReplaceAll(string(flags), `\`, ""))
+	flags := fromTheDocs(t, `(?s)-table shopcache_demo_products.*?-capacity \d+`)
+	return strings.Fields(strings.ReplaceAll(flags, `\`, ""))
 }
 
 // testTwoShops runs real processes. It asserts that changes arrive, and logs how soon.
@@ -84,9 +80,18 @@ func (s *servers) testTwoShops(t *testing.T) {
 		b.await("both shops show "+text, func() bool { return showing(path, text) == 2 })
 		return time.Since(since).Round(100 * time.Microsecond)
 	}
+	bookmark := newBookmark(b.client, b.parse(slices.Concat(addresses, shopFlags(t))).mappings)
+	awaitSaved := func() {
+		end := b.mark()
+		b.await("the position is saved", func() bool {
+			p, err := bookmark.load(t.Context())
+			return err == nil && p.Offset >= end.Offset
+		})
+	}
 	const setPrice = "UPDATE shopcache_demo_products SET price_cents = %d WHERE id = %d"
 
 	process := follower("cleared the caches")
+	awaitSaved() // or the next follower would clear
 	require.Equal(t, 2, showing("/products/1", "price_cents"))
 	var times []time.Duration
 	for cents := 770_001; cents <= 770_011; cents++ {
@@ -108,12 +113,6 @@ func (s *servers) testTwoShops(t *testing.T) {
 	follower("following")
 	t.Logf("from the start of a follower after SIGKILL to both shops: %v", arrives(restarted, "/products/2", "880000"))
 
-	opts, err := parseFlags(slices.Concat(addresses, shopFlags(t)), nil)
-	require.NoError(t, err)
-	end := b.mark()
-	b.await("the position is saved", func() bool {
-		p, err := newBookmark(b.client, opts.mappings).load(t.Context())
-		return err == nil && p.Offset >= end.Offset
-	})
+	awaitSaved()
 	assert.NotContains(t, b.log.String(), "cleared", "it resumed")
 }

@@ -61,6 +61,10 @@ func tokenize(lexer *regexp.Regexp, query string) (tokens []token) {
 func (s statement) changes(m mapping) (cause string) {
 	verb := s.at(0)
 	switch {
+	case verb.isOneOf("SET") && s.at(1).isOneOf("STATEMENT"): // SET STATEMENT variables FOR another
+		if i := slices.IndexFunc(s.tokens, func(t token) bool { return t.isOneOf("FOR") }); i >= 0 {
+			return statement{s.schema, s.tokens[i+1:]}.changes(m)
+		}
 	case verb.isOneOf("ANALYZE") && s.at(1).isOneOf("TABLE", "TABLES"),
 		verb.isOneOf("BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "XA", "GRANT", "REVOKE", "FLUSH", "OPTIMIZE"):
 		return ""

@@ -93,22 +93,24 @@ func changesTable(query, table string) bool {
 func TestStatementsThatChangeATable(t *testing.T) {
 	for query, want := range map[string]bool{
 		`TRUNCATE ITEMS`: true,
-		`ALTER TABLE log COMMENT 'C:\', RENAME items, COMMENT ''`: true, // under NO_BACKSLASH_ESCAPES
-		`ALTER TABLE log EXCHANGE PARTITION p WITH TABLE items`:   true,
-		`DROP TABLES a, shop.items`:                               true,
-		`ANALYZE DELETE FROM items`:                               true,
-		`UPDATE a JOIN items ON a.n = 1--1 SET v = 1`:             true,
-		`CREATE OR REPLACE DATABASE shop`:                         true,
-		`DROP SCHEMA IF EXISTS shop`:                              true,
-		`CREATE DATABASE IF NOT EXISTS shop`:                      false,
-		`DROP DATABASE items`:                                     false,
-		`SAVEPOINT items`:                                         false,
-		`TRUNCATE itemsé`:                                         false,
-		`TRUNCATE items$1`:                                        false,
-		"TRUNCATE `shop.items`":                                   false,
-		"TRUNCATE log --\n-- items":                               false,
-		"TRUNCATE --\nitems":                                      true,
-		"":                                                        false,
+		`ALTER TABLE log COMMENT 'C:\', RENAME items, COMMENT ''`:    true, // under NO_BACKSLASH_ESCAPES
+		`ALTER TABLE log EXCHANGE PARTITION p WITH TABLE items`:      true,
+		`DROP TABLES a, shop.items`:                                  true,
+		`ANALYZE DELETE FROM items`:                                  true,
+		`UPDATE a JOIN items ON a.n = 1--1 SET v = 1`:                true,
+		`CREATE OR REPLACE DATABASE shop`:                            true,
+		`SET STATEMENT lock_wait_timeout=5 FOR DROP DATABASE shop`:   true,
+		`SET STATEMENT lock_wait_timeout=5 FOR OPTIMIZE TABLE items`: false,
+		`DROP SCHEMA IF EXISTS shop`:                                 true,
+		`CREATE DATABASE IF NOT EXISTS shop`:                         false,
+		`DROP DATABASE items`:                                        false,
+		`SAVEPOINT items`:                                            false,
+		`TRUNCATE itemsé`:                                            false,
+		`TRUNCATE items$1`:                                           false,
+		"TRUNCATE `shop.items`":                                      false,
+		"TRUNCATE log --\n-- items":                                  false,
+		"TRUNCATE --\nitems":                                         true,
+		"":                                                           false,
 	} {
 		assert.Equal(t, want, changesTable(query, "items"), query)
 	}

@@ -22,7 +22,7 @@ func (f *follower) stream(ctx context.Context, flavor string, r *reader, changes
 		Flavor:   flavor,
 		Host:     cfg.Addr, User: cfg.User, Password: cfg.Passwd, TLSConfig: cfg.TLS,
 		Dialer:          dialOnce(cfg.Net, cfg.Addr),
-		HeartbeatPeriod: time.Second,
+		HeartbeatPeriod: f.heartbeat,
 		ReadTimeout:     callTimeout,
 		// Its own retry resumes in mid-statement, and does not notice a reset log.
 		DisableRetrySync:    true,
@@ -35,7 +35,7 @@ func (f *follower) stream(ctx context.Context, flavor string, r *reader, changes
 	if err != nil {
 		return streamError(err)
 	}
-	idle := idleCheck{db: f.db}
+	idle := idleCheck{db: f.db, grace: f.heartbeat / 2}
 	for announced := false; ; {
 		event, err := events.GetEvent(ctx)
 		if err != nil {
@@ -66,20 +66,27 @@ func (f *follower) stream(ctx context.Context, flavor string, r *reader, changes
 // idleCheck finds out whether a stream with no events is really at the log's end.
 // After RESET MASTER, MariaDB leaves it on the deleted file, and goes on sending heartbeats.
 type idleCheck struct {
-	db     *database
-	behind bool // at the last event, which was a heartbeat
+	db *database
+	// grace lets pass the old heartbeats that pile up, ahead of later events, while Redis is slow.
+	grace  time.Duration
+	behind time.Time // since when, with nothing but heartbeats; zero if it is not
 }
 
 func (c *idleCheck) observe(ctx context.Context, event *replication.BinlogEvent, file string) error {
 	if _, heartbeat := event.Event.(*replication.HeartbeatEvent); !heartbeat {
-		c.behind = false
+		c.behind = time.Time{}
 		return nil
 	}
-	if c.behind {
+	if !c.behind.IsZero() {
+		if time.Since(c.behind) < c.grace {
+			return nil
+		}
 		return errors.New("the log has moved, and the server sends none of it")
 	}
 	server, err := c.db.state(ctx)
-	c.behind = server.end.File != file || server.end.Offset != event.Header.LogPos
+	if server.end.File != file || server.end.Offset != event.Header.LogPos {
+		c.behind = time.Now()
+	}
 	return err
 }
 
