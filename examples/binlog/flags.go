@@ -15,6 +15,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/bloom"
+	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
 	"github.com/shopcache/shopcache/examples/internal/redisflag"
 )
 
@@ -145,7 +146,7 @@ func setOnce(field *string, text string) error {
 
 // complete parses the addresses, and checks what no single flag shows.
 func (o *options) complete(dsn, redis string) (err error) {
-	if o.mysql, err = parseDSN(dsn); err != nil {
+	if o.mysql, err = mysqlflag.Parse(dsn); err != nil {
 		return err
 	}
 	if o.redis, err = redisflag.Parse(redis); err != nil {
@@ -169,20 +170,3 @@ func (o *options) complete(dsn, redis string) (err error) {
 	}
 	return nil
 }
-
-// parseDSN refuses a DSN for which the driver would choose an address itself.
-func parseDSN(dsn string) (cfg *mysql.Config, err error) {
-	defer func() {
-		if recover() != nil {
-			cfg, err = nil, errors.New("-mysql: it has an option that the driver no longer takes, such as strict")
-		}
-	}()
-	cfg, err = mysql.ParseDSN(dsn)
-	if err != nil || strings.HasPrefix(dsn, "mysql://") || !namesAddress.MatchString(dsn) {
-		// The driver's error can quote the password.
-		return nil, errors.New("-mysql: want user:password@tcp(host:port)/database[?option=value], with no mysql:// in front")
-	}
-	return cfg, nil
-}
-
-var namesAddress = regexp.MustCompile(`(^|@)(tcp[46]?|unix)\([^@()]+\)/[^/]*$`)

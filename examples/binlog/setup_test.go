@@ -79,7 +79,7 @@ func (s *servers) testSetup(t *testing.T) {
 		b := s.bench(t, "CREATE TABLE items (id VARCHAR(9) CHARSET utf8mb4, v TEXT)", "INSERT INTO items VALUES ('é', '')")
 		b.exec("SET GLOBAL autocommit = 0")
 		defer b.exec("SET GLOBAL autocommit = 1")
-		db, err := openDatabase(b.parse(with(b.args(), "-mysql", s.mariadb.DSN()+"?charset=latin1&password=secret")).mysql)
+		db, err := openDatabase(b.parse(with(b.args(), "-mysql", s.mariadb.DSN()+"?charset=latin1&unknown=1")).mysql)
 		require.NoError(t, err)
 		defer func() { _ = db.Close() }()
 		keys := func() (all []string) {
@@ -151,15 +151,5 @@ func TestBadFlags(t *testing.T) {
 		{"not defined: -dsn", plus("-dsn=secret")},
 	} {
 		refused(t, exitUsage, c.message, c.args...)
-	}
-}
-
-func TestADSNMustNameItsAddress(t *testing.T) {
-	for dsn, ok := range map[string]bool{
-		"u:p/(@)@tcp(db:3306)/shop?tls=true": true, "u@unix(/run/db.sock)/": true, "u@tcp([::1]:3306)/shop": true,
-		"u:p@/shop": false, "/": false, "u@tcp/shop": false, "u@tcp()/shop": false, "u@unix/shop": false, "db:3306": false,
-	} {
-		_, err := parseDSN(dsn)
-		assert.Equal(t, ok, err == nil, dsn)
 	}
 }

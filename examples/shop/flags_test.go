@@ -51,6 +51,8 @@ func TestBadCommandLines(t *testing.T) {
 		"scheme before a DSN":  {[]string{"-mysql", "mysql://u:" + secret + "@tcp(" + closed + ")/db"}, exitFailed, "-mysql: want"},
 		"password as network":  {[]string{"-mysql", "u:" + secret + "/db"}, exitFailed, "-mysql: want"},
 		"no at sign":           {[]string{"-mysql", "u:" + secret + "tcp(" + closed + ")/db"}, exitFailed, "-mysql: want"},
+		"retired option":       {[]string{"-mysql", "u@tcp(" + closed + ")/db?strict=true"}, exitFailed, "such as strict"},
+		"password as option":   {[]string{"-mysql", "u@tcp(" + closed + ")/db?password=" + secret}, exitFailed, "the password goes in front"},
 		"no database":          {[]string{"-mysql", "u:" + secret + "@tcp(" + closed + ")/"}, exitFailed, "name a database"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,13 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
 
+	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
 
@@ -96,14 +96,10 @@ func openSQLite() (*Database, error) {
 	}, nil
 }
 
-// The driver's own errors can quote the password, so this stands in for them.
-var errMySQLDSN = errors.New("-mysql: want user:password@tcp(host:port)/database[?option=value], with no mysql:// in front")
-
 func openMySQL(dsn string) (*Database, error) {
-	cfg, err := mysql.ParseDSN(strings.TrimSpace(dsn))
-	if err != nil || strings.HasPrefix(cfg.Passwd, "//") && cfg.User == "mysql" ||
-		!slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, cfg.Net) {
-		return nil, errMySQLDSN
+	cfg, err := mysqlflag.Parse(dsn)
+	if err != nil {
+		return nil, err
 	}
 	if cfg.DBName == "" {
 		return nil, errors.New("-mysql: name a database after the slash")

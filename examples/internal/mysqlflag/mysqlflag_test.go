@@ -1,0 +1,19 @@
+package mysqlflag_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
+)
+
+func TestADSNMustNameItsAddress(t *testing.T) {
+	for dsn, ok := range map[string]bool{
+		"u:p/(@)@tcp(db:3306)/shop?tls=true": true, "u@unix(/run/db.sock)/": true, "u@tcp([::1]:3306)/shop": true,
+		"u:p@/shop": false, "/": false, "u@tcp/shop": false, "u@tcp()/shop": false, "u@unix/shop": false, "db:3306": false,
+	} {
+		_, err := mysqlflag.Parse(dsn)
+		assert.Equal(t, ok, err == nil, dsn)
+	}
+}
