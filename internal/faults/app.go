@@ -97,7 +97,7 @@ func runApp(config string) error {
 	if err := a.probe(); err != nil {
 		return err
 	}
-	idle := leastUsage()
+	idle := usualUsage()
 
 	stop := a.startWorkers()
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
@@ -109,11 +109,11 @@ func runApp(config string) error {
 			stop()
 			err = nil
 		case orderClose:
-			a.awaitUsage("at rest", idle)
+			a.awaitUsage(atRest, idle)
 			end()
 			a.jobs.Wait()
 			err = a.close()
-			a.awaitUsage("closed", bare)
+			a.awaitUsage(closed, bare)
 		}
 		a.end(answer, outcome(err, nil))
 	}

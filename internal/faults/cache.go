@@ -50,7 +50,10 @@ type row struct {
 	Load    string // names the load or the Write that it came from
 }
 
-type arrivalKey struct{}
+type (
+	arrivalKey struct{}
+	doomedKey  struct{} // marks a read whose load is overtaken by an invalidation, and then fails
+)
 
 type cacheWorkload struct {
 	*app
@@ -89,6 +92,7 @@ func openCache(a *app) (err error) {
 		w.change(ctx, method, key)
 		w.read(ctx, random, key)
 	})
+	a.work(1, 50*time.Millisecond, w.readAged)
 	state := func() (int64, bool) {
 		s := w.rows.Stats()
 		return s.RedisErrors, s.Subscribed && s.OpenBreakers == 0 && s.PendingInvalidations == 0 && !s.PendingClear
@@ -117,7 +121,10 @@ func (w *cacheWorkload) load(ctx context.Context, key string) (row, error) {
 	o.N = query[int64](w.db, "Version", key)
 	time.Sleep(rand.N(60 * time.Millisecond))
 	var err error
-	if brief(key) && rand.IntN(3) == 0 {
+	if ctx.Value(doomedKey{}) != nil {
+		w.change(ctx, "Invalidate", key)
+		err = errSource
+	} else if brief(key) && rand.IntN(3) == 0 {
 		err = errSource
 	}
 	w.end(o, outcome(err, cacheResults))
@@ -133,6 +140,16 @@ func (w *cacheWorkload) read(ctx context.Context, random *rand.Rand, key string)
 	value, err := get(context.WithValue(ctx, arrivalKey{}, o.Start), key)
 	o.N, o.ID = value.Version, value.Load
 	w.end(o, outcome(err, cacheResults))
+}
+
+// readAged lets a quiet, brief row grow so old that only StaleIfError can serve it,
+// which it must not once the row has been invalidated.
+func (w *cacheWorkload) readAged(ctx context.Context, random *rand.Rand) {
+	keys := cacheKeys()
+	key := keys[len(keys)-1-2*(w.Proc%processes)]
+	w.read(ctx, random, key)
+	time.Sleep(3 * briefTTL)
+	w.read(context.WithValue(ctx, doomedKey{}, true), random, key)
 }
 
 func (w *cacheWorkload) change(ctx context.Context, method, key string) {
@@ -202,9 +219,9 @@ func checkCache(r *report) {
 			}
 		}
 
-		led := map[instant]int{} // the loads that ran for a caller, by its arrival
+		led := map[instant][]op{} // the loads that ran for a caller, by its arrival
 		for _, load := range loads {
-			led[load.Inner.Start]++
+			led[load.Inner.Start] = append(led[load.Inner.Start], load)
 		}
 		firstServed, lastServed := map[string]instant{}, map[string]op{}
 		for _, read := range reads {
@@ -221,12 +238,12 @@ func checkCache(r *report) {
 				confirmed.judge(strict, read, read.Start)
 			case brief(key) && read.Start > firstServed[read.ID]+briefTTL+briefTTL/10:
 				// Memory keeps no value past its TTL, so this one came from Redis after the read began.
-				confirmed.judge(stale, read, read.Start)
+				confirmed.judge(stale, read, staleAsOf(read, firstServed[read.ID], led[read.Start]))
 				fallthrough
 			default:
 				confirmed.judge(follows, read, read.Start-localTTL)
 			}
-			if n := led[read.Start]; n > 0 && !brief(key) {
+			if n := len(led[read.Start]); n > 0 && !brief(key) {
 				starves.judge(n <= 3, false, "%d loads: %v", n, read)
 			}
 		}
@@ -245,6 +262,19 @@ func checkCache(r *report) {
 			checkOneLoad(r, oneLoad, slot, loads, ofKey)
 		}
 	}
+}
+
+// staleAsOf returns a time after which Redis must still have had a read's stale value.
+// One that is too old for StaleWhileRevalidate is served only once the load has failed.
+func staleAsOf(read op, firstServed instant, loads []op) instant {
+	if read.Start > firstServed+2*briefTTL+briefTTL/2 {
+		for _, load := range loads {
+			if load.Proc == read.Proc && load.Result != ok && load.End < read.End {
+				return load.End
+			}
+		}
+	}
+	return read.Start
 }
 
 // checkOneLoad wants a change between any two loads. A load takes its lease at some

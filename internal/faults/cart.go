@@ -83,6 +83,10 @@ func openCart(a *app) error {
 		if random.IntN(5) == 0 {
 			o.Kind, o.ID, o.Who = cartMerge, guestLine+o.ID, guestLine+o.ID
 			send = func() error {
+				// A double click: both calls find the same pending merge, and the cart must show it once.
+				var twin sync.WaitGroup
+				twin.Go(func() { _, _ = carts.Merge(ctx, o.Who, o.Key, cart.MergeAdd) })
+				defer twin.Wait()
 				merged, err := carts.Merge(ctx, o.Who, o.Key, cart.MergeAdd)
 				got = merged.Cart
 				return err

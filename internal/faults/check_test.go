@@ -116,6 +116,14 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			&fault{span: ms(0, 3), Slots: only(cacheSlot("row0")), Procs: []int{2}},
 		},
 		{"cache 7", []op{read(cacheGet, 2, ms(0, 1), "brief1"), change(ms(400, 410), "brief1"), read(cacheGet, 2, ms(411, 412), "brief1")}, nil},
+		{
+			"cache 7",
+			[]op{
+				read(cacheGet, 2, ms(0, 1), "brief1"), read(cacheGet, 2, ms(600, 650), "brief1"), change(ms(610, 620), "brief1"),
+				{Kind: cacheLoad, Proc: 2, span: ms(601, 640), Inner: ms(600, 600), Key: "brief1", Result: cacheResults[errSource]},
+			},
+			losing(rolledBack, cacheSlot("brief1"), ms(605, 615)),
+		},
 		{"cache 8", []op{{Kind: cacheGet, Key: "row0", Result: failed + "connection refused"}}, nil},
 		{"cache 8", []op{read(cacheGet, 1, ms(0, 1), "row0"), {Kind: cacheLoad, Key: "row0", M: maxLoads + 1}}, nil},
 		{
@@ -223,6 +231,26 @@ func TestAPendingChangeAllowsALoadUntilItIsDelivered(t *testing.T) {
 	assert.Positive(t, violated)
 	violated, _ = counts("cache 6", append(ops, op{Kind: cacheUnwell, Proc: 1, span: ms(-400, 20)}))
 	assert.Zero(t, violated)
+}
+
+func TestARefreshThatFailsBehindAStaleReadDoesNotCountAgainstIt(t *testing.T) {
+	violated, _ := counts("cache 7", []op{
+		read(cacheGet, 2, ms(0, 1), "brief1"), read(cacheGet, 2, ms(300, 350), "brief1"), change(ms(310, 320), "brief1"),
+		{Kind: cacheLoad, Proc: 2, span: ms(301, 340), Inner: ms(300, 300), Key: "brief1", Result: cacheResults[errSource]},
+	})
+	assert.Zero(t, violated)
+}
+
+func TestAPoolsSpareGoroutinesCountOnlyAfterClose(t *testing.T) {
+	const (
+		main  = "goroutine 1 [running]:\nmain.main()\n"
+		spare = "\ngoroutine 2 [select]:\nlifecycle.(*Pool).work(0x1)\n"
+		stuck = "\ngoroutine 3 [select]:\ncache.drive()\n\tlookup.go:1\nlifecycle.(*Pool).work(0x1)\n"
+	)
+	before := usageOf(main, 0)
+	assert.Zero(t, usageOf(main+spare, 0).gained(before, false))
+	assert.EqualValues(t, 1, usageOf(main+spare, 0).gained(before, true))
+	assert.EqualValues(t, 1, usageOf(main+spare+stuck, 0).gained(before, false))
 }
 
 func TestARunThatCheckedNothingFails(t *testing.T) {

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"net"
 	"net/rpc"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
@@ -154,7 +156,9 @@ func (t cartTable) Load(_ context.Context, owners []string) ([]cart.Record, erro
 	return query[[]cart.Record](t.db, "LoadCarts", owners), nil
 }
 
+// Save is slow to answer, so that carts change while they are being saved.
 func (t cartTable) Save(_ context.Context, records []cart.Record) error {
 	query[bool](t.db, "SaveCarts", records)
+	time.Sleep(rand.N(200 * time.Millisecond))
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"time"
 )
@@ -12,7 +13,8 @@ import (
 const (
 	// usageOp compares a process with its start. Key says when, N is the goroutines
 	// that it has gained, and M the bytes of heap.
-	usageOp = "usage"
+	usageOp        = "usage"
+	atRest, closed = "at rest", "closed"
 	// heapSlack allows for what is bounded but starts empty: the local level, the
 	// detector's slices, and rueidis's buffers for nodes that it had not used yet.
 	heapSlack = 8 << 20
@@ -20,7 +22,10 @@ const (
 
 type usage struct {
 	goroutines, heap int64
-	stacks           string
+	// spare is those of the goroutines that wait for work in a lifecycle.Pool. Polls take
+	// turns on them, so after a burst more stay than a quiet start ever made.
+	spare  int64
+	stacks string
 }
 
 // measure leaves out the goroutines that read and write a connection of rueidis's,
@@ -31,26 +36,42 @@ func measure() usage {
 	runtime.ReadMemStats(&memory)
 	var dump strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&dump, 2) // a Builder takes everything
-	u := usage{heap: int64(memory.HeapAlloc), stacks: dump.String()}
-	for stack := range strings.SplitSeq(u.stacks, "\n\n") {
+	return usageOf(dump.String(), int64(memory.HeapAlloc))
+}
+
+func usageOf(stacks string, heap int64) usage {
+	u := usage{heap: heap, stacks: stacks}
+	for stack := range strings.SplitSeq(stacks, "\n\n") {
 		if !strings.Contains(stack, "rueidis.(*pipe)._background") {
 			u.goroutines++
+		}
+		_, frames, _ := strings.Cut(stack, "\n")
+		if top, _, _ := strings.Cut(frames, "\n"); strings.Contains(top, "lifecycle.(*Pool).work(") {
+			u.spare++
 		}
 	}
 	return u
 }
 
-// leastUsage looks past the goroutines that come and go with heartbeats and polls.
-func leastUsage() usage {
-	least := measure()
-	for range 5 {
-		time.Sleep(30 * time.Millisecond)
-		if u := measure(); u.goroutines < least.goroutines {
-			least = u
-		}
+// gained counts new goroutines. Spare ones count only after Close.
+func (u usage) gained(before usage, afterClose bool) int64 {
+	if afterClose {
+		return u.goroutines - before.goroutines
 	}
-	least.stacks = ""
-	return least
+	return u.goroutines - u.spare - (before.goroutines - before.spare)
+}
+
+// usualUsage is the median of some samples. The first can lack the sweepers, which start
+// late, and others have the goroutines that come and go with heartbeats and polls.
+func usualUsage() usage {
+	samples := make([]usage, 21)
+	for i := range samples {
+		time.Sleep(50 * time.Millisecond)
+		samples[i] = measure()
+		samples[i].stacks = ""
+	}
+	slices.SortFunc(samples, func(a, b usage) int { return int(a.gained(b, false)) })
+	return samples[len(samples)/2]
 }
 
 // awaitUsage waits until the process uses no more than it did, and records the difference.
@@ -60,7 +81,7 @@ func (a *app) awaitUsage(when string, before usage) {
 	o := a.call(op{Kind: usageOp, Key: when})
 	err := insist(ctx, func() error {
 		u := measure()
-		if o.N, o.M = u.goroutines-before.goroutines, u.heap-before.heap; o.N > 0 || o.M > heapSlack {
+		if o.N, o.M = u.gained(before, when == closed), u.heap-before.heap; o.N > 0 || o.M > heapSlack {
 			return errors.New(u.stacks)
 		}
 		return nil
