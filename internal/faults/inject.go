@@ -76,11 +76,13 @@ func killPrimary(r *run, target pair, f *fault) error {
 // writes, which are lost, until it is told to follow the new one.
 func failOver(r *run, target pair, f *fault) error {
 	if !r.config.Sentinel {
-		return await(func() error {
+		// A node stands for election, and votes on a shard, once in a few node timeouts.
+		timeout := func(after string) error { return onEach(r.redis.Nodes, "CONFIG", "SET", "cluster-node-timeout", after) }
+		return errors.Join(timeout(soon), await(func() error {
 			_, _ = target.replica.Do("CLUSTER", "FAILOVER") // refused once it has worked
 			time.Sleep(500 * time.Millisecond)
 			return expect(target.replica, "role:master", "INFO", "replication")
-		})
+		}), timeout(never))
 	}
 	safe, err := target.catchUp()
 	if err != nil {
