@@ -19,8 +19,8 @@ const maxQueue = 10_000
 var sources embed.FS
 
 var (
-	acquireScript = command.Join(sources, "lock", "acquire")
-	releaseScript = command.Join(sources, "lock", "release")
+	acquireScript = command.Join(sources, "lock", "acquire_free", "queue", "acquire")
+	releaseScript = command.Join(sources, "release_alone", "lock", "queue", "release")
 	renewScript   = command.Join(sources, "renew")
 
 	maxQueueText = strconv.Itoa(maxQueue)

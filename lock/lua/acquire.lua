@@ -17,9 +17,7 @@ local function taken(word, token)
   return {word, token}
 end
 
-if redis.call('EXISTS', holder_key, queue_key, gave_up_key) == 0 then
-  return taken('granted', grant(owner, ttl, now_us()))
-elseif redis.call('EXISTS', gave_up_key) == 1 then
+if redis.call('EXISTS', gave_up_key) == 1 then
   return {'held'}
 end
 

@@ -5,8 +5,6 @@
 --
 -- A rerun finds another holder, or none.
 
-local holder = redis.call('GET', holder_key)
-local held = holder and string.sub(holder, 1, #owner + 1) == owner .. ' '
 -- Either way the first write removes, so that a full Redis allows the rest.
 if held then
   redis.call('DEL', holder_key)

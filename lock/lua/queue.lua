@@ -1,0 +1,32 @@
+-- The queue of waiters, for the scripts that start with lock.lua.
+
+local function leave_queue(waiter)
+  redis.call('ZREM', queue_key, waiter)
+  redis.call('ZREM', places_key, waiter)
+end
+
+-- Gives a free lock to the first waiter whose place has not lapsed, until that
+-- place would have, so that a dead waiter holds it no longer. Reports whether it
+-- did. It stops at the caller, who can take the lock itself.
+local function hand_on()
+  while true do
+    local first = redis.call('ZRANGE', queue_key, '0', '0', 'WITHSCORES')
+    local waiter = first[1]
+    if not waiter then
+      return false
+    end
+    local lapses = tonumber(redis.call('ZSCORE', places_key, waiter) or 0)
+    leave_queue(waiter)
+    if waiter == owner then
+      return false
+    end
+    local time_us = now_us()
+    local left = lapses - math.floor(time_us / 1000)
+    if left > 0 then
+      local token = grant(waiter, format('%d', left), time_us)
+      -- Without the message the waiter finds out at its next poll.
+      redis.pcall('PUBLISH', string.match(waiter, '^[^/]*'), format('%s %d %s', waiter, tonumber(first[2]), token))
+      return true
+    end
+  end
+end
