@@ -19,12 +19,14 @@ type skuHistory struct {
 	definition definition // only on the origin
 	level      Level      // the sum of its changes
 	since      int64      // the position of its last deletion
+	held       int64      // by the open holds
 	bought     map[string]int64
 }
 
 type pastOrder struct {
 	raw                string
-	deadline, forgetAt int64 // forgetAt is 0 while it is held
+	deadline, forgetAt int64   // forgetAt is 0 while it is held
+	hold               *record // nil once it is not
 }
 
 type pastRequest struct {
@@ -62,7 +64,25 @@ func (at *site) readHistories(records iter.Seq2[string, error], lost []*shard, n
 			h.play(sh, &e, now)
 		}
 	}
+	for _, h := range histories {
+		h.countHolds()
+	}
 	return histories, nil
+}
+
+// countHolds counts orders, and not changes: a hold that a failover forgot and a retry
+// made again is in the database twice, but will end only once.
+func (h *history) countHolds() {
+	for _, order := range h.orders {
+		if order.hold == nil {
+			continue
+		}
+		for _, line := range order.hold.lines {
+			if sku := h.sku(escape(line.SKU)); order.hold.position > sku.since {
+				sku.held += line.Units
+			}
+		}
+	}
 }
 
 func parseRecord(raw string, readErr error) (entry, error) {
@@ -102,7 +122,11 @@ func (h *history) play(sh *shard, e *entry, now int64) {
 
 func (h *history) playOrder(e *entry, now int64) {
 	if e.order.state == orderHeld || e.order.forgetAt > now {
-		h.orders[e.subject] = pastOrder{e.rawOrder, e.order.deadline, e.order.forgetAt}
+		order := pastOrder{raw: e.rawOrder, deadline: e.order.deadline, forgetAt: e.order.forgetAt}
+		if e.order.state == orderHeld {
+			order.hold = new(e.order)
+		}
+		h.orders[e.subject] = order
 	} else {
 		delete(h.orders, e.subject)
 	}

@@ -84,7 +84,7 @@ func (r *restoration) rebuildSKU(v *survey, out *rebuilt) {
 
 	for _, sh := range r.lost {
 		past := r.histories[sh].sku(v.sku)
-		s := share{definition: d, held: max(past.level.Held, 0), sold: max(past.level.Sold, 0), since: past.since}
+		s := share{definition: d, held: past.held, sold: max(past.level.Sold, 0), since: past.since}
 		if sh == origin {
 			s.stocked = stocked
 		}

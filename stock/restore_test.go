@@ -39,6 +39,7 @@ func TestRestore(t *testing.T) {
 			"a handler that commits late":         ledgerCommitsLate,
 			"a removed consumer":                  ledgerKeepsAConsumerRemoved,
 			"a sale without its Create":           ledgerLosesACreate,
+			"a hold that was booked twice":        ledgerBooksAHoldTwice,
 			"an overtaken restore":                ledgerOvertakesARestore,
 			"cut at the claim":                    ledgerCutsARestore(" restoring ", 2),
 			"cut at the purge":                    ledgerCutsARestore("}:*", 1),
@@ -422,4 +423,37 @@ func ledgerLosesACreate(t *testing.T, s *ledgerShop) {
 	assert.Empty(t, s.reconcile())
 	assert.EqualValues(t, 26, s.sellOut(sku))
 	s.agree(sku, stock.Level{Sold: 30})
+}
+
+// A failover forgets a hold that the database has, and the buyer's retry makes it again.
+func ledgerBooksAHoldTwice(t *testing.T, s *ledgerShop) {
+	stop := s.prepare()
+	require.ErrorIs(t, stop(), context.Canceled)
+	replica := map[string]string{}
+	for _, key := range s.keys("") {
+		dump := s.do("DUMP", key)
+		replica[key], _ = dump.ToString()
+	}
+	order := ledgerOrder("ada", "twice", "cake", 2)
+	relayed := func(holds int) {
+		stop := s.feed()
+		s.await("the holds are relayed", func() bool { return len(s.db.all(stock.KindHeld)) == holds })
+		s.reconcile()
+		require.ErrorIs(t, stop(), context.Canceled)
+	}
+	s.ok(s.Reserve(s.ctx, order))
+	relayed(1)
+	s.wipe()
+	for key, dump := range replica {
+		s.do("RESTORE", key, "0", dump, "REPLACE")
+	}
+	require.False(t, s.ok(s.Reserve(s.ctx, order)).Replayed)
+	relayed(2)
+
+	s.wipe()
+	s.restore()
+	s.ok(s.Confirm(s.ctx, "ada", "twice"))
+	level, err := s.Level(s.ctx, "cake")
+	require.NoError(t, err)
+	assert.Equal(t, stock.Level{Available: 86, Sold: 14}, level, "units that no order holds would keep Settle waiting for good")
 }
