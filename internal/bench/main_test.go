@@ -32,7 +32,7 @@ func measureInto(t *testing.T, dir, pattern string) map[string]harness.Summary {
 	require.NoError(t, run(t.Context(), opts, &out))
 	assert.Regexp(t, `Redis \d+\.\d+|Valkey \d+\.\d+`, out.String())
 
-	data, err := os.ReadFile(filepath.Join(dir, "results.json"))
+	data, err := os.ReadFile(filepath.Join(dir, "performance.json"))
 	require.NoError(t, err)
 	var stored struct{ Rows []harness.Summary }
 	require.NoError(t, json.Unmarshal(data, &stored))

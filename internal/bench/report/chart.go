@@ -12,7 +12,7 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth = 880
+	chartWidth = 920
 	margin     = 16
 	plotLeft   = 380 // the peers' names end here
 	plotRight  = 690

@@ -71,6 +71,20 @@ func TestRunsMergeByRow(t *testing.T) {
 	require.ErrorContains(t, err, `"x" has no figures`)
 }
 
+func TestThePrefaceStays(t *testing.T) {
+	const preface = "# Speed\n\nHow to read this.\n\n"
+	page := filepath.Join(t.TempDir(), tablesFile)
+	require.NoError(t, os.WriteFile(page, []byte(preface+heading+"old figures\n"), 0o600))
+	row := versus("a: one", harness.Rate, 2, harness.Bound{})
+	results, err := Open(filepath.Dir(page), setting, []string{row.Name})
+	require.NoError(t, err)
+	require.NoError(t, results.Save(row))
+
+	text, err := os.ReadFile(page)
+	require.NoError(t, err)
+	assert.Equal(t, preface+tables(setting, []harness.Summary{row}), string(text))
+}
+
 func TestObservationsFormAMatrix(t *testing.T) {
 	row := harness.Summary{Name: "seen: stampede", Against: harness.Nothing, Sides: []harness.SideSummary{
 		{Name: "ours", Figures: []harness.Figure{{Metric: "loads", Value: 1}}},

@@ -18,14 +18,15 @@ import (
 
 // The files in a folder of results. The last two are drawn from the first.
 const (
-	dataFile   = "results.json"
-	tablesFile = "results.md"
-	chartFile  = "chart.svg"
+	dataFile   = "performance.json"
+	tablesFile = "performance.md"
+	chartFile  = "performance.svg"
 )
 
 // Results are the latest figures of every row that has been measured in one setting.
 type Results struct {
 	dir     string
+	preface string // what the page has above its tables
 	order   []string
 	setting []string
 	rows    map[string]harness.Summary
@@ -43,7 +44,12 @@ func Open(dir string, setting, names []string) (*Results, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	results := &Results{dir: dir, order: names, setting: setting, rows: map[string]harness.Summary{}}
+	page, err := os.ReadFile(filepath.Join(dir, tablesFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	preface, _, _ := strings.Cut(string(page), heading)
+	results := &Results{dir: dir, preface: preface, order: names, setting: setting, rows: map[string]harness.Summary{}}
 	path := filepath.Join(dir, dataFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -69,7 +75,7 @@ func Open(dir string, setting, names []string) (*Results, error) {
 	return results, nil
 }
 
-// Save adds a row, or replaces the one of its name, and writes all the files anew.
+// Save adds a row, or replaces the one of its name, and writes all but the preface anew.
 func (r *Results) Save(row harness.Summary) error {
 	r.rows[row.Name] = row
 	var rows []harness.Summary
@@ -82,7 +88,7 @@ func (r *Results) Save(row harness.Summary) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", row.Name, err)
 	}
-	return errors.Join(r.write(dataFile, data), r.write(tablesFile, tables(r.setting, rows)), r.write(chartFile, chart(rows)))
+	return errors.Join(r.write(dataFile, data), r.write(tablesFile, r.preface+tables(r.setting, rows)), r.write(chartFile, chart(rows)))
 }
 
 // encode gives each row a line, so that a diff shows which were measured again.
