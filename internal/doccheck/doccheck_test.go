@@ -2,9 +2,11 @@ package doccheck
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +18,7 @@ var (
 	repository = os.DirFS("../..")
 	goBlock    = regexp.MustCompile("(?s)```go\n(.*?)```")
 	localLink  = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	testName   = regexp.MustCompile("`(Test[A-Z]\\w*)`")
 )
 
 // read returns the text of every file with the extension, by path.
@@ -58,6 +61,16 @@ func TestLinksLeadToFiles(t *testing.T) {
 		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(page, ""), -1) {
 			_, err := fs.Stat(repository, path.Join(path.Dir(name), link[1]))
 			assert.NoError(t, err, name)
+		}
+	}
+}
+
+func TestNamedTestsExist(t *testing.T) {
+	sources := slices.Collect(maps.Values(read(t, ".go")))
+	for name, page := range read(t, ".md") {
+		for _, test := range testName.FindAllStringSubmatch(page, -1) {
+			declares := func(source string) bool { return strings.Contains(source, "func "+test[1]+"(") }
+			assert.True(t, slices.ContainsFunc(sources, declares), "%s names %s", name, test[1])
 		}
 	}
 }
