@@ -63,8 +63,10 @@ func open(t *testing.T, srv *redistest.Server, cfg cart.Config) *shop {
 	s := &shop{t: t, srv: srv, cfg: cfg, client: srv.Client(t), scripts: loadScripts(t, srv)}
 	var err error
 	s.Store, err = cart.New(redistest.Tap(s.client, func(_ context.Context, cmds [][]string, send func()) error {
-		if f := s.fault.Load(); f != nil && len(cmds[0]) > 1 {
-			return (*f)(s.scripts[cmds[0][1]], cmds[0], send)
+		// A script can share its batch with the counts of the backlog.
+		cmd := cmds[max(slices.IndexFunc(cmds, func(cmd []string) bool { return len(cmd) > 1 && s.scripts[cmd[1]] != "" }), 0)]
+		if f := s.fault.Load(); f != nil && len(cmd) > 1 {
+			return (*f)(s.scripts[cmd[1]], cmd, send)
 		}
 		send()
 		return nil

@@ -20,11 +20,14 @@ const (
 	// A step visits every key while it blocks all commands, so a large database
 	// gets a coarser clock and still has time for its clients.
 	restFactor = 4
+	// maxStep is the most that one step takes off. It comes off a TTL that was set
+	// just before it too, so a longer one could end a lease between two renewals.
+	maxStep = 250 * time.Millisecond
 )
 
 // Server is a miniredis on a loopback port. TIME is the wall clock. TTLs run
 // down in steps, so a key can expire up to one step early or late: 5 ms with a
-// few thousand keys, and longer with more.
+// few thousand keys, and longer with more. Past maxStep they only run slow.
 type Server struct {
 	redis *miniredis.Miniredis
 	addr  string
@@ -77,7 +80,7 @@ func (s *Server) runClock(ctx context.Context, last time.Time) {
 		case <-timer.C:
 		}
 		now := time.Now()
-		s.redis.FastForward(now.Sub(last))
+		s.redis.FastForward(min(now.Sub(last), maxStep))
 		last = now
 		timer.Reset(max(minStep, restFactor*time.Since(now)))
 	}
