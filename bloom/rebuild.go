@@ -76,6 +76,9 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 		return false, unavailable(err)
 	}
 	if err := f.rebuildShared(turn, keys); err != nil {
+		if errors.Is(err, context.Canceled) && turn.Err() != nil {
+			err = context.Cause(turn)
+		}
 		return false, err
 	}
 	f.awaitCopy(ctx)
