@@ -212,7 +212,10 @@ func checkEventOrder(r *report) {
 	for _, events := range shards {
 		slices.SortStableFunc(events, func(a, b op) int { return cmp.Compare(a.End, b.End) })
 		for i := 1; i < len(events); i++ {
-			promise.judge(events[i].N > events[i-1].N, false, "%v came after %v", events[i], events[i-1])
+			// Under Sentinel a failover has two primaries for a moment, and each is relayed.
+			e := events[i]
+			excused := variantOf(e.Key) == plain && r.suffered(rolledBack, shardSlots()[r.shards][e.M], e.span)
+			promise.judge(e.N > events[i-1].N, excused, "%v came after %v", e, events[i-1])
 		}
 	}
 }
