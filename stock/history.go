@@ -24,9 +24,9 @@ type skuHistory struct {
 }
 
 type pastOrder struct {
-	raw                string
-	deadline, forgetAt int64   // forgetAt is 0 while it is held
-	hold               *record // nil once it is not
+	raw      string
+	hold     *record // while it is held
+	forgetAt int64   // once it is not
 }
 
 type pastRequest struct {
@@ -122,7 +122,7 @@ func (h *history) play(sh *shard, e *entry, now int64) {
 
 func (h *history) playOrder(e *entry, now int64) {
 	if e.order.state == orderHeld || e.order.forgetAt > now {
-		order := pastOrder{raw: e.rawOrder, deadline: e.order.deadline, forgetAt: e.order.forgetAt}
+		order := pastOrder{raw: e.rawOrder, forgetAt: e.order.forgetAt}
 		if e.order.state == orderHeld {
 			order.hold = new(e.order)
 		}

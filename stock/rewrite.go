@@ -117,8 +117,8 @@ func writeOrders(w *writer, k *shardKeys, orders map[string]pastOrder) {
 		for _, name := range chunk {
 			order := orders[name]
 			w.add("SET", k.order(name), order.raw)
-			if order.forgetAt == 0 {
-				w.add("ZADD", k.holds, digits(order.deadline), name)
+			if order.hold != nil {
+				w.add("ZADD", k.holds, digits(order.hold.deadline), name)
 			} else {
 				endedNames = append(endedNames, name)
 			}
