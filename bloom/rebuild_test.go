@@ -3,6 +3,7 @@ package bloom_test
 import (
 	"context"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -126,6 +127,28 @@ func TestRebuildThatLostItsLeaseCannotSwitch(t *testing.T) {
 		f.knows(a, "fresh")
 		f.forgets(a, "stale")
 	})
+}
+
+func TestRebuildNamesALeaseLostDuringACall(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, redistest.Start(t, redistest.Mini))
+	uploading, answer, failed := make(chan struct{}), make(chan struct{}), make(chan error)
+	defer close(answer)
+	filter := f.on(redistest.Tap(f.client, func(_ context.Context, cmds [][]string, send func()) error {
+		if slices.ContainsFunc(cmds, func(cmd []string) bool { return slices.Contains(cmd, "merge") }) {
+			close(uploading)
+			<-answer
+			return errBroken
+		}
+		send()
+		return nil
+	}))
+	go func() { failed <- filter.Rebuild(t.Context(), keys("row")) }()
+	<-uploading
+	f.do("DEL", f.key("lease"))
+	err := <-failed
+	require.ErrorIs(t, err, bloom.ErrUnavailable)
+	assert.ErrorContains(t, err, "lease")
 }
 
 func TestLostLeaseStopsTheQuery(t *testing.T) {

@@ -40,6 +40,7 @@ func TestRestore(t *testing.T) {
 			"a removed consumer":                  ledgerKeepsAConsumerRemoved,
 			"a sale without its Create":           ledgerLosesACreate,
 			"a hold that was booked twice":        ledgerBooksAHoldTwice,
+			"a hold of a deleted SKU":             ledgerKeepsAHoldOfADeletedSKU,
 			"an overtaken restore":                ledgerOvertakesARestore,
 			"cut at the claim":                    ledgerCutsARestore(" restoring ", 2),
 			"cut at the purge":                    ledgerCutsARestore("}:*", 1),
@@ -425,30 +426,36 @@ func ledgerLosesACreate(t *testing.T, s *ledgerShop) {
 	s.agree(sku, stock.Level{Sold: 30})
 }
 
-// A failover forgets a hold that the database has, and the buyer's retry makes it again.
-func ledgerBooksAHoldTwice(t *testing.T, s *ledgerShop) {
-	stop := s.prepare()
-	require.ErrorIs(t, stop(), context.Canceled)
+// relayAll lets the database catch up, and stops the relay again.
+func (s *ledgerShop) relayAll(kind stock.Kind, events int) {
+	stop := s.feed()
+	s.await("the events are relayed", func() bool { return len(s.db.all(kind)) == events })
+	s.reconcile()
+	require.ErrorIs(s.t, stop(), context.Canceled)
+}
+
+// forgetHold has a hold reach the database, and then sets Redis back, as a failover can.
+func (s *ledgerShop) forgetHold(order stock.Order) {
+	require.ErrorIs(s.t, s.prepare()(), context.Canceled)
 	replica := map[string]string{}
 	for _, key := range s.keys("") {
 		dump := s.do("DUMP", key)
 		replica[key], _ = dump.ToString()
 	}
-	order := ledgerOrder("ada", "twice", "cake", 2)
-	relayed := func(holds int) {
-		stop := s.feed()
-		s.await("the holds are relayed", func() bool { return len(s.db.all(stock.KindHeld)) == holds })
-		s.reconcile()
-		require.ErrorIs(t, stop(), context.Canceled)
-	}
 	s.ok(s.Reserve(s.ctx, order))
-	relayed(1)
+	s.relayAll(stock.KindHeld, 1)
 	s.wipe()
 	for key, dump := range replica {
 		s.do("RESTORE", key, "0", dump, "REPLACE")
 	}
+}
+
+// The buyer's retry makes a forgotten hold again.
+func ledgerBooksAHoldTwice(t *testing.T, s *ledgerShop) {
+	order := ledgerOrder("ada", "twice", "cake", 2)
+	s.forgetHold(order)
 	require.False(t, s.ok(s.Reserve(s.ctx, order)).Replayed)
-	relayed(2)
+	s.relayAll(stock.KindHeld, 2)
 
 	s.wipe()
 	s.restore()
@@ -456,4 +463,18 @@ func ledgerBooksAHoldTwice(t *testing.T, s *ledgerShop) {
 	level, err := s.Level(s.ctx, "cake")
 	require.NoError(t, err)
 	assert.Equal(t, stock.Level{Available: 86, Sold: 14}, level, "units that no order holds would keep Settle waiting for good")
+}
+
+// A forgotten hold is still open in the database when its SKU is deleted and created again.
+func ledgerKeepsAHoldOfADeletedSKU(t *testing.T, s *ledgerShop) {
+	s.forgetHold(ledgerOrder("ada", "forgotten", "cake", 2))
+	require.NoError(t, s.Delete(s.ctx, "cake"))
+	s.create("cake", 10)
+	s.relayAll(stock.KindCreated, 2)
+
+	s.wipe()
+	s.restore()
+	level, err := s.Level(s.ctx, "cake")
+	require.NoError(t, err)
+	assert.Equal(t, stock.Level{Available: 10}, level)
 }
