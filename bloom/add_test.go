@@ -45,7 +45,7 @@ func TestAddOutlivesItsContext(t *testing.T) {
 }
 
 func TestTooManyPendingAddsGiveTheFilterUp(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it would starve miniredis, and with it the leases of other tests.
 	f := newFleet(t, redistest.Start(t, redistest.Single))
 	f.cfg.FalsePositiveRate = 0.5 // few bits to set
 	client, broken := f.failing(isChannel)

@@ -49,7 +49,9 @@ func TestInstancesShareKeysOfAnyBytes(t *testing.T) {
 }
 
 func TestInstancesWithDifferentConfigsAgree(t *testing.T) {
-	each(t, func(t *testing.T, f *fleet) {
+	// Not parallel: on a busy miniredis, whole chunks hold up the renewal of the lease.
+	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
+		f := newFleet(t, srv)
 		small := f.built()
 		f.cfg.Capacity, f.cfg.FalsePositiveRate = 300_000, 0.001 // three chunks
 		large := f.ready(f.instance())
@@ -94,7 +96,7 @@ func TestMayContainDoesNotAllocate(t *testing.T) {
 }
 
 func TestFalsePositiveRate(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it would starve miniredis, and with it the leases of other tests.
 	random := func(n int) string {
 		return strconv.FormatUint(rand.NewPCG(7, uint64(n)).Uint64(), 36)
 	}
