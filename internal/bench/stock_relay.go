@@ -9,7 +9,12 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-const heapSamples = 20 // in one drain
+const (
+	heapSamples = 20 // in one drain
+
+	relayMemoryNote = "The relay's memory is the growth of the live heap. It has no ratio, " +
+		"since a connection that the client opens meanwhile adds 1.4 MB, several times what the relay holds."
+)
 
 func relayRows() []harness.Row {
 	s := plainSale
@@ -25,13 +30,14 @@ func relayRows() []harness.Row {
 		},
 	}, {
 		Name:      "stock: relay memory, peak while a backlog drains",
-		Against:   harness.Itself,
+		Note:      relayMemoryNote,
+		Against:   harness.Nothing,
 		Metric:    heapGrowth,
 		Limits:    map[harness.Metric]harness.Bound{heapGrowth: harness.AtMost(4)},
 		MaxRounds: 1,
 		Sides: []harness.Side{
 			s.side("1,000,000 events", openStore, weighRelay(1_000_000), harness.Bound{}),
-			s.side("100,000 events", openStore, weighRelay(100_000), harness.AtMost(2)),
+			s.side("100,000 events", openStore, weighRelay(100_000), harness.Bound{}),
 		},
 	}}
 }

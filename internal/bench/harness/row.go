@@ -58,6 +58,9 @@ func (r Row) metrics() []Metric {
 	return append([]Metric{r.Metric}, r.Also...)
 }
 
+// dividesBy reports whether the side's figure is the divisor of a ratio.
+func (r Row) dividesBy(side int) bool { return side > 0 && r.Against != Nothing }
+
 // A Bound is a target for a figure or a ratio. The zero Bound is no target.
 type Bound struct {
 	Sign  string  `json:"sign"`

@@ -116,5 +116,8 @@ func runTurn(ctx context.Context, cfg Config, row Row, side int) (figures Figure
 			return nil, fmt.Errorf("no figure for %s", metric)
 		}
 	}
+	if row.dividesBy(side) && figures[row.Metric] == 0 {
+		return nil, fmt.Errorf("0 %s gives no ratio", row.Metric)
+	}
 	return figures, nil
 }

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 	"sync"
@@ -64,13 +65,33 @@ func TestFaultsFailTheRun(t *testing.T) {
 	require.ErrorContains(t, err, "limit on allocs/op")
 }
 
+func TestZeroIsRefusedOnlyAsADivisor(t *testing.T) {
+	cfg := testConfig(t)
+	side := func(name string, rate float64) Side {
+		return Side{Name: name, Run: func(*Turn) (Figures, error) { return Figures{Rate: rate}, nil }}
+	}
+	zero, one := side("zero", 0), side("one", 1)
+	_, err := Run(t.Context(), cfg, Row{Name: "work", Metric: Rate, Sides: []Side{one, zero}})
+	require.EqualError(t, err, "work: zero: 0 ops/s gives no ratio")
+
+	for _, row := range []Row{
+		{Metric: Rate, Sides: []Side{zero, one}},
+		{Metric: Rate, Sides: []Side{one, zero}, Against: Nothing},
+	} {
+		result, err := Run(t.Context(), cfg, row)
+		require.NoError(t, err)
+		_, err = json.Marshal(result.Summary())
+		require.NoError(t, err)
+	}
+}
+
 func TestOnlyTheFirstSideIsProfiled(t *testing.T) {
 	cfg := testConfig(t)
 	cfg.Rounds, cfg.Profile = 1, new(Profile)
 	side := Side{Run: func(turn *Turn) (Figures, error) {
 		return turn.Measure(func() (int, error) { return 1, nil })
 	}}
-	_, err := Run(t.Context(), cfg, Row{Metric: Allocs, Sides: []Side{side, side}})
+	_, err := Run(t.Context(), cfg, Row{Metric: Allocs, Against: Nothing, Sides: []Side{side, side}})
 	require.NoError(t, err)
 	assert.Len(t, cfg.Profile.parts, 1)
 }

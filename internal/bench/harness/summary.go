@@ -36,7 +36,7 @@ func (r Result) Summary() Summary {
 			}
 			kept.Figures = append(kept.Figures, figure)
 		}
-		if i > 0 && r.Row.Against != Nothing {
+		if r.Row.dividesBy(i) {
 			kept.Ratio = new(compare(r.series(0, r.Row.Metric), r.series(i, r.Row.Metric)))
 		}
 		summary.Sides = append(summary.Sides, kept)
