@@ -79,7 +79,7 @@ func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
 					mu  sync.Mutex
 					ran strings.Builder // a new server asks for the source of each script
 				)
-				client := redistest.Tap(logIn(t, srv, nodes, pkg), func(_ context.Context, cmds [][]string, send func()) error {
+				client := redistest.Tap(logIn(t, srv, nodes, pkg, minReplicas), func(_ context.Context, cmds [][]string, send func()) error {
 					mu.Lock()
 					for _, cmd := range cmds {
 						if cmd[0] == "EVAL" {
@@ -133,15 +133,17 @@ func connect(t *testing.T, option rueidis.ClientOption) rueidis.Client {
 }
 
 // logIn returns a client whose user has the package's rules and no others.
-func logIn(t *testing.T, srv *redistest.Server, nodes []rueidis.Client, pkg string) rueidis.Client {
-	rows := []string{"Every client", pkg}
-	if pkg == "lock" || pkg == "stock" {
+func logIn(t *testing.T, srv *redistest.Server, nodes []rueidis.Client, pkg string, minReplicas int) rueidis.Client {
+	rows, option := []string{"Every client", pkg}, srv.ClientOption()
+	if minReplicas > 0 && (pkg == "lock" || pkg == "stock") {
 		rows = append(rows, "`MinReplicas`")
+		// A connection also starts to pipeline when a call meets its keep-alive PING.
+		// From then on rueidis resets it after each use.
+		option.AlwaysPipelining = true
 	}
 	if info, _ := srv.OnEach(t, "INFO", "server")[0].ToString(); !strings.Contains(info, "redis_version:7.0.") {
 		rows = append(rows, "Redis 7.2 and later, Valkey")
 	}
-	option := srv.ClientOption()
 	option.Username, option.Password = pkg, "password"
 	for _, node := range nodes {
 		setUser := node.B().AclSetuser().Username(pkg).Rule("reset", "on", ">password").Rule(rulesOf(t, rows...)...).Build()
