@@ -47,7 +47,7 @@ type servers struct {
 func TestOnMariaDB(t *testing.T) {
 	s := &servers{
 		mariadb: mariadbtest.Start(t, "--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--binlog-row-metadata=FULL",
-			"--binlog-ignore-db=unlogged", "--innodb-flush-log-at-trx-commit=2"),
+			"--binlog-ignore-db=unlogged", "--innodb-flush-log-at-trx-commit=2", "--secure-file-priv="),
 		redis: redistest.Start(t, redistest.Single),
 	}
 	t.Run("rows", s.testRows)
@@ -57,6 +57,14 @@ func TestOnMariaDB(t *testing.T) {
 	t.Run("setup", s.testSetup)
 	t.Run("two shops", s.testTwoShops)
 	t.Run("recovery", s.testRecovery) // last, since it leaves the server without a log
+}
+
+// either picks what the server's dialect needs.
+func either[T any](s *servers, onMariaDB, onMySQL T) T {
+	if s.mariadb.IsMySQL() {
+		return onMySQL
+	}
+	return onMariaDB
 }
 
 // bench is a database with the table items, two caches of it, and their filter.
@@ -177,7 +185,11 @@ func (b *bench) saved() position {
 func (b *bench) mark() (p position) {
 	_, err := b.db.Exec("DROP VIEW IF EXISTS shop.mark")
 	require.NoError(b.t, err)
-	require.NoError(b.t, b.db.QueryRow("SHOW MASTER STATUS").Scan(&p.File, &p.Offset, new(string), new(string)))
+	query, columns := "SHOW MASTER STATUS", []any{&p.File, &p.Offset, new(string), new(string)}
+	if b.mariadb.IsMySQL() {
+		query, columns = "SHOW BINARY LOG STATUS", append(columns, new(string))
+	}
+	require.NoError(b.t, b.db.QueryRow(query).Scan(columns...))
 	return p
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 func (s *servers) testRecovery(t *testing.T) {
+	reset := either(s, "RESET MASTER", "RESET BINARY LOGS AND GTIDS")
 	// missed changes rows while no follower runs.
 	missed := func(b *bench) {
 		b.read("1", "2")
@@ -74,7 +75,8 @@ func (s *servers) testRecovery(t *testing.T) {
 			current := b.mark().File
 			b.exec("PURGE BINARY LOGS TO '" + current + "'")
 			var oldest string
-			require.NoError(t, b.db.QueryRow("SHOW BINARY LOGS").Scan(&oldest, new(int)))
+			columns := either(s, []any{&oldest, new(int)}, []any{&oldest, new(int), new(string)})
+			require.NoError(t, b.db.QueryRow("SHOW BINARY LOGS").Scan(columns...))
 			return oldest == current
 		})
 		startedAfresh(t, b, "position is gone")
@@ -82,7 +84,7 @@ func (s *servers) testRecovery(t *testing.T) {
 
 	t.Run("a reset log in which the position exists again", func(t *testing.T) {
 		b := s.bench(t)
-		b.exec("RESET MASTER")
+		b.exec(reset)
 		end := b.mark()
 		require.NoError(t, b.start().stop())
 		old := b.saved()
@@ -90,7 +92,7 @@ func (s *servers) testRecovery(t *testing.T) {
 		require.NoError(t, newBookmark(b.client, b.options().mappings).save(t.Context(), old))
 		missed(b)
 		b.await("the next second", func() bool { return time.Now().Unix() > int64(old.Origin.Created) })
-		b.exec("RESET MASTER")
+		b.exec(reset)
 		require.Equal(t, end, b.mark())
 		startedAfresh(t, b, "another file now")
 	})
@@ -103,7 +105,7 @@ func (s *servers) testRecovery(t *testing.T) {
 			b.await("the next second", func() bool { return time.Now().Unix() > int64(b.saved().Origin.Created) })
 			b.read("1")
 			b.log.reset()
-			b.exec("RESET MASTER", "UPDATE items SET v = UUID_SHORT() WHERE id = 1")
+			b.exec(reset, "UPDATE items SET v = UUID_SHORT() WHERE id = 1")
 			b.awaitLog("cleared the caches")
 			assert.Empty(t, b.cached())
 		}
@@ -112,7 +114,8 @@ func (s *servers) testRecovery(t *testing.T) {
 	t.Run("a quiet log is no fault", func(t *testing.T) {
 		b := restless(t)
 		checks := func() (n int) {
-			require.NoError(t, b.db.QueryRow("SHOW GLOBAL STATUS LIKE 'Com_show_binlog_status'").Scan(new(string), &n))
+			counter := either(s, "Com_show_binlog_status", "Com_show_binary_log_status")
+			require.NoError(t, b.db.QueryRow("SHOW GLOBAL STATUS LIKE '"+counter+"'").Scan(new(string), &n))
 			return n
 		}
 		awaitChecks := func() {

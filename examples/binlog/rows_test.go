@@ -2,6 +2,7 @@ package main
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,7 +25,8 @@ func (s *servers) testRows(t *testing.T) {
 	})
 
 	t.Run("many rows in one statement", func(t *testing.T) {
-		b := s.bench(t, items, "INSERT INTO items SELECT seq, 'old' FROM seq_0_to_12000").start()
+		b := s.bench(t, items, `INSERT INTO items WITH RECURSIVE up (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n < 120)
+			SELECT a.n * 121 + b.n, 'old' FROM up a, up b`).start()
 		var sample []string
 		for id := 0; id <= 12_000; id += 400 {
 			sample = append(sample, strconv.Itoa(id))
@@ -83,23 +85,7 @@ func (s *servers) testRows(t *testing.T) {
 		assert.Contains(t, b.log.String(), "binlog_row_metadata")
 	})
 
-	t.Run("compressed events and columns", func(t *testing.T) {
-		b := s.bench(t).start()
-		b.read("1", "2")
-		b.exec("SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10", "UPDATE items SET v = 'new' WHERE id = 1",
-			"CREATE TABLE other (id INT, page TEXT COMPRESSED)", "INSERT INTO other VALUES (2, 'private')")
-		b.settle()
-		assert.Equal(t, []string{"2"}, b.cached())
-
-		b.exec("ALTER TABLE items ADD page TEXT COMPRESSED FIRST", "SET GLOBAL log_bin_compress = OFF")
-		b.settle()
-		b.read("2")
-		b.exec("UPDATE items SET v = 'new', page = 'private' WHERE id = 2")
-		b.settle()
-		assert.Equal(t, []string{"new"}, b.read("2"))
-		assert.Contains(t, b.log.String(), "COMPRESSED")
-		assert.NotContains(t, b.log.String(), "private")
-	})
+	t.Run("compression", either(s, s.testMariaDBCompression, s.testMySQLCompression))
 
 	t.Run("XA", func(t *testing.T) {
 		b := s.bench(t).start()
@@ -120,6 +106,39 @@ func (s *servers) testRows(t *testing.T) {
 	})
 }
 
+func (s *servers) testMariaDBCompression(t *testing.T) {
+	b := s.bench(t).start()
+	b.read("1", "2")
+	b.exec("SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10", "UPDATE items SET v = 'new' WHERE id = 1",
+		"CREATE TABLE other (id INT, page TEXT COMPRESSED)", "INSERT INTO other VALUES (2, 'private')")
+	b.settle()
+	assert.Equal(t, []string{"2"}, b.cached())
+
+	b.exec("ALTER TABLE items ADD page TEXT COMPRESSED FIRST", "SET GLOBAL log_bin_compress = OFF")
+	b.settle()
+	b.read("2")
+	b.exec("UPDATE items SET v = 'new', page = 'private' WHERE id = 2")
+	b.settle()
+	assert.Equal(t, []string{"new"}, b.read("2"))
+	assert.Contains(t, b.log.String(), "COMPRESSED")
+	assert.NotContains(t, b.log.String(), "private")
+}
+
+func (s *servers) testMySQLCompression(t *testing.T) {
+	b := s.bench(t, "CREATE TABLE items (page JSON, id INT PRIMARY KEY, v TEXT)",
+		`INSERT INTO items SELECT JSON_OBJECT('a', 1, 'b', REPEAT('x', 1000)), n, 'old' FROM (VALUES ROW(1), ROW(2), ROW(3), ROW(4)) AS ids (n)`).start()
+	b.read("1", "2", "3", "4")
+	const compressed, partial = "SET binlog_transaction_compression = ON", "SET binlog_row_value_options = PARTIAL_JSON"
+	update := func(id string) string {
+		return "UPDATE items SET v = 'new', page = JSON_SET(page, '$.a', 2) WHERE id = " + id
+	}
+	b.exec(compressed, update("1"))
+	b.exec(partial, update("2"))
+	b.exec(compressed, partial, update("3"))
+	b.settle()
+	assert.Equal(t, []string{"4"}, b.cached(), b.log.String())
+}
+
 // testKeys checks that the log and the filter's rebuild both spell a key as a Loader does.
 func (s *servers) testKeys(t *testing.T) {
 	for column, key := range map[string]string{
@@ -133,7 +152,11 @@ func (s *servers) testKeys(t *testing.T) {
 		"VARCHAR(20) AS (CONCAT(made, ':7'))": "2024:7",
 	} {
 		t.Run(column, func(t *testing.T) {
-			insert := "INSERT IGNORE INTO items VALUES (2024, 'text', '" + key + "', 'old')" // a generated column ignores its value
+			value := "'" + key + "'"
+			if strings.Contains(column, " AS ") {
+				value = "DEFAULT"
+			}
+			insert := "INSERT INTO items VALUES (2024, 'text', " + value + ", 'old')"
 			b := s.bench(t, "CREATE TABLE items (made YEAR, note TEXT CHARSET utf16, id "+column+", v TEXT)", insert).start()
 			b.awaitInFilter(key)
 			require.Equal(t, []string{"old", absent}, b.read(key, "9"))

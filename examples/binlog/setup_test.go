@@ -36,7 +36,7 @@ func (s *servers) testSetup(t *testing.T) {
 		b := s.bench(t)
 		for _, setting := range [][3]string{
 			{"binlog_format", "STATEMENT", "ROW"}, {"binlog_format", "MIXED", "ROW"},
-			{"binlog_row_image", "MINIMAL", "FULL"}, {"binlog_row_metadata", "MINIMAL", "FULL"}, {"binlog_row_metadata", "NO_LOG", "FULL"},
+			{"binlog_row_image", "MINIMAL", "FULL"}, {"binlog_row_metadata", either(s, "NO_LOG", "MINIMAL"), "FULL"},
 		} {
 			name, wrong, right := setting[0], setting[1], setting[2]
 			b.exec("SET GLOBAL " + name + " = " + wrong)
@@ -60,7 +60,8 @@ func (s *servers) testSetup(t *testing.T) {
 	})
 
 	t.Run("a cascade is pointed out", func(t *testing.T) {
-		b := s.bench(t, "CREATE TABLE kinds (id INT PRIMARY KEY)", "CREATE TABLE items (id INT, kind INT REFERENCES kinds (id) ON DELETE CASCADE)")
+		b := s.bench(t, "CREATE TABLE kinds (id INT PRIMARY KEY)",
+			"CREATE TABLE items (id INT, kind INT, FOREIGN KEY (kind) REFERENCES kinds (id) ON DELETE CASCADE)")
 		grant := fromTheDocs(t, `GRANT SELECT .*? ON`)
 		b.exec("CREATE USER reader@'127.0.0.1'", "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader@'127.0.0.1'",
 			grant+" items TO reader@'127.0.0.1'")

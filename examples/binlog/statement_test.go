@@ -16,23 +16,29 @@ func (s *servers) testStatements(t *testing.T) {
 		b := s.bench(t).start()
 		file := filepath.Join(t.TempDir(), "rows")
 		require.NoError(t, os.WriteFile(file, []byte("50\tnew\n"), 0o600))
-		for _, session := range [][]string{
-			{"TRUNCATE items"},
-			{"truncate\n\ttable`items`;"},
-			{"USE shop", "TRUNCATE TABLE $db . `items` NOWAIT"},
-			{"/* it's a job */ TRUNCATE -- don't\n # won't\n /**/items"},
+		ownDialect := either(s, [][]string{
+			{"TRUNCATE items NOWAIT"},
 			{"/*!40000 TRUNCATE*/ /*M!100000 items*/"},
 			{"TRUNCATE .items"},
-			{"SET sql_mode = ANSI_QUOTES", `TRUNCATE "$db"."items"`},
 			{"SET STATEMENT lock_wait_timeout = 5 FOR TRUNCATE items"},
 			{"EXECUTE IMMEDIATE CONCAT('TRUNCATE it', 'ems')"},
+			{"CREATE OR REPLACE TABLE items (id INT PRIMARY KEY, v TEXT)"},
+		}, [][]string{
+			{"/*!40000 TRUNCATE*/ /*!80000 items*/"},
+			{"PREPARE wipe FROM 'TRUNCATE items'", "EXECUTE wipe"},
+		})
+		for _, session := range slices.Concat(ownDialect, [][]string{
+			{"TRUNCATE items"},
+			{"truncate\n\ttable`items`;"},
+			{"USE shop", "TRUNCATE TABLE $db . `items`"},
+			{"/* it's a job */ TRUNCATE -- don't\n # won't\n /**/items"},
+			{"SET sql_mode = ANSI_QUOTES", `TRUNCATE "$db"."items"`},
 			{"CREATE PROCEDURE wipe() TRUNCATE items", "CALL wipe()"},
 			{"ALTER TABLE items MODIFY v VARCHAR(10)"},
-			{"CREATE OR REPLACE TABLE items (id INT PRIMARY KEY, v TEXT)"},
 			{"SET binlog_format = STATEMENT", "INSERT INTO items VALUES (1, 'private')"},
 			{"SET binlog_format = MIXED", "DELETE i FROM items i WHERE id = 1"},
 			{"SET binlog_format = STATEMENT", "LOAD DATA INFILE '" + file + "' INTO TABLE items"},
-		} {
+		}) {
 			b.read("9")
 			b.exec(session...)
 			b.settle()
@@ -46,7 +52,7 @@ func (s *servers) testStatements(t *testing.T) {
 	t.Run("that do not", func(t *testing.T) {
 		b := s.bench(t).start()
 		b.read("1")
-		b.exec("CREATE TABLE items_old LIKE items", "TRUNCATE items_old /* not items */", "CREATE OR REPLACE TABLE shop.items (id INT)",
+		b.exec("CREATE TABLE items_old LIKE items", "TRUNCATE items_old /* not items */", "CREATE TABLE IF NOT EXISTS shop.items (id INT)",
 			"TRUNCATE shop.items", "ANALYZE TABLE items", "OPTIMIZE TABLE items", "CREATE INDEX byv ON items (v)",
 			"CREATE VIEW shown AS SELECT * FROM items", "CREATE TABLE sold (id INT REFERENCES items (id)) COMMENT 'items'",
 			"GRANT SELECT ON items TO shop@'127.0.0.1'", "CREATE TEMPORARY TABLE items (id INT)", "TRUNCATE items",

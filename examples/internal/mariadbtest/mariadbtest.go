@@ -1,5 +1,6 @@
 // Package mariadbtest gives a test a MariaDB server of its own, in a temporary
-// folder and on a free loopback port.
+// folder and on a free loopback port. If SHOPCACHE_TEST_MYSQLD names a mysqld,
+// the server is that MySQL instead.
 package mariadbtest
 
 import (
@@ -33,6 +34,7 @@ GRANT ALL ON *.* TO shop@'127.0.0.1' WITH GRANT OPTION;
 // Server is a MariaDB whose data and port outlast its process.
 type Server struct {
 	binary  string
+	mysql   bool
 	args    []string
 	dir     string
 	addr    string
@@ -44,16 +46,23 @@ type Server struct {
 // skipped, or fails when CI=true.
 func Start(tb testing.TB, args ...string) *Server {
 	tb.Helper()
-	s := &Server{binary: proctest.Find(tb, "mariadbd"), dir: tb.TempDir()}
-	installer := proctest.Find(tb, "mariadb-install-db")
+	s := &Server{binary: os.Getenv("SHOPCACHE_TEST_MYSQLD"), dir: tb.TempDir()}
+	s.mysql = s.binary != ""
 
 	// A starting server deletes temporary tables in tmpdir, other servers' too.
 	common := []string{"--no-defaults", "--datadir=" + s.path("data"), "--tmpdir=" + s.dir, "--innodb-log-file-size=16M"}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
-	output, err := exec.CommandContext(tb.Context(), installer, slices.Concat(common, []string{"--skip-test-db"})...).CombinedOutput()
-	require.NoError(tb, err, "mariadb-install-db:\n%s", output)
+	installer, installFlag := s.binary, "--initialize-insecure"
+	if s.mysql {
+		common = append(common, "--loose-mysqlx=OFF") // it would listen on a fixed port of every interface
+	} else {
+		s.binary = proctest.Find(tb, "mariadbd")
+		installer, installFlag = proctest.Find(tb, "mariadb-install-db"), "--skip-test-db"
+	}
+	output, err := exec.CommandContext(tb.Context(), installer, slices.Concat(common, []string{installFlag})...).CombinedOutput()
+	require.NoError(tb, err, "%s:\n%s", installer, output)
 	require.NoError(tb, os.WriteFile(s.path("setup.sql"), []byte(setup), 0o600))
 
 	s.addr = proctest.FreeAddr(tb)
@@ -67,6 +76,9 @@ func Start(tb testing.TB, args ...string) *Server {
 	s.Restart(tb)
 	return s
 }
+
+// IsMySQL reports whether the server is MySQL, and not MariaDB.
+func (s *Server) IsMySQL() bool { return s.mysql }
 
 // Addr returns the server's host:port.
 func (s *Server) Addr() string { return s.addr }
@@ -119,7 +131,7 @@ func (s *Server) Restart(tb testing.TB, args ...string) {
 		case <-ctx.Done():
 		}
 		text, _ = os.ReadFile(log.Name())
-		tb.Fatalf("mariadbd did not start:\n%s", text)
+		tb.Fatalf("%s did not start:\n%s", s.binary, text)
 	}
 }
 

@@ -149,7 +149,7 @@ func onlyRefusedValuesMakeABadEvent(t *testing.T, l bakery.Ledger) {
 	assert.NotContains(t, err.Error(), "bad event")
 	assertCakes(t, l, 0)
 
-	exec("ALTER TABLE shopcache_demo_orders ADD COLUMN lucky INT CHECK (units <> 13)")
+	exec("ALTER TABLE shopcache_demo_orders ADD COLUMN lucky INT AS (units) CHECK (lucky <> 13)")
 	require.ErrorContains(t, l.Record(t.Context(), events), "bad event "+events[1].ID)
 	require.NoError(t, l.Record(t.Context(), []stock.Event{events[0], events[2]}))
 	assertCakes(t, l, 2)
