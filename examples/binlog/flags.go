@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/bloom"
+	"github.com/shopcache/shopcache/examples/internal/cmdline"
 	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
 	"github.com/shopcache/shopcache/examples/internal/redisflag"
 )
@@ -52,7 +52,6 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		refusal    error
 	)
 	flags := flag.NewFlagSet("binlog", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	define := func(name, usage string, set func(text string) error) {
 		flags.Func(name, usage, func(text string) error {
 			if text = strings.TrimSpace(text); text == "" {
@@ -111,30 +110,16 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return nil
 	})
 
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		_, _ = io.WriteString(help, usage)
-		flags.SetOutput(help)
-		flags.PrintDefaults()
-		return options{}, err
+	switch err := cmdline.Parse(flags, args, usage, help); {
 	case refusal != nil:
 		return options{}, refusal
-	case err != nil && gluedPassword.MatchString(err.Error()):
-		return options{}, errors.New("no flag starts with -p, and passwords go in -mysql and -redis; see -h")
 	case err != nil:
-		return options{}, fmt.Errorf("%s; see -h", upToFlagName.FindString(err.Error()))
-	case flags.NArg() > 0:
-		return options{}, errors.New("an argument has no flag in front of it; see -h")
+		return options{}, err
 	case dsn == "" || redis == "" || opts.mappings == nil:
 		return options{}, errors.New("-mysql, -redis and -table are required; see -h")
 	}
 	return opts, opts.complete(dsn, redis)
 }
-
-var (
-	upToFlagName  = regexp.MustCompile(`^[a-z ]+: [-a-zA-Z]*`)
-	gluedPassword = regexp.MustCompile(`^[a-z ]+: -+p`) // as the mariadb client takes it
-)
 
 func setOnce(field *string, text string) error {
 	if *field != "" {

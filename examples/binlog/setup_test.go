@@ -100,6 +100,7 @@ func (s *servers) testSetup(t *testing.T) {
 		nobody := proctest.FreeAddr(t)
 		refused(t, exitFailed, "cannot use the database at "+nobody, with(args, "-mysql", "shop:secret@tcp("+nobody+")/shop")...)
 		refused(t, exitFailed, "Access denied", with(args, "-mysql", strings.Replace(s.mariadb.DSN(), mariadbtest.Password, "other-secret", 1))...)
+		refused(t, exitFailed, "cannot use the database", with(args, "-mysql", "shop;secret@tcp("+s.mariadb.Addr()+")/shop")...)
 		refused(t, exitFailed, "cannot connect to Redis at "+nobody, with(args, "-redis", ":secret@"+nobody)...)
 		refused(t, exitFailed, "WRONGPASS", with(args, "-redis", "nobody:secret@"+s.redis.Addrs()[0])...)
 	})
@@ -147,9 +148,9 @@ func TestBadFlags(t *testing.T) {
 		{"-filter f is given twice", plus("-filter", "f", "-capacity", "9", "-table", "t", "-key", "id", "-cache", "b", "-filter", "f", "-capacity", "9")},
 		{"-again wants", plus("-again", "0")},
 		{"no flag in front", plus("secret")},
-		{"no flag starts with -p", plus("-psecret")},
+		{"starts with -p", plus("-psecret")},
 		{"such as strict", with(good, "-mysql", good[1]+"?strict=true")},
-		{"not defined: -dsn", plus("-dsn=secret")},
+		{"no flag -dsn", plus("-dsn=secret")},
 	} {
 		refused(t, exitUsage, c.message, c.args...)
 	}

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/audit"
+	"github.com/shopcache/shopcache/examples/internal/cmdline"
 	"github.com/shopcache/shopcache/examples/internal/redisflag"
 )
 
@@ -41,16 +41,12 @@ var inFlagTerms = strings.NewReplacer(
 	"give the client the name of its master set", "add ?master_set=NAME to -redis",
 )
 
-// flagNamed finds the flag in an error of the flag package. The rest could be a password.
-var flagNamed = regexp.MustCompile(`^(?:flag [a-z ]+: |invalid (?:boolean )?value ".*" for (?:flag )?)-([a-z-]+)(?:$|: )`)
-
 // parseFlags reads the command line. For -h it writes the usage to help and returns
 // flag.ErrHelp.
 func parseFlags(args []string, help io.Writer) (options, error) {
 	var opts options
 	cfg := &opts.audit
 	flags := flag.NewFlagSet("doctor", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	address := flags.String("redis", "", "the Redis server, Sentinel or Cluster at `URL` or host:port (required)")
 	format := flags.String("format", "text", "write the report as `text`, json or html")
 	flags.BoolVar(&opts.quiet, "quiet", false, "show no progress")
@@ -72,16 +68,9 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	flags.BoolVar(&cfg.Shed, "shed", false, "repair: where memory is above 85%, remove cache: keys that are not hot, down to 75%")
 	flags.BoolVar(&cfg.Preview, "preview", false, "report what the repairs would do, and change nothing")
 
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		_, _ = fmt.Fprint(help, usage, "\n")
-		flags.SetOutput(help)
-		flags.PrintDefaults()
-		return options{}, err
+	switch err := cmdline.Parse(flags, args, usage, help); {
 	case err != nil:
-		return options{}, complaint(flags, err)
-	case flags.NArg() > 0:
-		return options{}, errors.New("an argument has no flag in front of it; see -h")
+		return options{}, err
 	case strings.TrimSpace(*address) == "":
 		return options{}, errors.New("-redis is required, as in -redis host:port; see -h")
 	case opts.sample != 0 && (opts.sample < time.Millisecond || opts.sample > time.Minute):
@@ -95,20 +84,6 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return options{}, fmt.Errorf("-redis: %w", err)
 	}
 	return opts, nil
-}
-
-// complaint says what is wrong with a flag, and does not quote its value.
-func complaint(flags *flag.FlagSet, err error) error {
-	named := flagNamed.FindStringSubmatch(err.Error())
-	if named == nil {
-		return errors.New("a flag is unknown or malformed; see -h")
-	}
-	known := flags.Lookup(named[1])
-	if known == nil {
-		return fmt.Errorf("there is no flag -%s; see -h", named[1])
-	}
-	_, meaning := flag.UnquoteUsage(known)
-	return fmt.Errorf("-%s has a missing or bad value: %s", known.Name, meaning)
 }
 
 // counted reads a number above zero, as 1000000, 1,000,000 or 1_000_000.

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/shopcache/shopcache/examples/internal/cmdline"
 )
 
 type options struct {
@@ -17,16 +18,13 @@ type options struct {
 	serve        string // host:port, or empty for the demo
 }
 
-// flagComplaint matches an error of the flag package as far as the flag's name.
-// What follows could be a password.
-var flagComplaint = regexp.MustCompile(`^[a-z ]+: -*[a-zA-Z]*`)
+const usage = "Usage: shop [-redis URL] [-mysql DSN] [-serve ADDR]\n"
 
 // parseFlags reads the command line. Its errors never quote a value. For -h it
 // writes the usage to help and returns flag.ErrHelp.
 func parseFlags(args []string, help io.Writer) (options, error) {
 	var opts options
 	flags := flag.NewFlagSet("shop", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	flags.StringVar(&opts.redis, "redis", "",
 		"use the Redis server, Sentinel or Cluster at `URL` or host:port (default: miniredis)")
 	flags.StringVar(&opts.mysql, "mysql", "",
@@ -34,17 +32,9 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&opts.serve, "serve", "",
 		"send no traffic, and serve one instance on `ADDR`; a port alone means 127.0.0.1")
 
-	err := flags.Parse(args)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		_, _ = fmt.Fprintln(help, "Usage: shop [-redis URL] [-mysql DSN] [-serve ADDR]")
-		flags.SetOutput(help)
-		flags.PrintDefaults()
+	err := cmdline.Parse(flags, args, usage, help)
+	if err != nil {
 		return options{}, err
-	case err != nil:
-		return options{}, fmt.Errorf("%s; see -h", flagComplaint.FindString(err.Error()))
-	case flags.NArg() > 0:
-		return options{}, errors.New("an argument has no flag in front of it; see -h")
 	}
 	// An unset shell variable must not turn a real server into an embedded one.
 	flags.Visit(func(f *flag.Flag) {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/internal/proctest"
 	"github.com/shopcache/shopcache/internal/redistest"
 )
@@ -30,11 +31,11 @@ func TestBadCommandLines(t *testing.T) {
 		status int
 		reason string
 	}{
-		"unknown flag":         {[]string{"-rediss", url}, exitUsage, "not defined: -rediss"},
-		"flag glued to value":  {[]string{"-redis " + url}, exitUsage, "not defined: -redis;"},
-		"three dashes":         {[]string{"---redis=" + url}, exitUsage, "bad flag syntax"},
+		"unknown flag":         {[]string{"-rediss", url}, exitUsage, "no flag -rediss"},
+		"flag glued to value":  {[]string{"-redis " + url}, exitUsage, "unknown or malformed"},
+		"three dashes":         {[]string{"---redis=" + url}, exitUsage, "unknown or malformed"},
 		"no flag":              {[]string{url}, exitUsage, "no flag in front"},
-		"no value":             {[]string{"-mysql"}, exitUsage, "needs an argument: -mysql"},
+		"no value":             {[]string{"-mysql"}, exitUsage, "-mysql has a missing"},
 		"empty value":          {[]string{"-redis", ""}, exitUsage, "-redis is empty"},
 		"URL for a port":       {[]string{"-serve", url}, exitUsage, "-serve: want a port"},
 		"port out of range":    {[]string{"-serve", "70000"}, exitUsage, "-serve: want a port"},
@@ -71,6 +72,11 @@ func TestRefusedRedisPasswordIsNotPrinted(t *testing.T) {
 			assertRefused(t, shop(t, "-redis", ":"+secret+"@"+addr), exitFailed, "cannot connect to Redis at "+addr)
 		})
 	}
+}
+
+func TestAPasswordTypedAsTheUserIsNotPrinted(t *testing.T) {
+	got := shop(t, "-mysql", "shop;"+secret+"@tcp("+mariadbtest.Start(t).Addr()+")/shop")
+	assertRefused(t, got, exitFailed, "cannot connect to MySQL") // how a server refuses an unknown user varies
 }
 
 func TestHelp(t *testing.T) {

@@ -15,7 +15,11 @@ var (
 	errDSN      = errors.New("-mysql: want user:password@tcp(host:port)/database[?option=value], with no mysql:// in front")
 	errOption   = errors.New("-mysql: it has an option that the driver no longer takes, such as strict")
 	errPassword = errors.New("-mysql: the password goes in front, as user:password@, and not among the options")
+	errUser     = errors.New("access denied to a user with no password; -mysql starts with user:password@")
 )
+
+// The server's errors for a refused login, which quote the user.
+const accessDenied, accessDeniedNoPassword = 1045, 1698
 
 var namesAddress = regexp.MustCompile(`(^|@)(tcp[46]?|unix)\([^@()]+\)/[^/]*$`)
 
@@ -38,4 +42,14 @@ func Parse(dsn string) (cfg *mysql.Config, err error) {
 		}
 	}
 	return cfg, nil
+}
+
+// Redact replaces a refused login's error if the DSN has no password: with the colon
+// mistyped, the password is part of the user, whom the server names.
+func Redact(cfg *mysql.Config, err error) error {
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	if ok && cfg.Passwd == "" && (refusal.Number == accessDenied || refusal.Number == accessDeniedNoPassword) {
+		return errUser
+	}
+	return err
 }

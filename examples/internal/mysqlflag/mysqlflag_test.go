@@ -3,7 +3,9 @@ package mysqlflag_test
 import (
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
 )
@@ -16,4 +18,10 @@ func TestADSNMustNameItsAddress(t *testing.T) {
 		_, err := mysqlflag.Parse(dsn)
 		assert.Equal(t, ok, err == nil, dsn)
 	}
+}
+
+func TestARefusedUserIsNamedOnlyBesideAPassword(t *testing.T) {
+	refusal := &mysql.MySQLError{Number: 1045, Message: "Access denied for user 'shop;secret'"}
+	require.ErrorContains(t, mysqlflag.Redact(&mysql.Config{}, refusal), "a user with no password")
+	assert.Same(t, refusal, mysqlflag.Redact(&mysql.Config{Passwd: "p"}, refusal))
 }

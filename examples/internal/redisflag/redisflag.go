@@ -4,7 +4,10 @@ package redisflag
 
 import (
 	"errors"
+	"net"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +19,7 @@ var (
 	errURL = errors.New("want host:port or redis://[user:password@]host:port[/db][?option=value], " +
 		"with special characters in the password percent-encoded")
 	errEscape = errors.New("percent-encode / ? # in the password, and @ after the host")
+	errPort   = errors.New("a port must be from 1 to 65535")
 )
 
 // Parse is rueidis.ParseURL that also takes an address with no scheme,
@@ -50,6 +54,9 @@ func Parse(address string) (rueidis.ClientOption, error) {
 			addresses = append(addresses, parsed.InitAddress[0])
 		}
 	}
+	if scheme != "unix" && slices.ContainsFunc(addresses, hasBadPort) {
+		return rueidis.ClientOption{}, errPort
+	}
 	option.InitAddress = addresses
 	option.DisableCache = true // shopcache needs no CLIENT TRACKING, which some services lack
 
@@ -64,6 +71,12 @@ func Parse(address string) (rueidis.ClientOption, error) {
 		option.Sentinel.TopologyRefreshInterval = 5 * time.Second
 	}
 	return option, nil
+}
+
+func hasBadPort(address string) bool {
+	_, port, _ := net.SplitHostPort(address)
+	n, err := strconv.ParseUint(port, 10, 16)
+	return err != nil || n == 0
 }
 
 // Redact hides the option's passwords in the text of a connection error. A server

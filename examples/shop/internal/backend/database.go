@@ -35,7 +35,8 @@ type Database struct {
 	ShopName string
 
 	dialect      bakery.Dialect
-	insertIgnore string // the dialect's INSERT that skips rows that exist
+	login        *mysql.Config // nil for SQLite
+	insertIgnore string        // the dialect's INSERT that skips rows that exist
 	tempDir      string
 }
 
@@ -58,7 +59,7 @@ func OpenDatabase(ctx context.Context, dsn string) (*Database, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, mysqlflag.Redact(db.login, err)), db.Close())
 	}
 	return db, nil
 }
@@ -115,6 +116,7 @@ func openMySQL(dsn string) (*Database, error) {
 		Label:        "MySQL at " + cfg.Addr,
 		ShopName:     shopName,
 		dialect:      bakery.MySQL,
+		login:        cfg,
 		insertIgnore: "INSERT IGNORE",
 	}, nil
 }
