@@ -7,6 +7,7 @@ import (
 	"errors"
 	"html"
 	"strings"
+	"sync"
 	"testing"
 	"unicode"
 	"unicode/utf8"
@@ -73,6 +74,34 @@ func TestFindPreviewAndRepair(t *testing.T) {
 			assert.Empty(t, srv.Keys(t, ""))
 		})
 	}
+}
+
+func TestThroughSentinel(t *testing.T) {
+	deployment := redistest.StartReplicated(t, redistest.Single)
+	primary, sentinel := deployment.Nodes[0], deployment.Sentinels[0].Addr()
+	_, err := primary.Do("SET", "cache:page:forever", "x")
+	require.NoError(t, err)
+
+	// A sample that opens between two reads sees none, so they follow without a pause.
+	reading, stop := context.WithCancel(t.Context())
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for reading.Err() == nil {
+			_, err := primary.Do("EXISTS", "viral")
+			assert.NoError(t, err)
+		}
+	})
+	out := doctor(t.Context(), "-redis", sentinel+"?master_set="+redistest.SentinelGroup, "-sample", "1s", "-set-ttl")
+	stop()
+	reader.Wait()
+	assert.Equal(t, exitOK, out.status, out.stderr)
+	assert.Contains(t, out.stdout, "set-ttl gave a TTL to 1 key")
+	assert.Regexp(t, `Hottest keys\n.* viral\n`, out.stdout)
+	assert.NotContains(t, out.stdout, "No replica is connected")
+
+	out = doctor(t.Context(), "-redis", sentinel)
+	assert.Equal(t, exitUsage, out.status)
+	assert.Contains(t, out.stderr, "add ?master_set=NAME")
 }
 
 func TestKeyNamesStayTextInEveryFormat(t *testing.T) {
@@ -184,21 +213,22 @@ func TestBadUsage(t *testing.T) {
 	srv := redistest.Start(t, redistest.Single)
 	for args, want := range map[string]string{
 		"-redis redis://:hunter2/@" + srv.Addrs()[0]: "percent-encode",
-		"hunter2":            "no flag in front",
-		"-:hunter2":          "unknown or malformed",
-		"-fix":               "no flag -fix",
-		"-shed=hunter2":      "-shed has",
-		"-rate hunter2":      "-rate has",
-		"-rate 0":            "-rate has",
-		"-rate 20,000,000":   "-rate is 20000000",
-		"-max-size 0":        "-max-size has",
-		"-warn-size 2MiB":    "above -max-size",
-		"-sample 2":          "-sample has",
-		"-sample 2m":         "between 1ms and 1m",
-		"-timeout -1s":       "-timeout is",
-		"-format pdf":        "text, json or html",
-		"-saved-carts a,b:c": "-saved-carts",
-		"-preview":           "add -set-ttl",
+		"-redis hunter2:70000":                       "from 1 to 65535",
+		"hunter2":                                    "no flag in front",
+		"-:hunter2":                                  "unknown or malformed",
+		"-fix":                                       "no flag -fix",
+		"-shed=hunter2":                              "-shed has",
+		"-rate hunter2":                              "-rate has",
+		"-rate 0":                                    "-rate has",
+		"-rate 20,000,000":                           "-rate is 20000000",
+		"-max-size 0":                                "-max-size has",
+		"-warn-size 2MiB":                            "above -max-size",
+		"-sample 2":                                  "-sample has",
+		"-sample 2m":                                 "between 1ms and 1m",
+		"-timeout -1s":                               "-timeout is",
+		"-format pdf":                                "text, json or html",
+		"-saved-carts a,b:c":                         "-saved-carts",
+		"-preview":                                   "add -set-ttl",
 	} {
 		out := doctor(t.Context(), append([]string{"-redis", srv.URL()}, strings.Fields(args)...)...)
 		assert.Equal(t, exitUsage, out.status, args)

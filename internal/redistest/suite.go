@@ -100,6 +100,16 @@ func Start(tb testing.TB, kind Kind, args ...string) *Server {
 	return server
 }
 
+// StartReplicated is to [LaunchReplicated] what [Start] is to [Launch].
+func StartReplicated(tb testing.TB, kind Kind) *Replicated {
+	tb.Helper()
+	needBinary(tb, kind)
+	deployment, err := LaunchReplicated(kind)
+	require.NoError(tb, err)
+	tb.Cleanup(deployment.Close)
+	return deployment
+}
+
 // Name returns a name of at most 64 bytes from [A-Za-z0-9_.-]. No other name
 // from this process equals it or starts with it.
 func Name(tb testing.TB) string {
