@@ -85,6 +85,12 @@ func TestThePrefaceStays(t *testing.T) {
 	assert.Equal(t, preface+tables(setting, []harness.Summary{row}), string(text))
 }
 
+func TestTablesShowLatencyBesideARate(t *testing.T) {
+	row := versus("a: one", harness.Rate, 2, harness.Bound{})
+	row.Sides[0].Figures = append(row.Sides[0].Figures, harness.Figure{Metric: harness.P99, Value: 7})
+	assert.Contains(t, tables(setting, []harness.Summary{row}), "| one | 100 ops/s, 7 ms p99 |")
+}
+
 func TestObservationsFormAMatrix(t *testing.T) {
 	row := harness.Summary{Name: "seen: stampede", Against: harness.Nothing, Sides: []harness.SideSummary{
 		{Name: "ours", Figures: []harness.Figure{{Metric: "loads", Value: 1}}},

@@ -68,7 +68,7 @@ func (t topic) comparisons() string {
 func shown(all []harness.Figure, row harness.Summary) []harness.Figure {
 	var kept []harness.Figure
 	for i, figure := range all {
-		routine := slices.Contains([]harness.Metric{harness.Allocs, harness.P99, harness.Time}, figure.Metric)
+		routine := slices.Contains([]harness.Metric{harness.Allocs, harness.Time}, figure.Metric)
 		limited := slices.ContainsFunc(row.Sides[0].Figures, func(ours harness.Figure) bool {
 			return ours.Metric == figure.Metric && ours.Limit != harness.Bound{}
 		})
