@@ -141,7 +141,10 @@ func TestShedSparesHotKeysAndStopsInTime(t *testing.T) {
 
 func TestHighMemoryIsRepairedOnlyIfItHasFallen(t *testing.T) {
 	s := ownSite(t, redistest.Single)
-	s.fill("cache:a:", 4, 2<<20, "EX", "600")
+	for i := range 4 {
+		// A SET this large would leave a query buffer, which counts as used until Redis frees it.
+		s.do("SETRANGE", fmt.Sprint("cache:a:", i), fmt.Sprint(2<<20), "x")
+	}
 	s.limitMemory(0.95)
 	report := s.audit(audit.Config{DropOversized: true})
 	assert.Len(s, found(report, audit.HighMemory), 1)
