@@ -13,7 +13,7 @@ import (
 // everything before its first write.
 func ChangedNothing(err error) bool {
 	if errors.Is(err, batch.ErrNotSent) || NotServing(err) ||
-		Replied(err, "OOM", "READONLY", "NOREPLICAS", "MISCONF", "MOVED", "ASK", "NOAUTH", "WRONGPASS", "NOSCRIPT") {
+		Replied(err, "OOM", "READONLY", "NOREPLICAS", "MISCONF", "MOVED", "ASK", "NOAUTH", "WRONGPASS", "NOSCRIPT", "NOPERM") {
 		return true
 	}
 	if Replied(err) { // some versions put their own words before a script's error
@@ -21,4 +21,14 @@ func ChangedNothing(err error) bool {
 	}
 	network, ok := errors.AsType[*net.OpError](err)
 	return ok && network.Op == "dial"
+}
+
+// RefusedInScript reports whether an ACL let a script start, and then refused one
+// of its commands, keys or channels. What the script had written by then stays.
+func RefusedInScript(err error) bool {
+	if !Replied(err) {
+		return false
+	}
+	// The first wording is that of Redis 7.0, and the second that of later servers.
+	return strings.Contains(err.Error(), "The user executing the script") || strings.Contains(err.Error(), "ACL failure in script")
 }

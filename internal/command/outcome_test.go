@@ -31,6 +31,7 @@ func TestOnlySomeFailuresAreSureToHaveChangedNothing(t *testing.T) {
 		"OOM no room":        true,
 		"READONLY a replica": true,
 		"LOADING the data":   true,
+		"NOPERM no EVALSHA":  true,
 		"ERR in a script: OOM command not allowed": true,
 		"ERR in a script":                          false,
 		"WRONGTYPE perhaps after a write":          false,

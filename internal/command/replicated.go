@@ -12,9 +12,17 @@ import (
 
 // ShortOfReplicas is the error for commands that ran, but are not known to have
 // reached enough replicas.
-type ShortOfReplicas struct{ Reached, Required int }
+type ShortOfReplicas struct {
+	Reached, Required int
+	// Cause is set if WAIT itself failed. It is not unwrapped, or it would pass
+	// for a refusal of the commands, which did run.
+	Cause error
+}
 
 func (e *ShortOfReplicas) Error() string {
+	if e.Cause != nil {
+		return fmt.Sprintf("WAIT, which MinReplicas needs, failed: %v", e.Cause)
+	}
 	return fmt.Sprintf("%d of the %d required replicas confirmed in time (MinReplicas)", e.Reached, e.Required)
 }
 
@@ -38,11 +46,10 @@ func SendReplicated(ctx context.Context, client rueidis.Client, replicas int, co
 	deadline, _ := ctx.Deadline()
 	patience := max(time.Until(deadline).Milliseconds()/2, 1)
 	wait := conn.B().Arbitrary("WAIT").Args(strconv.Itoa(replicas), strconv.FormatInt(patience, 10)).Build()
-	// An error from WAIT must not pass for one from the commands, which did run.
-	if reached, _ := conn.Do(ctx, wait).AsInt64(); reached < int64(replicas) {
+	if reached, err := conn.Do(ctx, wait).AsInt64(); reached < int64(replicas) {
 		for i := range results {
 			if succeeded(results[i]) {
-				results[i] = rueidis.NewErrorResult(&ShortOfReplicas{Reached: int(reached), Required: replicas})
+				results[i] = rueidis.NewErrorResult(&ShortOfReplicas{Reached: int(reached), Required: replicas, Cause: err})
 			}
 		}
 	}

@@ -5,7 +5,6 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"regexp"
 	"time"
 )
@@ -52,12 +51,4 @@ func Count[N int | int64](field string, n *N, fallback, limit N) error {
 		return fmt.Errorf("%s is %d; it must be between 1 and %d", field, *n, limit)
 	}
 	return nil
-}
-
-// Logger labels the configured logger. Without one, nothing is logged.
-func Logger(logger *slog.Logger, kind, name string) *slog.Logger {
-	if logger == nil {
-		return slog.New(slog.DiscardHandler)
-	}
-	return logger.With(kind, name)
 }

@@ -46,9 +46,19 @@ func TestCount(t *testing.T) {
 }
 
 func TestLogger(t *testing.T) {
-	assert.False(t, settings.Logger(nil, "cache", "items").Enabled(t.Context(), slog.LevelError))
-
 	var log strings.Builder
 	settings.Logger(slog.New(slog.NewTextHandler(&log, nil)), "cache", "items").Info("hello")
 	assert.Contains(t, log.String(), "msg=hello cache=items")
+}
+
+func TestWithoutALoggerWarningsGoToTheDefaultOfTheMoment(t *testing.T) {
+	logger := settings.Logger(nil, "cache", "items").With("primary", "a")
+
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	logger.Info("fine")
+	assert.Empty(t, log.String())
+	logger.Warn("trouble", "error", "EOF")
+	assert.Contains(t, log.String(), "level=WARN msg=trouble cache=items primary=a error=EOF")
 }
