@@ -28,10 +28,10 @@ func TestOnlySomeFailuresAreSureToHaveChangedNothing(t *testing.T) {
 	client := redistest.Start(t, redistest.Single).Client(t)
 	fail := command.NewScript("return redis.error_reply(ARGV[1])")
 	for reply, want := range map[string]bool{
-		"OOM no room":        true,
-		"READONLY a replica": true,
-		"LOADING the data":   true,
-		"NOPERM no EVALSHA":  true,
+		"OOM no room":                              true,
+		"READONLY a replica":                       true,
+		"LOADING the data":                         true,
+		"NOPERM no EVALSHA":                        true,
 		"ERR in a script: OOM command not allowed": true,
 		"ERR in a script":                          false,
 		"WRONGTYPE perhaps after a write":          false,
