@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/lease"
@@ -50,10 +51,19 @@ func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, err
 		return nil, ErrClosed
 	}
 	defer l.work.Leave()
+	lock, err := l.nestOrTake(ctx, key, wait)
+	if err != nil && l.closing.Err() != nil {
+		// Close also shows as a nested wait's ended ctx, or as a Redis call that was cut short.
+		return nil, ErrClosed
+	}
+	return lock, err
+}
+
+func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, error) {
 	if key == "" || len(key) > maxKeyBytes {
 		return nil, invalid("the key has %d bytes; it must have 1 to %d", len(key), maxKeyBytes)
 	}
-	name := lockName{l, key}
+	name := lockName{l, strings.Clone(key)} // the Lock outlives the call, and the caller may reuse the key's bytes
 	for outer, _ := ctx.Value(name).(*Lock); outer != nil; outer = outer.outer {
 		if lock, err := outer.nest(ctx, wait); lock != nil || err != nil {
 			return lock, err
@@ -88,7 +98,13 @@ func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error
 	}
 	lock.lease = lease.Keep(context.Background(), lease.Terms{
 		TTL: l.cfg.TTL, Sent: g.sent, First: g.lasts, Lost: ErrNotHeld,
-		Renew: func(ctx context.Context) (bool, error) { return l.backend.renew(ctx, g.claim, g.token) },
+		Renew: func(ctx context.Context) (bool, error) {
+			held, err := l.backend.renew(ctx, g.claim, g.token)
+			if !errors.Is(err, context.Canceled) { // which only says that the lock has ended
+				lock.lastRenewal.Store(&err)
+			}
+			return held, err
+		},
 		OnLost: func() {
 			if l.forget(lock) {
 				l.noteLoss(lock)
@@ -112,5 +128,9 @@ func (l *Locker) forget(lock *Lock) bool {
 
 func (l *Locker) noteLoss(lock *Lock) {
 	l.counters.lost.Add(1)
-	l.logger.WarnContext(lock.ctx.values, "a lock was lost", "key", lock.name.key, "token", lock.token)
+	logger := l.logger
+	if err := lock.lastRenewal.Load(); err != nil && *err != nil {
+		logger = logger.With("error", *err)
+	}
+	logger.WarnContext(lock.ctx.values, "a lock was lost", "key", lock.name.key, "token", lock.token)
 }

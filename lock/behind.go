@@ -1,6 +1,8 @@
 package lock
 
 import (
+	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -16,8 +18,9 @@ const (
 
 // behind retries the releases that a server has not confirmed.
 type behind struct {
-	ttl   time.Duration
-	added lifecycle.Signal
+	ttl     time.Duration
+	added   lifecycle.Signal
+	trouble lifecycle.Trouble
 
 	mu     sync.Mutex
 	claims map[*claim]time.Time // until when it is worth trying
@@ -25,6 +28,7 @@ type behind struct {
 
 func (b *behind) start(l *Locker, s *server) {
 	b.ttl, b.added, b.claims = l.cfg.TTL, lifecycle.NewSignal(), map[*claim]time.Time{}
+	b.trouble = lifecycle.Trouble{Logger: s.logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
 	l.running.Go(func() {
 		for {
 			select {
@@ -33,17 +37,29 @@ func (b *behind) start(l *Locker, s *server) {
 				return
 			}
 			for {
-				for c, call := range b.resend(s) {
-					if call.Wait(l.stopping).Error() == nil {
-						b.remove(c)
-					}
-				}
+				b.retry(l.stopping, s)
 				if b.size() == 0 || !lifecycle.Sleep(l.stopping, retryEvery) {
 					break
 				}
 			}
 		}
 	})
+}
+
+// retry sends each waiting release once.
+func (b *behind) retry(ctx context.Context, s *server) {
+	calls := b.resend(s)
+	var failure error
+	for c, call := range calls {
+		err := call.Wait(ctx).Error()
+		if err == nil {
+			b.remove(c)
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if len(calls) > 0 {
+		b.trouble.Note(ctx, failure)
+	}
 }
 
 func (b *behind) add(c *claim) {

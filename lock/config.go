@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -28,7 +29,8 @@ type Config struct {
 	MinReplicas int
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
-	// Logger gets lost locks and changes of state. The default logs nothing.
+	// Logger gets lost locks and changes of state. By default, warnings
+	// and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider
@@ -36,6 +38,7 @@ type Config struct {
 
 // complete fills in the defaults and checks every field.
 func (c *Config) complete() error {
+	c.Name = strings.Clone(c.Name)
 	ttl := settings.Duration("TTL", &c.TTL, 10*time.Second)
 	if c.TTL < minTTL {
 		ttl = fmt.Errorf("TTL is %v; it must be at least %v", c.TTL, minTTL)

@@ -14,11 +14,12 @@ var (
 	// ErrQueueFull is from Acquire: 10,000 others are waiting for this key.
 	ErrQueueFull = fmt.Errorf("lock: the queue is full at %d waiters", maxQueue)
 	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
-	// not answer. Whatever the call may have taken is released behind.
+	// not answer, or refused; it wraps the cause. Whatever the call may have taken is
+	// released behind.
 	ErrUnavailable = errors.New("lock: unavailable")
 	// ErrInvalid means that a key or the Config was refused.
 	ErrInvalid = errors.New("lock: invalid argument")
-	// ErrClosed is returned by calls after Close.
+	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errors.New("lock: closed")
 
 	errLostToClose = fmt.Errorf("%w: %w", ErrNotHeld, ErrClosed)

@@ -3,12 +3,16 @@ package lock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shopcache/shopcache/internal/lease"
 )
 
-// Lock is a held lock. It is safe for concurrent use.
+// Lock is a held lock. It is safe for concurrent use. The nil Lock of a failed
+// acquisition acts as one that was lost: its context has ended, its token is 0, and
+// Release returns ErrNotHeld.
 type Lock struct {
 	name  lockName
 	token int64
@@ -18,6 +22,8 @@ type Lock struct {
 	claim *claim             // of an outermost Lock
 	outer *Lock              // of a nested one
 	end   context.CancelFunc // likewise
+
+	lastRenewal atomic.Pointer[error] // its result, which tells the log why the lock was lost
 
 	turnOnce sync.Once
 	turn     chan struct{} // has an element while a nested Lock is held
@@ -34,12 +40,24 @@ type lockName struct {
 
 // Context ends when the lock is released, and before its lease can have run out.
 // Its cause is then ErrNotHeld. It has the values of Acquire's ctx, but not its deadline.
-func (l *Lock) Context() context.Context { return &l.ctx }
+func (l *Lock) Context() context.Context {
+	if l == nil {
+		ctx, end := context.WithCancelCause(context.Background())
+		end(ErrNotHeld)
+		return ctx
+	}
+	return &l.ctx
+}
 
 // Token returns the fencing token, which is higher than that of every earlier
 // holder of this key. Have the database refuse a write whose token is lower than
 // the last it saw. A nested Lock has the token of its outer one.
-func (l *Lock) Token() int64 { return l.token }
+func (l *Lock) Token() int64 {
+	if l == nil {
+		return 0
+	}
+	return l.token
+}
 
 // Release ends the lock's context, and those of the Locks nested in it, and lets
 // the next waiter in. It works with a ctx that has ended, and is bounded by
@@ -48,6 +66,9 @@ func (l *Lock) Token() int64 { return l.token }
 // It returns ErrNotHeld if the lock had been lost, and ErrUnavailable if Redis has
 // yet to confirm. A second call does nothing, and returns what the first did.
 func (l *Lock) Release(ctx context.Context) error {
+	if l == nil {
+		return ErrNotHeld
+	}
 	l.releaseOnce.Do(func() {
 		if l.outer != nil {
 			l.releaseErr = l.releaseNested()
@@ -83,6 +104,9 @@ func (l *Lock) releaseOutermost(ctx context.Context) error {
 	if err == nil && !held {
 		locker.noteLoss(l)
 		return ErrNotHeld
+	}
+	if err != nil && locker.closing.Err() != nil {
+		return fmt.Errorf("%w: %w", ErrClosed, err)
 	}
 	return err
 }

@@ -65,7 +65,7 @@ func New(client rueidis.Client, cfg Config) (*Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.servers = []*server{l.newServer(client, false)}
+	l.servers = []*server{l.newServer(client, l.logger, false)}
 	l.backend = single{l, l.servers[0]}
 	return l.withMetrics()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -13,10 +14,16 @@ import (
 
 const (
 	maxServers = 15
-	// stragglerWait is how long a split vote waits for the servers that have not answered.
-	stragglerWait = 20 * time.Millisecond
+	// splitRounds is how often TryAcquire tries while nobody is seen to have a majority.
+	// The bound is for a holder whose majority includes a server that does not answer.
+	splitRounds = 7
 	// longestRetry bounds the random pause between a waiter's attempts.
 	longestRetry = 100 * time.Millisecond
+)
+
+var (
+	errSplit      = fmt.Errorf("%w, or wanted by several at once", ErrHeld)
+	errSameServer = errors.New("another of the clients leads to the same server, which has only one vote")
 )
 
 // NewMajority returns a Locker over 3 to 15 independent servers, whose locks count
@@ -34,14 +41,14 @@ func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, client := range clients {
-		l.servers = append(l.servers, l.newServer(client, true))
+	for i, client := range clients {
+		l.servers = append(l.servers, l.newServer(client, l.logger.With("client", i), true))
 	}
-	l.backend = majority{l}
+	l.backend = majority{Locker: l, warnedOfTwins: new(sync.Once)}
 	return l.withMetrics()
 }
 
-// checkDistinct refuses two clients of one server, which would vote twice.
+// checkDistinct refuses two clients of one address. Two names for one server show only in take.
 func checkDistinct(clients []rueidis.Client) error {
 	seen := map[string]int{}
 	for i, client := range clients {
@@ -56,66 +63,14 @@ func checkDistinct(clients []rueidis.Client) error {
 }
 
 // majority keeps locks on several independent servers.
-type majority struct{ *Locker }
+type majority struct {
+	*Locker
+	warnedOfTwins *sync.Once
+}
 
 func (m majority) quorum() int { return len(m.servers)/2 + 1 }
 
-// vote is one server's answer.
-type vote struct {
-	yes   bool
-	kept  bool // the claim had the lock there already
-	token int64
-	err   error
-}
-
-// tally is the votes that came in time.
-type tally struct {
-	yes, no, kept int
-	token         int64 // the highest
-	err           error // the first
-}
-
-// poll asks every server, and returns as soon as the result is plain. The rest
-// are answered behind.
-func (m majority) poll(ctx context.Context, ask func(*server) vote) (t tally) {
-	votes := make(chan vote, len(m.servers))
-	began := time.Now()
-	for _, s := range m.servers {
-		m.pool.Go(func() { votes <- ask(s) })
-	}
-	var impatient <-chan time.Time
-	for open := len(m.servers); open > 0 && t.yes < m.quorum() && (t.yes+open >= m.quorum() || t.yes+t.no < m.quorum()); open-- {
-		if impatient == nil && t.yes+t.no >= m.quorum() {
-			impatient = time.After(stragglerWait + time.Since(began))
-		}
-		select {
-		case v := <-votes:
-			t.count(v)
-		case <-impatient:
-			return t
-		case <-ctx.Done():
-			t.err = cmp.Or(t.err, ctx.Err())
-			return t
-		}
-	}
-	return t
-}
-
-func (t *tally) count(v vote) {
-	switch {
-	case v.err != nil:
-		t.err = cmp.Or(t.err, v.err)
-	case v.yes:
-		t.yes, t.token = t.yes+1, max(t.token, v.token)
-	default:
-		t.no++
-	}
-	if v.kept {
-		t.kept++
-	}
-}
-
-// take asks every server for the lock, or to extend it.
+// take asks every server for the lock, or to extend it. A floor of 0 marks a claim's first round.
 func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 	// Counting comes first: a release either sees the count and leaves its mark, or has ended ctx by now.
 	c.unanswered.Add(int32(len(m.servers)))
@@ -123,11 +78,21 @@ func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 		c.unanswered.Add(-int32(len(m.servers)))
 		return tally{err: err}
 	}
-	return m.poll(ctx, func(s *server) vote {
+	t := m.poll(ctx, func(s *server) vote {
 		defer c.unanswered.Add(-1)
 		a, err := s.acquire(m.stopping, c, 0, floor)
-		return vote{yes: a.holds(), kept: a.word == replyKept, token: a.number, err: err}
+		s.voting.Note(m.stopping, err)
+		if floor == 0 && a.word == replyKept {
+			// The claim is new, so the server can only have it from another client. A slow
+			// request that the second round overtook looks the same, but is no longer counted.
+			return vote{err: errSameServer}
+		}
+		return vote{yes: a.holds(), kept: a.word == replyKept, token: a.number, rival: a.rival, err: err}
 	})
+	if errors.Is(t.err, errSameServer) {
+		m.warnedOfTwins.Do(func() { m.logger.Warn("two clients lead to the same server; give each its own") })
+	}
+	return t
 }
 
 func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, error) {
@@ -142,8 +107,14 @@ func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, er
 		if failures++; errors.Is(err, ErrHeld) {
 			failures = 0
 		}
-		if ctx.Err() == nil && (failures == attempts || failures == 0 && !wait) {
+		// Rivals who split the vote all step back. If none tried again, none would get a free lock.
+		undecided := errors.Is(err, errSplit) && round+1 < splitRounds
+		switch {
+		case ctx.Err() != nil:
+		case failures == attempts:
 			return grant{}, err
+		case failures == 0 && !wait && !undecided:
+			return grant{}, ErrHeld
 		}
 		m.pause(ctx, nil, rand.N(min(time.Millisecond<<min(round+1, 10), longestRetry)))
 	}
@@ -165,8 +136,10 @@ func (m majority) try(ctx context.Context, key string) (grant, error) {
 		return grant{claim: c, token: token, sent: sent, lasts: m.cfg.TTL}, nil
 	case t.yes >= m.quorum():
 		err = unavailable(errTooSlow)
-	case t.yes+t.no >= m.quorum():
+	case t.rivalHas(m.quorum()):
 		err = ErrHeld
+	case t.yes+t.no >= m.quorum():
+		err = errSplit
 	default:
 		err = m.tooFew(t)
 	}

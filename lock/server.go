@@ -3,12 +3,15 @@ package lock
 import (
 	"context"
 	"embed"
+	"log/slog"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/pipeline"
 	"github.com/shopcache/shopcache/internal/pubsub"
 )
@@ -31,6 +34,7 @@ const (
 	replyGranted = "granted"
 	replyKept    = "kept"
 	replyQueued  = "queued"
+	replyHeld    = "held"
 	replyFull    = "full"
 )
 
@@ -41,20 +45,23 @@ type server struct {
 	subscriber *pubsub.Subscriber
 	behind     behind
 	ttl        string
+	logger     *slog.Logger
+	voting     lifecycle.Trouble // in a majority, where no caller hears of one server's failures
 }
 
 // newServer connects a Locker to Redis. A breaker suits only a server that others can stand in for.
-func (l *Locker) newServer(client rueidis.Client, breaker bool) *server {
+func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker bool) *server {
 	cfg := pipeline.Config{
-		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: l.logger, Running: &l.running, NoBreaker: !breaker,
+		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger, Running: &l.running, NoBreaker: !breaker,
 	}
-	s := &server{plain: pipeline.New(l.stopping, cfg), ttl: millis(l.cfg.TTL)}
+	s := &server{plain: pipeline.New(l.stopping, cfg), ttl: millis(l.cfg.TTL), logger: logger}
+	s.voting = lifecycle.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
 	s.replicated = s.plain
 	if cfg.Replicas, cfg.NoBreaker = l.cfg.MinReplicas, true; cfg.Replicas > 0 {
 		s.replicated = pipeline.New(l.stopping, cfg)
 	}
 	s.subscriber = pubsub.Start(l.stopping, pubsub.Config{
-		Client: client, Pipeline: s.plain, Channel: l.channel, Logger: l.logger, Running: &l.running,
+		Client: client, Pipeline: s.plain, Channel: l.channel, Logger: logger, Running: &l.running,
 		OnMessage: l.waiters.deliver, OnState: func(pubsub.State) { l.waiters.rouse() },
 	})
 	s.behind.start(l, s)
@@ -66,6 +73,7 @@ type answer struct {
 	word      string
 	number    int64 // the token or the ticket
 	leaseLeft time.Duration
+	rival     string // the owner who holds the lock, if the reply names one
 }
 
 func (a answer) holds() bool { return a.word == replyGranted || a.word == replyKept }
@@ -85,6 +93,9 @@ func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, flo
 	a := answer{word: fields[0]}
 	if fields[1] != "" {
 		a.number, err = strconv.ParseInt(fields[1], 10, 64)
+	}
+	if a.word == replyHeld {
+		a.rival, _, _ = strings.Cut(fields[2], " ")
 	}
 	if a.word == replyQueued {
 		left, _ := strconv.ParseInt(fields[2], 10, 64)

@@ -5,7 +5,7 @@
 -- ARGV[5]  a token that later ones must exceed, or '0'
 -- Replies  {'granted', token}, or {'kept', token} if the owner had it: both for a whole TTL
 --          {'queued', ticket, the milliseconds left of the holder's lease}
---          {'held'} or {'full'}
+--          {'held', '', the holder if it is known} or {'full'}
 --
 -- A rerun finds the owner holding or queued. One that comes after the owner gave
 -- up finds its mark, and does nothing.
@@ -28,7 +28,7 @@ elseif holder and string.sub(holder, 1, #owner + 1) == owner .. ' ' then
   redis.call('PEXPIRE', holder_key, ttl)
   return taken('kept', string.sub(holder, #owner + 2))
 elseif ARGV[3] == '0' then
-  return {'held'}
+  return {'held', '', holder or ''}
 end
 
 local time_us = now_us()
