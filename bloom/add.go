@@ -54,6 +54,9 @@ func (f *Filter) Add(ctx context.Context, keys ...string) error {
 	}
 	if failed != nil {
 		f.retry.Raise()
+		if f.closing.Err() != nil { // the retries end with Close, which reports how they went
+			failed = fmt.Errorf("%w: %w", ErrClosed, failed)
+		}
 		return fmt.Errorf("%w: %w", ErrPending, failed)
 	}
 	return nil
@@ -127,18 +130,17 @@ func (m *memory) discarded(keys int) {
 }
 
 func (f *Filter) retryAdds() {
+	trouble := lifecycle.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
 	for {
 		select {
 		case <-f.retry:
 		case <-f.stopping.Done():
 			return
 		}
-		for failing := false; f.memory.pendingKeys() > 0; {
+		for f.memory.pendingKeys() > 0 {
 			err := f.deliver(f.stopping)
-			if err != nil && !failing && f.stopping.Err() == nil {
-				f.logger.Warn("adds are pending", "error", err)
-			}
-			if failing = err != nil; failing && !lifecycle.Sleep(f.stopping, retryEvery) {
+			trouble.Note(f.stopping, err)
+			if err != nil && !lifecycle.Sleep(f.stopping, retryEvery) {
 				return
 			}
 		}

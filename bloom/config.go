@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -28,7 +29,8 @@ type Config struct {
 	FalsePositiveRate float64
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
-	// Logger gets changes of state, and a warning past Capacity. The default logs nothing.
+	// Logger gets changes of state, and a warning past Capacity. By default,
+	// warnings and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider
@@ -36,6 +38,7 @@ type Config struct {
 
 // complete fills in the defaults, checks every field, and returns the shape that they ask for.
 func (c *Config) complete(shared bool) (geometry, error) {
+	c.Name = strings.Clone(c.Name)
 	err := settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second)
 	if shared || c.Name != "" {
 		err = errors.Join(err, settings.Name("Name", c.Name))

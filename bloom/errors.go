@@ -9,16 +9,17 @@ var (
 	// ErrPending means that Redis has not confirmed an Add. It holds on this
 	// instance, and is being retried; others may say "absent" meanwhile.
 	ErrPending = errors.New("bloom: add pending")
-	// ErrUnavailable means that Redis failed during a Rebuild.
+	// ErrUnavailable means that Redis failed or refused during a Rebuild. It wraps the cause.
 	ErrUnavailable = errors.New("bloom: unavailable")
 	// ErrUnreadable means that the stored filter is damaged or from a later release.
 	// It was left alone.
 	ErrUnreadable = errors.New("bloom: the stored filter is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = errors.New("bloom: invalid argument")
-	// ErrClosed is returned by calls after Close.
+	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errors.New("bloom: closed")
 
+	errDamaged = errors.New("a chunk of the stored filter has the wrong size; a Rebuild replaces it")
 	errChanged = errors.New("the stored filter was changed or evicted meanwhile")
 )
 

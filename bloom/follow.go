@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 const (
@@ -13,26 +15,40 @@ const (
 	verifyWithin = 2 * time.Second
 )
 
+var errNotListening = errors.New("the subscription is not live")
+
 // follow keeps the copy in memory equal to the stored filter, or out of use.
 func (f *Filter) follow() {
 	ctx := f.closing
-	var stored int64 // the last message's number, at the last check
-	for unreadable := false; ; {
+	trouble := lifecycle.Trouble{
+		Logger: f.logger, Begins: "the stored filter cannot be read, so every answer is maybe", Ends: "the stored filter can be read again",
+	}
+	var overdue int64 // the last message's number at the last regular check
+	regular := time.NewTimer(verifyEvery)
+	defer regular.Stop()
+	for onTime := false; ; {
 		var err error
-		if set := f.memory.serving.Load(); set != nil {
-			stored, err = f.verify(ctx, set, stored)
-		} else {
-			stored, err = 0, f.load(ctx)
+		switch set := f.memory.serving.Load(); {
+		case set == nil:
+			overdue, err = 0, f.load(ctx)
+		case onTime:
+			overdue, err = f.verify(ctx, set, overdue)
+		default: // so soon after a check, its messages may still be on their way
+			_, err = f.verify(ctx, set, 0)
 		}
-		if errors.Is(err, ErrUnreadable) && !unreadable {
-			f.logger.Error("the stored filter cannot be read, so every answer is maybe", "error", err)
+		if !errors.Is(err, errNotListening) { // the subscriber logs that
+			trouble.Note(ctx, err)
 		}
-		unreadable = errors.Is(err, ErrUnreadable)
 		f.warnIfFull(ctx)
+		if onTime {
+			regular.Reset(verifyEvery)
+		}
 
 		select {
 		case <-f.memory.doubted:
-		case <-time.After(verifyEvery):
+			onTime = false
+		case <-regular.C:
+			onTime = true
 		case <-ctx.Done():
 			return
 		}
@@ -59,7 +75,7 @@ func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (i
 func (f *Filter) load(ctx context.Context) error {
 	mark, listening := f.memory.beginLoad()
 	if !listening {
-		return nil
+		return errNotListening
 	}
 	s, err := f.redis.status(ctx)
 	if err != nil || !s.whole {
@@ -76,8 +92,11 @@ func (f *Filter) load(ctx context.Context) error {
 			reply, err = f.redis.run(ctx, downloadScript, h, []string{keys.settings(), keys.chunk(s.current.bank, chunk)})
 			return err
 		})
-		if err != nil || len(reply) != 1 || len(reply[0]) != s.current.chunkSize(chunk) {
+		if err != nil || len(reply) != 1 || reply[0] == "" { // the next status tells what became of the filter
 			return err
+		}
+		if len(reply[0]) != s.current.chunkSize(chunk) {
+			return errDamaged
 		}
 		set.merge(chunk, []byte(reply[0]))
 	}

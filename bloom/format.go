@@ -90,24 +90,3 @@ func (k keyspace) withChunks(bank uint64, chunks int) []string {
 	}
 	return keys
 }
-
-// A message is "<number> <hashes>", with each hash as 16 hexadecimal digits. Any
-// other text, such as the header after a switch, puts the copy in memory in doubt.
-func formatHashes(hashes []uint64) string {
-	text := make([]byte, 0, 16*len(hashes))
-	for _, hash := range hashes {
-		text = fmt.Appendf(text, "%016x", hash)
-	}
-	return string(text)
-}
-
-func parseMessage(text string) (number int64, hashes []uint64, ok bool) {
-	first, rest, _ := strings.Cut(text, " ")
-	number, err := strconv.ParseInt(first, 10, 64)
-	for ; len(rest) >= 16 && err == nil; rest = rest[16:] {
-		var hash uint64
-		hash, err = strconv.ParseUint(rest[:16], 16, 64)
-		hashes = append(hashes, hash)
-	}
-	return number, hashes, err == nil && rest == ""
-}

@@ -49,7 +49,7 @@ func TestVersion1IsWritten(t *testing.T) {
 		if strings.HasPrefix(message, "v1 ") { // the switch, if the subscription came first
 			message = <-heard
 		}
-		assert.Equal(t, "1 44bc2cf5ad770999", message)
+		assert.Regexp(t, `^1 67656e6572617469[0-9a-f]{16}44bc2cf5ad770999$`, message)
 	})
 }
 

@@ -13,13 +13,14 @@ const unknown = -1
 // memory is this instance's copy of the filter, and what it knows of that copy's worth.
 type memory struct {
 	serving atomic.Pointer[bitset] // nil while the answer is "maybe"
-	doubted lifecycle.Signal       // wakes the goroutine that reloads the copy
+	doubted lifecycle.Signal       // wakes the goroutine that checks or reloads the copy
 
 	mu        sync.Mutex
-	copy      *bitset // takes every add, served or not
-	building  *bitset // likewise: a Rebuild's, without Redis
-	doubts    uint64  // rises whenever the copy may have missed something
-	heard     int64   // the last message's number, or unknown
+	copy      *bitset  // takes every add, served or not
+	building  *bitset  // likewise: a Rebuild's, without Redis
+	doubts    uint64   // rises whenever the copy may have missed something
+	heard     int64    // the last message's number, or unknown
+	overheard progress // of the last add to another generation
 	listening bool
 	closed    bool
 
@@ -31,21 +32,36 @@ type memory struct {
 
 // hear takes a message. A gap in their numbers means that one was lost.
 func (m *memory) hear(text string) {
-	number, hashes, ok := parseMessage(text)
+	msg := parseMessage(text)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !ok && m.copy != nil {
-		if h, _ := parseHeader(text); h.current.id == m.copy.generation {
-			return // news of a switch that this instance has made already
+	switch {
+	case msg.named && !m.holds(msg.generation):
+		m.overhear(msg)
+	case msg.isAdd:
+		if m.heard != unknown && msg.number > m.heard+1 {
+			m.doubt()
 		}
-	}
-	if !ok || m.heard != unknown && number > m.heard+1 {
+		m.heard = max(m.heard, msg.number)
+		m.copy.add(msg.hashes...)
+	case !m.holds(msg.switchedTo): // or else this instance has made the switch already
 		m.doubt()
 	}
-	if ok {
-		m.heard = max(m.heard, number)
-		m.copy.add(hashes...)
+}
+
+func (m *memory) holds(generation uint64) bool {
+	return m.copy != nil && m.copy.generation == generation
+}
+
+// overhear takes a message about another generation than the copy's. It is from another
+// database, or else the copy is behind. Only Redis can tell which, so the copy stays in use.
+func (m *memory) overhear(msg message) {
+	if msg.isAdd && msg.generation != 0 {
+		m.overheard = progress{msg.generation, msg.number}
+		return
 	}
+	// A filter was switched or is missing. If it is ours, the next regular check is too late.
+	m.doubted.Raise()
 }
 
 func (m *memory) listen(live bool) {
@@ -78,6 +94,7 @@ func (m *memory) beginLoad() (mark uint64, listening bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.heard = unknown // a flush or a failover may have set the numbers back
+	m.overheard = progress{}
 	return m.doubts, m.listening
 }
 
@@ -93,6 +110,10 @@ func (m *memory) receive(s status) *bitset {
 		m.copy.add(a.hashes...)
 	}
 	m.heard = max(m.heard, s.adds)
+	if m.overheard.generation == s.current.id {
+		// That add may have come after the status. The download will have its bits, so it leaves no gap.
+		m.heard = max(m.heard, m.overheard.adds)
+	}
 	return m.copy
 }
 

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 func TestDownloadIsServedOnlyIfNothingCameBetween(t *testing.T) {
@@ -14,16 +16,19 @@ func TestDownloadIsServedOnlyIfNothingCameBetween(t *testing.T) {
 		before, during func(*memory)
 		served         bool
 	}{
-		"the next message":       {during: func(m *memory) { m.hear("1 " + formatHashes([]uint64{7})) }, served: true},
-		"news of this switch":    {during: func(m *memory) { m.hear(stored.raw) }, served: true},
-		"a gap":                  {during: func(m *memory) { m.hear("2 ") }},
-		"news of another switch": {during: func(m *memory) { m.hear("v1 6:1:1024:3:100 -") }},
-		"an add to no filter":    {during: func(m *memory) { m.hear("gone") }},
-		"a damaged message":      {during: func(m *memory) { m.hear("1 abc") }},
-		"a new subscription":     {during: func(m *memory) { m.listen(true) }},
-		"Close":                  {during: (*memory).close},
-		"keys given up on":       {before: overflow, during: func(*memory) {}},
-		"their discard":          {before: overflow, during: func(m *memory) { m.discarded(1) }},
+		"the next message":              {during: func(m *memory) { m.hear("1 " + formatHashes([]uint64{7})) }, served: true},
+		"news of this switch":           {during: func(m *memory) { m.hear(stored.raw) }, served: true},
+		"a gap":                         {during: func(m *memory) { m.hear("2 ") }},
+		"news of another switch":        {during: func(m *memory) { m.hear("v1 6:1:1024:3:100 -") }},
+		"a gap in this generation":      {during: func(m *memory) { m.hear("2 " + formatAdd(5, nil)) }},
+		"a switch from this generation": {during: func(m *memory) { m.hear("v1 6:1:1024:3:100 - after 5") }},
+		"another database's add":        {during: func(m *memory) { m.hear("9 " + formatAdd(4, nil)) }, served: true},
+		"another database's switch":     {during: func(m *memory) { m.hear("v1 6:1:1024:3:100 - after 4") }, served: true},
+		"a damaged message":             {during: func(m *memory) { m.hear("1 abc") }},
+		"a new subscription":            {during: func(m *memory) { m.listen(true) }},
+		"Close":                         {during: (*memory).close},
+		"keys given up on":              {before: overflow, during: func(*memory) {}},
+		"their discard":                 {before: overflow, during: func(m *memory) { m.discarded(1) }},
 	} {
 		m := &memory{}
 		if c.before != nil {
@@ -34,6 +39,25 @@ func TestDownloadIsServedOnlyIfNothingCameBetween(t *testing.T) {
 		c.during(m)
 		m.serve(mark)
 		assert.Equal(t, c.served, m.serving.Load() != nil, name)
+	}
+}
+
+func TestAddBetweenStatusAndDownloadLeavesNoGap(t *testing.T) {
+	m := &memory{}
+	mark, _ := m.beginLoad()
+	m.hear("1 " + formatAdd(5, nil))
+	m.receive(status{header: newHeader(generation{id: 5, geometry: geometry{bits: 1024}}, generation{})})
+	m.hear("2 " + formatAdd(5, nil))
+	m.serve(mark)
+	assert.NotNil(t, m.serving.Load())
+}
+
+func TestNewsOfAMissingFilterAsksForACheck(t *testing.T) {
+	for _, text := range []string{"gone", "1 " + formatAdd(0, nil), "v1 6:1:1024:3:100 - after 0"} {
+		m := &memory{doubted: lifecycle.NewSignal(), copy: newBitset(geometry{bits: 1024}, 5)}
+		m.hear(text)
+		assert.Len(t, m.doubted, 1, text)
+		assert.Zero(t, m.doubts, text)
 	}
 }
 
@@ -66,9 +90,11 @@ func FuzzMessage(f *testing.F) {
 	f.Add("1 00000000000000ff", uint64(0))
 	f.Add("gone", uint64(1<<64-1))
 	f.Fuzz(func(t *testing.T, text string, hash uint64) {
-		_, hashes, ok := parseMessage(text)
+		assert.Equal(t, []uint64{hash}, parseMessage("1 "+formatAdd(5, []uint64{hash})).hashes)
+		_, hashes, ok := parseAdd(text)
+		assert.Equal(t, ok, parseMessage(text).isAdd)
 		if ok && len(hashes) > 0 {
-			_, longer, ok := parseMessage(text + formatHashes([]uint64{hash}))
+			_, longer, ok := parseAdd(text + formatHashes([]uint64{hash}))
 			assert.True(t, ok)
 			assert.Equal(t, append(hashes, hash), longer)
 		}

@@ -105,7 +105,7 @@ func (r *remote) add(ctx context.Context, hashes []uint64) error {
 				}
 			}
 		}
-		keys, args := []string{r.keys.settings()}, []string{r.keys.channel(), formatHashes(hashes)}
+		keys, args := []string{r.keys.settings()}, []string{r.keys.channel(), formatAdd(h.current.id, hashes)}
 		for chunk, list := range offsets {
 			keys, args = append(keys, r.keys.chunk(chunk[0], int(chunk[1]))), append(args, string(list))
 		}
@@ -131,7 +131,7 @@ func (r *remote) replace(ctx context.Context, old, next header) error {
 	if next.current.id == 0 {
 		keys = append(keys, r.keys.withChunks(0, maxChunks)[1:]...)
 	}
-	_, err := r.run(ctx, switchScript, old, keys, next.raw, strconv.Itoa(needed), channel)
+	_, err := r.run(ctx, switchScript, old, keys, next.raw, strconv.Itoa(needed), channel, formatSwitch(old, next))
 	if err == nil {
 		r.known.Store(&next)
 	}

@@ -20,7 +20,8 @@ const (
 
 // KeepRebuilt runs Rebuild whenever the filter is missing or older than every, until
 // ctx ends or the Filter is closed, and returns the reason. Run it on all instances:
-// one of them does each Rebuild for all. Failures are logged and retried.
+// one of them does each Rebuild for all. Failures are retried, and the first of a
+// series is logged.
 func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter.Seq2[string, error]) error {
 	if every < time.Millisecond || every > settings.MaxDuration {
 		return invalid("the period is %v; it must be between 1ms and 10 years", every)
@@ -31,20 +32,22 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 	ctx, cancel := lifecycle.Either(ctx, f.closing)
 	defer cancel()
 	due := func(ctx context.Context) (bool, error) { return f.due(ctx, every) }
+	trouble := lifecycle.Trouble{Logger: f.logger, Begins: "a scheduled rebuild failed", Ends: "scheduled rebuilds work again"}
 
 	for pause, failures := time.Duration(0), 0; lifecycle.Sleep(ctx, pause); {
 		pause = min(every, verifyEvery)
-		if wanted, _ := due(ctx); !wanted { // trouble with Redis is logged elsewhere
+		if wanted, _ := due(ctx); !wanted { // follow makes the same call, and logs its failures
 			continue
 		}
 		began := time.Now()
 		done, err := f.rebuildIf(ctx, keys, due)
 		switch {
 		case done:
+			trouble.Note(ctx, nil)
 			pause, failures = max(pause, min(restFactor*time.Since(began), every)), 0
 		case err != nil && ctx.Err() == nil && !errors.Is(err, ErrClosed):
 			f.counters.rebuildErrors.Add(1)
-			f.logger.WarnContext(ctx, "a scheduled rebuild failed", "error", err)
+			trouble.Note(ctx, err)
 			pause, failures = min(pause<<min(failures, 16), longestRetry), failures+1
 		}
 	}

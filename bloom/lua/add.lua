@@ -3,7 +3,7 @@
 --
 -- KEYS     the settings, then chunks
 -- ARGV[2]  the channel
--- ARGV[3]  the keys' hashes
+-- ARGV[3]  the message, without its number
 -- Then     for each chunk, the offsets of its bits, with spaces between
 -- Replies  {'done', the message's number}, or {'done'} if there is no filter
 --

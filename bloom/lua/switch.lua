@@ -4,6 +4,7 @@
 -- ARGV[2]  the new header
 -- ARGV[3]  how many chunks must exist
 -- ARGV[4]  the channel, if the instances must drop their copies; or ''
+-- ARGV[5]  the message
 -- Replies  {'missing'} if a chunk is, and nothing was changed
 --
 -- A rerun finds the header changed.
@@ -15,6 +16,6 @@ end
 redis.call('UNLINK', unpack(KEYS, 2 + needed)) -- first, so that a full Redis allows the rest
 redis.call('HSET', KEYS[1], 'header', ARGV[2])
 if ARGV[4] ~= '' then
-  redis.call('PUBLISH', ARGV[4], ARGV[2])
+  redis.call('PUBLISH', ARGV[4], ARGV[5])
 end
 return {'done'}
