@@ -1,14 +1,16 @@
 package hotkey
 
 import (
-	"fmt"
 	"slices"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 // announce calls OnHot and OnCool for the difference between what it has told and
 // the latest verdict, so a slow callback needs no queue and holds up no counting.
 func (d *Detector) announce() {
 	told := map[string]bool{}
+	onHot, onCool := d.guard("OnHot", d.cfg.OnHot), d.guard("OnCool", d.cfg.OnCool)
 	for {
 		select {
 		case <-d.changed:
@@ -29,26 +31,28 @@ func (d *Detector) announce() {
 				heated = append(heated, Entry{key, count})
 			}
 		}
-		d.tell(d.cfg.OnCool, cooled)
-		d.tell(d.cfg.OnHot, heated)
+		tell(onCool, cooled)
+		tell(onHot, heated)
 	}
 }
 
-func (d *Detector) tell(callback func(Entry), entries []Entry) {
+func tell(callback func(Entry), entries []Entry) {
 	slices.SortFunc(entries, heavierFirst)
 	for _, e := range entries {
-		d.call(callback, e)
+		callback(e)
 	}
 }
 
-func (d *Detector) call(callback func(Entry), e Entry) {
-	if callback == nil || d.closing.Err() != nil {
-		return
-	}
-	defer func() {
-		if r := recover(); r != nil {
-			d.logger.Error("a callback panicked", "panic", fmt.Sprint(r))
+// guard returns a callback that logs its panics, and does nothing once Close has begun.
+func (d *Detector) guard(name string, callback func(Entry)) func(Entry) {
+	trouble := lifecycle.Trouble{Logger: d.logger, Begins: name + " panicked", Ends: name + " works again"}
+	return func(e Entry) {
+		if callback == nil || d.closing.Err() != nil {
+			return
 		}
-	}()
-	callback(e)
+		var err error
+		defer func() { trouble.Note(d.closing, err) }()
+		defer lifecycle.Recover(&err, name)
+		callback(e)
+	}
 }

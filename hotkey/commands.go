@@ -88,7 +88,7 @@ func (t commandTable) eachKey(words []string, visit func(key string)) {
 	for _, spec := range specs {
 		first, last := spec.span(words)
 		for i := first; i > 0 && i <= last && i < len(words); i += spec.step {
-			visit(strings.Clone(words[i]))
+			visit(words[i])
 		}
 	}
 }

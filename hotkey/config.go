@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -30,11 +31,12 @@ type Config struct {
 	Threshold int64
 	// OnHot and OnCool are called one at a time, on every instance. While one runs,
 	// further changes are merged, so a key that turns hot and cools again may be missed.
-	// A panic in one is logged.
+	// A panic in one is logged with its stack, once until that callback has returned again.
 	OnHot, OnCool func(Entry)
 	// RankingHalfLife is the time in which a count in the Ranking halves. The default is an hour.
 	RankingHalfLife time.Duration
-	// Logger gets changes of state. The default logs nothing.
+	// Logger gets changes of state. By default, warnings
+	// and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider
@@ -48,6 +50,7 @@ type Entry struct {
 
 // complete fills in the defaults and checks every field.
 func (c *Config) complete(shared bool) error {
+	c.Name = strings.Clone(c.Name)
 	err := errors.Join(
 		settings.Duration("Window", &c.Window, 5*time.Second),
 		settings.Count("Slices", &c.Slices, 10, 100),

@@ -81,8 +81,9 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	return d, nil
 }
 
-// Record counts one hit. It allocates nothing, and makes no Redis call. A key of
-// more than 1,024 bytes is not counted.
+// Record counts one hit. It makes no Redis call, and allocates nothing once its
+// fixed set of buffers has grown to the keys' length; they start at 48 bytes. A key
+// of more than 1,024 bytes is not counted.
 func (d *Detector) Record(key string) {
 	if len(key) > maxKeyBytes {
 		d.tooLong.Add(1)

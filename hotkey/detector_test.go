@@ -113,14 +113,21 @@ func TestCallbacksRunOneAtATimeAndHoldUpNoCounting(t *testing.T) {
 	})
 }
 
-func TestPanicInACallbackIsLogged(t *testing.T) {
+func TestPanicInACallbackIsLoggedOnceWithItsStack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
-		d := open(t, nil, Config{Threshold: 1, OnHot: func(Entry) { panic("oops") }, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		calls := 0
+		onHot := func(Entry) {
+			calls++
+			panic("oops")
+		}
+		d := open(t, nil, Config{Threshold: 1, OnHot: onHot, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 		d.Record("a")
 		d.Record("b")
 		pass(time.Second)
-		assert.Equal(t, 2, strings.Count(log.String(), "oops"))
+		assert.Equal(t, 1, strings.Count(log.String(), "oops"))
+		assert.Contains(t, log.String(), "detector_test.go")
+		assert.Equal(t, 2, calls)
 	})
 }
 

@@ -7,14 +7,14 @@ import (
 )
 
 var (
-	// ErrRefused means that a server does not allow what Sample needs, as managed
-	// services and ACLs often do not.
+	// ErrRefused means that a server answered with a refusal, which the error names.
+	// Managed services and ACLs often do not allow what Sample needs.
 	ErrRefused = errors.New("hotkey: the server refused")
 	// ErrUnavailable means that Redis did not answer.
 	ErrUnavailable = errors.New("hotkey: unavailable")
 	// ErrInvalid means that an argument or the Config was refused.
 	ErrInvalid = errors.New("hotkey: invalid argument")
-	// ErrClosed is returned by calls after Close.
+	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errors.New("hotkey: closed")
 )
 

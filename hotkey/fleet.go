@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/pipeline"
 )
 
@@ -79,7 +80,7 @@ func (f *fleet) read(ctx context.Context, c command.Command, scale func(number i
 // Ranking returns up to n of the 1,000 keys that have been hottest lately on all
 // instances, heaviest first. A Count is the key's best window, halved for each
 // RankingHalfLife since. It outlasts the instances, so a new one can warm its
-// cache from it. It needs a client.
+// cache from it. It needs a client. If ctx ends first, the error is ctx's.
 func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
 	switch {
 	case d.closing.Err() != nil:
@@ -89,13 +90,20 @@ func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
 	case n <= 0:
 		return nil, nil
 	}
-	_, entries, err := d.fleet.read(ctx, rankingScript.Call(d.fleet.keys.ranking(), strconv.Itoa(n-1)), func(age int64) float64 {
+	reading, cancel := lifecycle.Either(ctx, d.closing)
+	defer cancel()
+	_, entries, err := d.fleet.read(reading, rankingScript.Call(d.fleet.keys.ranking(), strconv.Itoa(n-1)), func(age int64) float64 {
 		return math.Exp2(-float64(age) / float64(d.cfg.RankingHalfLife.Milliseconds()))
 	})
-	if err != nil {
-		return nil, unavailable(err)
+	switch {
+	case err == nil:
+		return entries, nil
+	case d.closing.Err() != nil:
+		return nil, ErrClosed
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	}
-	return entries, nil
+	return nil, refusedOrUnavailable("the ranking", err)
 }
 
 func digits(n int64) string { return strconv.FormatInt(n, 10) }

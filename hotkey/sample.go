@@ -31,7 +31,8 @@ const (
 // MONITOR slows a busy server down badly, so keep d short. It needs connections of
 // its own, which is why Sample takes the option that a client is made from. A server
 // that does not allow MONITOR or COMMAND gives ErrRefused. The first connection is
-// bounded by the option's Dialer.Timeout, and everything after it by ctx too.
+// bounded by the option's Dialer.Timeout, and everything after it by ctx too. If ctx
+// ends first, the error is ctx's.
 func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) ([]Entry, error) {
 	if d < time.Millisecond || d > maxSample {
 		return nil, invalid("the sample is to last %v; it must be between 1ms and %v", d, maxSample)
@@ -46,8 +47,17 @@ func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) (
 		}
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
+	option.InitAddress = slices.Clone(option.InitAddress) // rueidis may shuffle them
+	entries, err := sample(ctx, option, d)
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return entries, err
+}
+
+func sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) ([]Entry, error) {
 	primaries, commands, err := discover(ctx, option)
 	if err != nil {
 		return nil, err

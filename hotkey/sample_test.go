@@ -213,7 +213,7 @@ func TestSampleEnds(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	_, err = sampleDuring(ctx, srv, srv.ClientOption(), cancel)
-	assert.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, context.Canceled, err)
 
 	_, err = sampleDuring(t.Context(), srv, srv.ClientOption(), func() { srv.Kill(0) })
 	assert.ErrorIs(t, err, ErrUnavailable)

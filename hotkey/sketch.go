@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ const (
 	rowSlots    = 8 // one cache line
 	busyHits    = 64
 	maxKeyBytes = 1024
+	roomyKey    = 48 // bytes that each slot has for its key from the start
 	countMask   = math.MaxUint32
 )
 
@@ -34,12 +34,23 @@ type sketch struct {
 	slots [rows][rowSlots]atomic.Uint64
 	names [rows]struct {
 		sync.Mutex // held to change which key a slot is for
-		keys       [rowSlots]string
+		// keys are copies, since a caller may reuse a key's bytes. A slot keeps its buffer
+		// from key to key, and so allocates only for one that is longer than all before.
+		keys [rowSlots][]byte
 	}
 	seed maphash.Seed
 }
 
-func newSketch() *sketch { return &sketch{seed: maphash.MakeSeed()} }
+func newSketch() *sketch {
+	s := &sketch{seed: maphash.MakeSeed()}
+	room := make([][rowSlots][roomyKey]byte, rows)
+	for row := range rows {
+		for slot := range rowSlots {
+			s.names[row].keys[slot] = room[row][slot][:0]
+		}
+	}
+	return s
+}
 
 // ownStripe returns the row of slots that this goroutine mostly has to itself.
 func ownStripe() uint64 { return buckets + counter.Stripe(stripeBits) }
@@ -97,7 +108,7 @@ func (s *sketch) replace(row, slot, old, tag uint64, key string) bool {
 	names.Lock()
 	replaced := s.slots[row][slot].CompareAndSwap(old, tag|1)
 	if replaced {
-		names.keys[slot] = key
+		names.keys[slot] = append(names.keys[slot][:0], key...)
 	}
 	names.Unlock()
 	return replaced
@@ -121,11 +132,7 @@ func (s *sketch) drain(most int) []Entry {
 	for key, count := range striped {
 		best.offer(Entry{key, count})
 	}
-	entries = best.list()
-	for i := range entries {
-		entries[i].Key = strings.Clone(entries[i].Key) // it may be part of something large
-	}
-	return entries
+	return best.list()
 }
 
 // drainRow empties a row, and appends its keys to entries.
@@ -137,8 +144,7 @@ func (s *sketch) drainRow(row int, entries []Entry) []Entry {
 		if s.slots[row][i].Load() == 0 {
 			continue
 		}
-		key, count := names.keys[i], int64(s.slots[row][i].Swap(0)&countMask)
-		names.keys[i] = ""
+		key, count := string(names.keys[i]), int64(s.slots[row][i].Swap(0)&countMask)
 		// Two goroutines that meet a new key at once can each give it a slot.
 		if twin := slices.IndexFunc(entries, func(e Entry) bool { return e.Key == key }); twin >= 0 {
 			entries[twin].Count += count

@@ -4,10 +4,12 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -153,6 +155,24 @@ func TestFullCountDoesNotSpillIntoTheTag(t *testing.T) {
 	}
 	s.record("a")
 	assert.InDelta(t, want, s.drain(1)[0].Count, 1) // a moved stack finds a new stripe
+}
+
+func TestDetectorOwnsItsKeys(t *testing.T) {
+	for _, length := range []int{4, roomyKey, roomyKey + 1, maxKeyBytes} {
+		synctest.Test(t, func(t *testing.T) {
+			d, buffer := open(t, nil, Config{}), make([]byte, length)
+			var want []Entry
+			for i, letter := range []string{"a", "b", "c"} {
+				e := Entry{strings.Repeat(letter, length), int64(3-i) * busyHits}
+				copy(buffer, e.Key)
+				hit(d, unsafe.String(&buffer[0], length), int(e.Count))
+				clear(buffer)
+				want = append(want, e)
+			}
+			pass(time.Second)
+			assert.Equal(t, want, d.Top(5))
+		})
+	}
 }
 
 func TestRecordAndIsHotDoNotAllocate(t *testing.T) {

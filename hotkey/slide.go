@@ -21,7 +21,7 @@ type slider struct {
 	origin  time.Time // on the monotonic clock
 	offset  int64     // Redis time at origin, in milliseconds
 	number  int64     // of the slice that the sketch is counting
-	failing bool
+	trouble lifecycle.Trouble
 }
 
 func (d *Detector) newSlider() *slider {
@@ -30,6 +30,9 @@ func (d *Detector) newSlider() *slider {
 		Detector: d, window: window{length: int64(d.cfg.Slices), totals: map[string]int64{}},
 		length: d.cfg.slice().Milliseconds(), origin: now, offset: now.UnixMilli(),
 		number: now.UnixMilli() / d.cfg.slice().Milliseconds(),
+		trouble: lifecycle.Trouble{
+			Logger: d.logger, Begins: "counts cannot be shared, and are this instance's alone", Ends: "counts are shared again",
+		},
 	}
 }
 
@@ -71,7 +74,7 @@ func (s *slider) finish(ctx context.Context) error {
 		return nil
 	}
 	if err := s.fleet.report(ctx, rest); err != nil {
-		return unavailable(fmt.Errorf("the last slice's counts were not shared: %w", err))
+		return refusedOrUnavailable("the report", fmt.Errorf("the last slice's counts were not shared: %w", err))
 	}
 	return nil
 }
@@ -89,18 +92,14 @@ func (s *slider) exchange(ended countedSlice, last int64) map[string]int64 {
 		totals, err = s.readTotals(ctx, last)
 	}
 
-	switch {
-	case s.closing.Err() != nil:
+	if s.closing.Err() != nil {
 		return nil
-	case err != nil && !s.failing:
-		s.logger.Warn("counts cannot be shared, and are this instance's alone", "error", err)
-	case err == nil && s.failing:
-		s.logger.Info("counts are shared again")
 	}
-	if s.failing = err != nil; s.failing {
+	s.trouble.Note(s.closing, err)
+	if err != nil {
 		s.redisErrors.Add(1)
 	}
-	s.shared.Store(!s.failing)
+	s.shared.Store(err == nil)
 	return totals
 }
 
