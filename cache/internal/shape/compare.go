@@ -136,6 +136,8 @@ func (c *comparison) differStructs(a, b reflect.Value) (path, bool) {
 // may compare only an ID or an amount: the type must also hide nothing but
 // numbers, and the two must print alike.
 func sameNumber(a, b reflect.Value) bool {
+	// One of the two may be a zero value, which the type's methods need not accept.
+	defer func() { _ = recover() }()
 	printer, prints := reflect.TypeAssert[fmt.Stringer](a.Addr())
 	if !prints || !hidesOnlyNumbers(a.Type()) {
 		return false

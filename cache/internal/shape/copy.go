@@ -58,7 +58,7 @@ type copying struct {
 type target struct {
 	address unsafe.Pointer
 	typ     reflect.Type
-	length  int // of a slice, and otherwise a target's mark
+	length  int // of a slice, or pointerTarget or mapTarget
 }
 
 const (
@@ -174,12 +174,25 @@ func (c *copying) copySlice(s *slot, original sliceHeader) sliceHeader {
 // cloneArray is slices.Clone for a slice of type t. It allocates once, where
 // reflect.MakeSlice allocates twice.
 func cloneArray(t reflect.Type, original sliceHeader) sliceHeader {
+	switch t.Elem().Kind() {
+	case reflect.String:
+		return cloneArrayOf[string](original)
+	case reflect.Uint8:
+		return cloneArrayOf[byte](original)
+	}
 	var copied sliceHeader
 	slice := reflect.NewAt(t, unsafe.Pointer(&copied)).Elem()
 	slice.Grow(original.length)
 	copied.length, copied.capacity = original.length, original.length
 	reflect.Copy(slice, reflect.NewAt(t, unsafe.Pointer(&original)).Elem())
 	return copied
+}
+
+// cloneArrayOf is the quicker way for the commonest elements.
+func cloneArrayOf[E string | byte](original sliceHeader) sliceHeader {
+	copied := make([]E, original.length)
+	copy(copied, unsafe.Slice((*E)(original.data), original.length))
+	return sliceHeader{unsafe.Pointer(&copied[0]), len(copied), len(copied)}
 }
 
 func (c *copying) copyMap(s *slot, original unsafe.Pointer) unsafe.Pointer {
