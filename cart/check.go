@@ -1,10 +1,12 @@
 package cart
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/pipeline"
 )
 
@@ -18,34 +20,43 @@ type CheckReport struct {
 
 // Check compares every cart in Redis with the database, and saves again what
 // differs. It scans all of Redis's keys, and can run beside traffic. Run it once
-// after giving a Database to a store that had none.
-func (s *Store) Check(ctx context.Context) (CheckReport, error) {
-	var report CheckReport
+// after giving a Database to a store that had none. If the database refuses to load
+// some carts, Check compares the others and then returns ErrUnavailable.
+func (s *Store) Check(ctx context.Context) (report CheckReport, err error) {
 	if !s.work.Enter() {
 		return report, ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 	if s.cfg.Database == nil {
 		return report, invalid("there is no Database to check")
 	}
+	// A scan can take longer than Close has, so Close does not wait for it.
+	ctx, cancel := lifecycle.Either(ctx, s.closing)
+	defer cancel()
+	var refused error
 	layout, err := s.redis.Refresh(ctx)
 	for i := 0; err == nil && i < len(layout); i++ {
 		err = s.redis.Scan(ctx, layout[i], s.keys.pattern(), func(keys []string) error {
 			for chunk := range slices.Chunk(keys, databaseBatch) {
-				if err := s.checkCarts(ctx, chunk, &report); err != nil {
+				err := s.checkCarts(ctx, chunk, &report)
+				if err != nil && !isPartial(err) {
 					return err
 				}
+				refused = cmp.Or(refused, err)
 			}
-			return nil
+			return ctx.Err()
 		})
 	}
 	if err != nil {
 		return report, &failure{ErrUnavailable, err}
 	}
-	if report.Resaved == 0 {
-		return report, nil
+	if report.Resaved > 0 {
+		err = s.flush(ctx)
 	}
-	return report, s.flush(ctx)
+	if err == nil && refused != nil {
+		err = &failure{ErrUnavailable, refused}
+	}
+	return report, err
 }
 
 func (s *Store) startCheck(at address, verb, text string) pipeline.Call {
@@ -80,19 +91,26 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 	if len(owners) == 0 {
 		return nil
 	}
-	inDatabase, err := s.loadRecords(ctx, owners)
-	if err != nil {
-		return err
+	loads := s.newEffort(fullPatience)
+	inDatabase := s.loadRecords(ctx, loads, owners)
+	if loads.gaveUp != nil {
+		return loads.gaveUp
 	}
 
-	report.Checked += int64(len(owners))
 	var (
-		mends  []pipeline.Call
-		counts []*int64
+		refused error
+		mends   []pipeline.Call
+		counts  []*int64
 	)
 	for i, cart := range inRedis {
+		row := inDatabase[i]
+		if row.err != nil {
+			refused = &partial{row.err}
+			continue
+		}
+		report.Checked++
 		at := s.keys.address(cart.Owner)
-		if row := inDatabase[i]; row.Version > cart.Version {
+		if row.Version > cart.Version {
 			mends, counts = append(mends, s.startCheck(at, "drop", cart.Data)), append(counts, &report.Dropped)
 		} else if row.Version < cart.Version || row.Data != cart.Data {
 			mends, counts = append(mends, s.startCheck(at, "resave", cart.Data)), append(counts, &report.Resaved)
@@ -107,5 +125,5 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 			*counts[i]++
 		}
 	}
-	return nil
+	return refused
 }

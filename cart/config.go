@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -37,14 +38,16 @@ type Config struct {
 	// DatabaseTimeout bounds one call of the Database. The default is 10 seconds.
 	DatabaseTimeout time.Duration
 
-	// Logger gets changes of state, such as losing the database. The default logs nothing.
+	// Logger gets changes of state, such as losing the database. By default, warnings
+	// and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider
 }
 
 // Database is a table of carts, with one row for each owner. Both methods are
-// called concurrently, with up to 500 carts.
+// called concurrently, with up to 500 carts. A call that fails is repeated for smaller
+// and smaller parts, so a cart that the table refuses fails alone.
 type Database interface {
 	// Load returns the records of those owners that have one. It must see what Save
 	// has committed, so it cannot read a lagging replica.
@@ -66,6 +69,7 @@ type Record struct {
 
 // complete fills in the defaults and checks every field.
 func (c *Config) complete() error {
+	c.Name = strings.Clone(c.Name)
 	var idle error
 	if c.Database == nil && (c.FlushEvery != 0 || c.DatabaseTimeout != 0) {
 		idle = errors.New("FlushEvery or DatabaseTimeout is set, but there is no Database")

@@ -4,16 +4,17 @@ import (
 	"context"
 
 	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 // Delete removes an owner's cart for good, even one that cannot be read. With a
 // database it also empties the row, and returns ErrPending if that has to wait.
-func (s *Store) Delete(ctx context.Context, owner string) error {
+func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 	at, err := s.enter(owner)
 	if err != nil {
 		return err
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 	if err := ctx.Err(); err != nil {
 		return &failure{ErrUnavailable, err}
 	}
@@ -23,14 +24,16 @@ func (s *Store) Delete(ctx context.Context, owner string) error {
 		remove = deleteScript.Call([]string{at.key, at.unsaved}, at.name)
 	}
 	switch err := s.redis.Do(ctx, remove).Error(); {
-	case err != nil && command.ChangedNothing(err):
+	case err != nil && changedNoCart(err):
 		return &failure{ErrUnavailable, err}
 	case err != nil:
 		return &failure{ErrOutcomeUnknown, err}
 	case s.cfg.Database == nil:
 		return nil
 	}
-	if err := s.save(ctx, []*claim{{partition: at.partition, readAt: "0", names: []string{at.name}}}); err != nil {
+	saving, cancel := lifecycle.Either(ctx, s.stopped)
+	defer cancel()
+	if err := s.save(saving, s.newEffort(fullPatience), claimsOn(at)); err != nil {
 		return &failure{ErrPending, err}
 	}
 	return nil

@@ -16,8 +16,9 @@ var (
 	// ErrOutcomeUnknown means that the call may have taken effect. Repeat a Merge or
 	// a Delete; repeat an Update only if it has a Once.
 	ErrOutcomeUnknown = errors.New("cart: outcome unknown")
-	// ErrUnavailable means that Redis, or the database when it was needed, failed.
-	// The call changed no cart.
+	// ErrUnavailable means that Redis, or the database when it was needed, failed
+	// or refused, as an ACL can. The call changed no cart. Nor did one that returns
+	// only the error of its ctx, or only ErrClosed.
 	ErrUnavailable = errors.New("cart: unavailable")
 	// ErrPending means that Redis has changes which the database has not taken yet.
 	// Any running Store keeps trying.
@@ -27,7 +28,7 @@ var (
 	ErrUnreadable = errors.New("cart: the stored cart is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = errors.New("cart: invalid argument")
-	// ErrClosed is returned by calls after Close.
+	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errors.New("cart: closed")
 )
 
@@ -69,4 +70,15 @@ func relabel(err, kind error) error {
 		return &failure{kind, f.cause}
 	}
 	return err
+}
+
+// partial is the error of work that left some carts behind for reasons of their own.
+type partial struct{ cause error }
+
+func (e *partial) Error() string { return e.cause.Error() }
+func (e *partial) Unwrap() error { return e.cause }
+
+func isPartial(err error) bool {
+	_, ok := errors.AsType[*partial](err)
+	return ok
 }

@@ -1,6 +1,7 @@
 package cart
 
 import (
+	"context"
 	"reflect"
 
 	"github.com/shopcache/shopcache/internal/command"
@@ -18,4 +19,17 @@ func ScriptSources() map[string]string {
 		"get": source(getScript), "update": source(updateScript), "delete": source(deleteScript),
 		"take": source(mergeTakeScript), "apply": source(mergeApplyScript), "drop": source(mergeDropScript),
 	}
+}
+
+// FlushRound runs one round of the background flusher.
+func (s *Store) FlushRound(ctx context.Context) error {
+	return s.newDrain(claimMillis, roundPatience).run(ctx)
+}
+
+// LoadTogether returns the errors of restores that share a batch.
+func (s *Store) LoadTogether(ctx context.Context, owners []string) (errs []error) {
+	for _, result := range s.loadRecords(ctx, s.newEffort(loadPatience), owners) {
+		errs = append(errs, result.err)
+	}
+	return errs
 }

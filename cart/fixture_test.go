@@ -227,6 +227,7 @@ type database struct {
 	loads, saves atomic.Int64
 	beforeSave   atomic.Pointer[func([]cart.Record) error]
 	afterLoad    atomic.Pointer[func() error]
+	refuses      func(owner string) bool // set before the first call
 }
 
 var errDatabase = errors.New("the database says no")
@@ -235,6 +236,9 @@ func newDatabase() *database { return &database{rows: map[string]cart.Record{}} 
 
 func (d *database) Load(_ context.Context, owners []string) (found []cart.Record, err error) {
 	d.loads.Add(1)
+	if d.refuses != nil && slices.ContainsFunc(owners, d.refuses) {
+		return nil, errDatabase
+	}
 	for _, owner := range slices.Backward(owners) { // no order is promised
 		if row := d.row(owner); row.Owner != "" {
 			found = append(found, row)

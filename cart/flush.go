@@ -3,10 +3,7 @@ package cart
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/command"
@@ -14,28 +11,29 @@ import (
 	"github.com/shopcache/shopcache/internal/pipeline"
 )
 
-const (
-	// claimCarts is the most carts to take from one partition at a time.
-	claimCarts = 100
-	// claimMillis is how long a dead flusher keeps the others from a partition.
-	claimMillis = "3000"
-)
-
 // Flush returns once the database has every change that was made before the call,
 // on any instance. Otherwise it returns ErrPending. Without a Database it does nothing.
-func (s *Store) Flush(ctx context.Context) error {
+func (s *Store) Flush(ctx context.Context) (err error) {
 	if !s.work.Enter() {
 		return ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 	if s.cfg.Database == nil {
 		return nil
 	}
+	ctx, cancel := lifecycle.Either(ctx, s.stopped)
+	defer cancel()
 	return s.flush(ctx)
 }
 
 func (s *Store) flush(ctx context.Context) error {
-	err := s.drain(ctx, "0")
+	d := s.newDrain(noClaim, fullPatience)
+	err := d.run(ctx)
+	if err == nil && len(d.putOff) > 0 {
+		// The drain counted its way past the suspects. If another instance saved one of
+		// them meanwhile, it counted past a cart that it never saw, so look once more.
+		err = s.newDrain(noClaim, fullPatience).walk(ctx, false)
+	}
 	_, _ = s.count(ctx) // only for Stats and the message
 	if err != nil {
 		return &failure{ErrPending, fmt.Errorf("about %d carts: %w", s.backlog(), err)}
@@ -43,15 +41,31 @@ func (s *Store) flush(ctx context.Context) error {
 	return nil
 }
 
+// keepFlushing reports two kinds of trouble apart, so that a cart which the database
+// refuses for good does not hide an outage.
 func (s *Store) keepFlushing(ctx context.Context) {
-	for failing := false; lifecycle.Sleep(ctx, s.cfg.FlushEvery); {
-		err := s.drain(ctx, claimMillis)
-		if err != nil && !failing && ctx.Err() == nil {
-			s.logger.Warn("carts cannot be saved; they wait in Redis", "error", err)
-		} else if err == nil && failing {
-			s.logger.Info("carts are being saved again")
+	all := lifecycle.Trouble{Logger: s.logger, Begins: "carts cannot be saved; they wait in Redis", Ends: "carts are being saved again"}
+	some := lifecycle.Trouble{Logger: s.logger, Begins: "some carts cannot be saved; they wait in Redis", Ends: "the carts that waited are saved"}
+	for outage := false; lifecycle.Sleep(ctx, s.cfg.FlushEvery); {
+		d := s.newDrain(claimMillis, roundPatience)
+		err := d.run(ctx)
+		if panicked(err) {
+			continue // it was logged where it happened
 		}
-		failing = err != nil
+		if err != nil && !isPartial(err) {
+			outage = true
+			all.Note(ctx, err)
+			continue
+		}
+		// A round that left partitions to other instances knows nothing about their carts.
+		clean := err == nil && !d.passedOver
+		if clean || d.worked() {
+			outage = false
+			all.Note(ctx, nil)
+		}
+		if clean || err != nil && !outage {
+			some.Note(ctx, err)
+		}
 	}
 }
 
@@ -76,73 +90,4 @@ func (s *Store) count(ctx context.Context) (sizes [partitionCount]int64, failed 
 		}
 	}
 	return sizes, failed
-}
-
-// claim is some of a partition's unsaved carts, and a drain's place in that partition.
-type claim struct {
-	*partition
-	size   int64  // of the backlog when the drain began
-	upTo   string // Redis time of the drain's first visit
-	stuck  int    // carts that stay at the front, because they cannot be saved
-	readAt string
-	names  []string
-}
-
-// drain saves the carts that are unsaved now, and none that change later, so it
-// ends however busy the shop is. Unless claimFor is "0", it passes over partitions
-// that another instance is working on.
-func (s *Store) drain(ctx context.Context, claimFor string) error {
-	sizes, failed := s.count(ctx)
-	var open []*claim
-	for _, i := range rand.Perm(partitionCount) {
-		if sizes[i] > 0 {
-			open = append(open, &claim{partition: &s.keys.partitions[i], size: sizes[i]})
-		}
-	}
-
-	for len(open) > 0 {
-		group := open[:fitOneBatch(open)]
-		open = open[len(group):]
-		failed = cmp.Or(failed, s.claimAll(ctx, group, claimFor))
-		err := s.save(ctx, group)
-		if _, partial := errors.AsType[*partialSave](err); err != nil && !partial {
-			return err
-		}
-		failed = cmp.Or(failed, err)
-		for _, c := range group {
-			if len(c.names) == claimCarts {
-				open = append(open, c)
-			}
-		}
-	}
-	return failed
-}
-
-// fitOneBatch returns how many of the first partitions make about one batch.
-func fitOneBatch(open []*claim) int {
-	total := int64(0)
-	for i, c := range open {
-		if total += min(c.size, claimCarts); total > databaseBatch {
-			return i
-		}
-	}
-	return len(open)
-}
-
-func (s *Store) claimAll(ctx context.Context, claims []*claim, claimFor string) (failed error) {
-	calls := make([]pipeline.Call, len(claims))
-	for i, c := range claims {
-		calls[i] = s.redis.Start(claimScript.Call([]string{c.unsaved, c.claim},
-			strconv.Itoa(c.stuck), strconv.Itoa(claimCarts), c.upTo, claimFor))
-	}
-	for i, c := range claims {
-		c.names = nil
-		parts, err := calls[i].Wait(ctx).ToArray()
-		if failed = cmp.Or(failed, err); len(parts) == 2 {
-			c.readAt, _ = parts[0].ToString()
-			c.names, _ = parts[1].AsStrSlice()
-			c.upTo = cmp.Or(c.upTo, c.readAt)
-		}
-	}
-	return failed
 }

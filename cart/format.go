@@ -33,12 +33,16 @@ type Line struct {
 //	<SKU>:<variant> <quantity> <selected> <updated> <attributes>
 //	...
 //	<merges: see lua/merges.lua>
-//	<the IDs of the last 64 updates, ten characters each>
+//	<lasting IDs>.<brief IDs>
 //
 // The state is "cart", or "none" for an owner known to have none. Times are Unix
 // milliseconds. Names are escaped as in a URL's query, and attributes are in
 // base64, or "-". The sizes let a script find the parts, and notice damage, without
 // parsing the lines.
+//
+// An ID has ten characters. The last 2,000 that may come again are lasting: those of
+// Once, of merges and of resends. The last 64 of other updates are brief, and serve
+// only to ask for a lost reply. With no brief IDs there is no dot.
 const (
 	formatVersion = "v1"
 	stateCart     = "cart"

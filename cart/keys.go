@@ -52,7 +52,12 @@ func (k *keyspace) address(owner string) address {
 	return k.partitions[xxhash.Sum64String(name)%partitionCount].address(name)
 }
 
-func (p *partition) address(name string) address { return address{p, name, p.carts + name} }
+// address takes the name from the new key. An owner that needs no escaping is still
+// the caller's string, whose bytes may change while a batch waits to be sent.
+func (p *partition) address(name string) address {
+	key := p.carts + name
+	return address{p, key[len(p.carts):], key}
+}
 
 func (a address) owner() string {
 	owner, _ := url.QueryUnescape(a.name) // what this package escaped

@@ -35,7 +35,7 @@ type Merged struct {
 // After any error, or a crash, call it again: the lines may be in neither cart
 // until then, and they count once. Lines added to the guest's cart meanwhile stay
 // there for the next Merge.
-func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (Merged, error) {
+func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (_ Merged, err error) {
 	if err := cmp.Or(checkName("the guest", guest), checkName("the user", user)); err != nil {
 		return Merged{}, err
 	}
@@ -49,7 +49,7 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 	if err != nil {
 		return Merged{}, err
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 
 	// A cart that cannot be read stops the merge before any line has left.
 	if _, err := s.get(ctx, from); err != nil {
@@ -70,7 +70,7 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 			return Merged{}, err
 		}
 		if unanswered = unanswered || taken.doubt != nil; unanswered && taken.text == "" {
-			if _, err := s.remember(ctx, from, id); err != nil {
+			if err := s.remember(ctx, from, id); err != nil {
 				return result, err
 			}
 			unanswered = false
@@ -91,6 +91,13 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		}
 	}
 	return result, &failure{ErrOutcomeUnknown, errors.New("other calls kept merging this guest's cart")}
+}
+
+// remember stores the ID of a merge that found nothing to take, so that an attempt
+// which got no answer cannot arrive later and take what has been added since.
+func (s *Store) remember(ctx context.Context, at address, id string) error {
+	_, err := s.run(ctx, updateScript, at, s.maxQuantity, s.maxLines, id, keepLasting, "")
+	return relabel(err, ErrOutcomeUnknown)
 }
 
 // finishMerge applies a pending merge to the user whom it names, and drops it. If

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cart"
+	"github.com/shopcache/shopcache/internal/redistest"
 )
 
 // crash returns a context that ends as a process would: at the next run of a
@@ -124,6 +125,21 @@ func TestABusyCartRemembersAMerge(t *testing.T) {
 		}
 		assert.Equal(t, "bun=21", brief(s.merge("guest", "ada", cart.MergeAdd).Cut))
 		s.holds("ada", "bun=29")
+	})
+}
+
+func TestAMergeThatWasCutShortOutlastsOtherMerges(t *testing.T) {
+	t.Parallel()
+	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) {
+		s := open(t, srv, cart.Config{})
+		s.update("guest", cart.Add("bun", 1))
+		s.crashMerge("guest", "ada", "apply", true)
+		for range 70 {
+			s.update("other", cart.Add("pie", 1))
+			s.merge("other", "ada", cart.MergeAdd)
+		}
+		s.merge("guest", "ada", cart.MergeAdd)
+		s.holds("ada", "bun=1 pie=70")
 	})
 }
 

@@ -2,25 +2,79 @@ package cart_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/shopcache/shopcache/cart"
 )
 
-func TestOnceRemembers64Updates(t *testing.T) {
+func (s *shop) churn(owner string, updates int, ops ...cart.Op) {
+	for range updates {
+		s.update(owner, append(ops, cart.SetQuantity("pie", 1))...)
+	}
+}
+
+func TestOnceOutlastsOtherUpdates(t *testing.T) {
 	each(t, cart.Config{}, func(t *testing.T, s *shop) {
 		request := []cart.Op{cart.IfVersion(0), cart.Once("r"), cart.Add("bun", 1)}
 		s.update("ada", request...)
-		var last cart.Cart
-		for range 63 {
-			last = s.update("ada", cart.Add("pie", 1))
+		for i := range 70 {
+			s.churn("ada", 1)
+			s.churn("ada", 1, cart.Once(fmt.Sprint(i)))
 		}
-		assert.Equal(t, last, s.update("ada", request...))
-		s.update("ada", cart.Add("pie", 1))
-		s.update("ada", request[1:]...)
-		s.holds("ada", "bun=2 pie=64")
+		assert.Equal(t, s.get("ada"), s.update("ada", request...))
+		assert.Len(t, s.ids("ada"), 71*10+1+64*10)
+	})
+}
+
+func (s *shop) ids(owner string) string {
+	text := s.text(owner)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
+func TestACartKeeps2000LastingIDs(t *testing.T) {
+	each(t, cart.Config{}, func(t *testing.T, s *shop) {
+		ids := "GfEGS2GdSd" + strings.Repeat("A", 19_980) // Once("request-1"), and 1,998 more
+		s.redis("SET", "ada", fmt.Sprintf("v1 cart 1 %d 0 0 0 %d\n\n%s", time.Now().UnixMilli(), len(ids), ids))
+		s.churn("ada", 1)
+		s.churn("ada", 1, cart.Once("a"))
+		s.update("ada", cart.Once("request-1"), cart.Clear())
+		s.holds("ada", "pie=1")
+		s.churn("ada", 1, cart.Once("b"))
+		assert.Len(t, s.ids("ada"), 2000*10+1+10)
+	})
+}
+
+func TestAResendToABusyCartNeverCountsTwice(t *testing.T) {
+	each(t, cart.Config{}, func(t *testing.T, s *shop) {
+		tab := s.another()
+		s.onNext("update", func(_ []string, send func()) error {
+			send()
+			tab.churn("ada", 64)
+			return errLost
+		})
+		_, err := s.Update(t.Context(), "ada", cart.Add("bun", 1))
+		assert.ErrorIs(t, err, cart.ErrOutcomeUnknown)
+		s.holds("ada", "bun=1 pie=1")
+
+		arrive := s.delayNext("update")
+		s.update("bob", cart.Add("bun", 1))
+		s.churn("bob", 64)
+		arrive()
+		s.holds("bob", "bun=1 pie=1")
+	})
+}
+
+func TestAResendToAQuietCartIsApplied(t *testing.T) {
+	each(t, cart.Config{}, func(_ *testing.T, s *shop) {
+		s.redis("SET", "ada", fmt.Sprintf("v1 cart 1 %d 0 0 0 641\n\n.%s", time.Now().Add(-day).UnixMilli(), strings.Repeat("A", 640)))
+		s.delayNext("update")
+		s.update("ada", cart.Add("bun", 1))
+		s.holds("ada", "bun=1")
 	})
 }
 
@@ -86,7 +140,8 @@ func TestAnEndedContextChangesNothing(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		for _, err := range s.callAll(ctx, "ada") {
-			assert.ErrorIs(t, err, cart.ErrUnavailable)
+			assert.NotErrorIs(t, err, cart.ErrUnavailable)
+			assert.NotErrorIs(t, err, cart.ErrOutcomeUnknown)
 			assert.ErrorIs(t, err, context.Canceled)
 		}
 		s.holds("ada", "bun=1")

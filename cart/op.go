@@ -72,7 +72,8 @@ func Clear() Op { return Op{verb: verbClear} }
 func IfVersion(version int64) Op { return Op{verb: verbVersion, number: version} }
 
 // Once makes a repeat of the Update change nothing and return the cart as it is
-// now. It is checked before IfVersion. A cart remembers its last 64 Updates.
+// now. It is checked before IfVersion. A cart keeps 2,000 such IDs, and Updates
+// without one do not count against that.
 func Once(requestID string) Op { return Op{verb: verbOnce, sku: requestID} }
 
 // WithVariant aims Add, SetQuantity, Remove or Select at the SKU's line with this
@@ -192,7 +193,7 @@ func setOnce(field *string, what, value string) error {
 	return nil
 }
 
-// requestID shortens a caller's ID to 60 bits, which tell a cart's 64 apart. The
+// requestID shortens a caller's ID to 60 bits, which tell a cart's IDs apart. The
 // hash is part of the stored format.
 func requestID(id string) string {
 	digest := sha256.Sum256([]byte(id))

@@ -30,6 +30,11 @@ type reply struct {
 // run runs a script that starts with lua/cart.lua. It restores the cart if the
 // script asks for that, and resends after a lost reply.
 func (s *Store) run(ctx context.Context, script *command.Script, at address, args ...string) (reply, error) {
+	return s.runWith(ctx, script, at, func(bool) []string { return args })
+}
+
+// runWith is run for arguments that depend on whether an earlier attempt got no answer.
+func (s *Store) runWith(ctx context.Context, script *command.Script, at address, args func(resent bool) []string) (reply, error) {
 	var doubt error
 	fail := func(cause error) (reply, error) {
 		if doubt != nil {
@@ -39,14 +44,14 @@ func (s *Store) run(ctx context.Context, script *command.Script, at address, arg
 	}
 	var seen, loaded string
 	for resends, restores := 0, 0; ; {
-		if err := ctx.Err(); err != nil {
+		if err := cmp.Or(ctx.Err(), s.stopped.Err()); err != nil {
 			return fail(err)
 		}
-		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args)).ToMessage()
+		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args(doubt != nil))).ToMessage()
 		switch {
 		case wrongType(err):
 			return reply{}, s.unreadable()
-		case err != nil && command.ChangedNothing(err):
+		case err != nil && changedNoCart(err):
 			return fail(err)
 		case err != nil:
 			if doubt, resends = cmp.Or(doubt, err), resends+1; resends > maxResends || command.Replied(err) {
@@ -84,6 +89,13 @@ func (s *Store) call(script *command.Script, at address, seen, loaded string, ar
 	keys := len(words)
 	words = append(append(words, s.idleTTL, s.maxAge, at.name, seen, loaded), args...)
 	return script.Call(words[:keys], words[keys:]...)
+}
+
+// changedNoCart reports whether a command that failed is sure to have left the carts
+// as they were. An ACL can stop a script at any command, so a script that changes a
+// cart does so with its last one.
+func changedNoCart(err error) bool {
+	return command.ChangedNothing(err) || command.RefusedInScript(err)
 }
 
 // wrongType reports whether a script met a key that is no string. Some servers put

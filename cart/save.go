@@ -3,8 +3,6 @@ package cart
 import (
 	"cmp"
 	"context"
-	"errors"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,15 +14,6 @@ import (
 	"github.com/shopcache/shopcache/internal/pipeline"
 )
 
-// giveUpAfter is how many single carts in a row must fail before the database counts as down.
-const giveUpAfter = 3
-
-// partialSave is the error of a save that left some carts behind for reasons of their own.
-type partialSave struct{ cause error }
-
-func (e *partialSave) Error() string { return e.cause.Error() }
-func (e *partialSave) Unwrap() error { return e.cause }
-
 // unsaved is a claimed cart on its way to the database.
 type unsaved struct {
 	address
@@ -34,7 +23,7 @@ type unsaved struct {
 }
 
 // save writes the claimed carts to the database, clears their marks and ends the claims.
-func (s *Store) save(ctx context.Context, claims []*claim) error {
+func (s *Store) save(ctx context.Context, e *effort, claims []*claim) error {
 	carts := make([][]unsaved, len(claims))
 	for i, c := range claims {
 		for _, name := range c.names {
@@ -56,19 +45,13 @@ func (s *Store) save(ctx context.Context, claims []*claim) error {
 		}
 	}
 
-	var down error
 	for chunk := range slices.Chunk(ready, databaseBatch) {
-		err := s.saveChunk(ctx, chunk)
-		if _, partial := errors.AsType[*partialSave](err); err != nil && !partial {
-			down = err
-			break
-		}
-		odd = cmp.Or(odd, err)
+		odd = cmp.Or(odd, s.saveChunk(ctx, e, chunk))
 	}
-	if err := cmp.Or(down, s.markSaved(ctx, claims, carts)); err != nil || odd == nil {
+	if err := cmp.Or(e.gaveUp, s.markSaved(ctx, claims, carts)); err != nil || odd == nil {
 		return err
 	}
-	return &partialSave{odd}
+	return &partial{odd}
 }
 
 func (s *Store) read(ctx context.Context, cart *unsaved) error {
@@ -91,51 +74,34 @@ func (s *Store) read(ctx context.Context, cart *unsaved) error {
 	return nil
 }
 
-// saveChunk saves carts in one call. If that fails it tries them one by one, so
-// that a cart which the database refuses does not hold up the others.
-func (s *Store) saveChunk(ctx context.Context, carts []*unsaved) error {
-	// One order for all instances keeps their transactions from deadlocking.
-	slices.SortFunc(carts, func(a, b *unsaved) int { return strings.Compare(a.record.Owner, b.record.Owner) })
-	records := make([]Record, len(carts))
-	for i, cart := range carts {
-		records[i] = cart.record
-	}
-	err := s.saveRecords(ctx, records)
-	if err == nil {
-		for _, cart := range carts {
+// saveChunk saves the carts that the database takes, and returns its first refusal.
+func (s *Store) saveChunk(ctx context.Context, e *effort, carts []*unsaved) (refused error) {
+	save := func(part []*unsaved) error {
+		if err := s.callSave(ctx, part); err != nil {
+			return err
+		}
+		for _, cart := range part {
 			cart.done = true
 		}
 		return nil
 	}
-	if errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-		return err
-	}
-	if len(carts) == 1 {
-		return &partialSave{err}
-	}
-
-	var refused error
-	inARow := 0
-	for _, i := range rand.Perm(len(carts)) {
-		err := s.saveRecords(ctx, records[i:i+1])
-		if carts[i].done = err == nil; err == nil {
-			inARow = 0
-		} else if refused, inARow = error(&partialSave{err}), inARow+1; inARow == giveUpAfter {
-			return err
-		}
-	}
+	sift(ctx, e, carts, save, func(cart *unsaved, err error) {
+		s.suspects.add(cart.name)
+		refused = cmp.Or(refused, err)
+	})
 	return refused
 }
 
 func (s *Store) markSaved(ctx context.Context, claims []*claim, carts [][]unsaved) (failed error) {
 	var calls []pipeline.Call
 	for i, c := range claims {
-		if len(carts[i]) == 0 {
+		if len(carts[i]) == 0 && c.listed == 0 {
 			continue
 		}
 		keys, args := []string{c.unsaved, c.claim}, []string{s.idleTTL, s.maxAge, c.readAt}
 		for _, cart := range carts[i] {
 			if cart.done {
+				s.suspects.remove(cart.name)
 				keys, args = append(keys, cart.key), append(args, cart.name, strconv.FormatInt(cart.record.Version, 10))
 			} else {
 				c.stuck++

@@ -2,6 +2,8 @@ package cart
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"sync"
@@ -18,20 +20,24 @@ import (
 // Store keeps the carts of one Name. It is safe for concurrent use, and any number
 // of Stores, in any number of processes, can share a Name.
 type Store struct {
-	cfg      Config
-	keys     *keyspace
-	logger   *slog.Logger
-	redis    *pipeline.Pipeline
-	loading  *batch.Queue[string, Record]
-	counters counters
+	cfg        Config
+	keys       *keyspace
+	logger     *slog.Logger
+	redis      *pipeline.Pipeline
+	loading    *batch.Queue[string, loaded]
+	suspects   suspects
+	counters   counters
+	lastPanics sync.Map // the time of each Database method's last panic
 	// The config, as the scripts take it.
 	idleTTL, maxAge, maxQuantity, maxLines string
 
-	work        lifecycle.Group // calls, which Close lets finish
-	running     lifecycle.Group // goroutines, which it then stops
-	stop        context.CancelFunc
-	stopMetrics func()
-	closeOnce   sync.Once
+	work             lifecycle.Group // calls, which Close lets finish
+	running          lifecycle.Group // goroutines, which it then stops
+	closing          context.Context // ends when Close begins
+	stopped          context.Context // ends when Close has stopped waiting for calls
+	beginClose, stop context.CancelFunc
+	stopMetrics      func()
+	closeOnce        sync.Once
 }
 
 // New checks the config and returns a Store. It waits for neither Redis nor the database.
@@ -56,27 +62,28 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	if s.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
 		return nil, invalid("%w", err)
 	}
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	s.redis = pipeline.New(ctx, pipeline.Config{
+	s.closing, s.beginClose = context.WithCancel(context.Background())
+	s.stopped, s.stop = context.WithCancel(context.Background())
+	s.redis = pipeline.New(s.stopped, pipeline.Config{
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, Running: &s.running, NoBreaker: true,
 	})
 	if cfg.Database != nil {
 		s.loading = s.newLoadQueue()
-		s.running.Go(func() { s.keepFlushing(ctx) })
-		s.running.Go(func() { s.keepCounting(ctx) })
+		s.running.Go(func() { s.keepFlushing(s.stopped) })
+		s.running.Go(func() { s.keepCounting(s.stopped) })
 	}
 	return s, nil
 }
 
 // Close lets running calls finish and flushes, within five seconds in all, and
 // stops the Store's goroutines. It returns ErrPending if carts were left unsaved:
-// they stay in Redis for the next Store. The client stays open. Later calls return
-// ErrClosed, and a second Close returns nil.
+// they stay in Redis for the next Store. The client stays open. Later calls, and those
+// that Close cuts short, return ErrClosed. A second Close returns nil.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
 		defer s.stopMetrics()
 		s.work.Shut()
+		s.beginClose()
 		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
 		defer cancel()
 		s.work.Wait(finish)
@@ -91,7 +98,7 @@ func (s *Store) Close() (err error) {
 	return err
 }
 
-// enter admits a call about one owner. Unless it fails, the caller must call s.work.Leave.
+// enter admits a call about one owner. Unless it fails, the caller must defer leave.
 func (s *Store) enter(owner string) (address, error) {
 	if err := checkName("the owner", owner); err != nil {
 		return address{}, err
@@ -100,4 +107,31 @@ func (s *Store) enter(owner string) (address, error) {
 		return address{}, ErrClosed
 	}
 	return s.keys.address(owner), nil
+}
+
+// leave ends a call. If it failed because ctx ended or the Store was closed, the
+// error says so, and does not pass for an outage. What the error says about the
+// carts, that the outcome is unknown or that they are not saved yet, stays.
+func (s *Store) leave(ctx context.Context, err *error) {
+	defer s.work.Leave()
+	if *err == nil {
+		return
+	}
+	reason := ctx.Err()
+	if reason == nil && s.closing.Err() != nil {
+		reason = ErrClosed
+	}
+	f, failed := errors.AsType[*failure](*err)
+	if reason == nil || !failed {
+		return
+	}
+	cause := f.cause
+	if !errors.Is(cause, reason) {
+		cause = fmt.Errorf("%w: %s", reason, cause.Error())
+	}
+	if errors.Is(f.kind, ErrUnavailable) {
+		*err = cause
+	} else {
+		*err = &failure{f.kind, cause}
+	}
 }

@@ -3,17 +3,24 @@ package cart
 import (
 	"context"
 	"strconv"
+	"time"
+)
+
+// How long lua/update.lua keeps an update's ID.
+const (
+	keepBrief   = "brief"
+	keepLasting = "lasting"
 )
 
 // Get returns an owner's cart, and renews its IdleTTL. An owner without one gets
 // the zero Cart. If Redis lacks the cart and the database cannot be read, the error
 // is ErrUnavailable, never an empty cart.
-func (s *Store) Get(ctx context.Context, owner string) (Cart, error) {
+func (s *Store) Get(ctx context.Context, owner string) (_ Cart, err error) {
 	at, err := s.enter(owner)
 	if err != nil {
 		return Cart{}, err
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 	s.counters.reads.Add(1)
 	return s.get(ctx, at)
 }
@@ -32,12 +39,12 @@ func (s *Store) get(ctx context.Context, at address) (Cart, error) {
 //
 // A lost reply is asked for again, and the change counts once. If no answer comes
 // at all, or ctx ends after sending, the error is ErrOutcomeUnknown.
-func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (Cart, error) {
+func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (_ Cart, err error) {
 	at, err := s.enter(owner)
 	if err != nil {
 		return Cart{}, err
 	}
-	defer s.work.Leave()
+	defer s.leave(ctx, &err)
 	u, err := compile(ops)
 	if err != nil {
 		return Cart{}, err
@@ -46,16 +53,20 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (Cart, erro
 		return s.get(ctx, at)
 	}
 
-	id, callers := u.id, "1"
+	id, keep := u.id, keepLasting
 	if id == "" {
-		id, callers = newID(), "0"
+		id, keep = newID(), keepBrief
 	}
 	var room [6]string
-	args := append(append(room[:0], s.maxQuantity, s.maxLines, id, callers, u.version), u.operations...)
-	r, err := s.run(ctx, updateScript, at, args...)
-	if err == nil && r.doubt != nil && r.word == "" && r.text == "" {
-		r, err = s.remember(ctx, at, id)
-	}
+	args := append(append(room[:0], s.maxQuantity, s.maxLines, id, keep, u.version), u.operations...)
+	began := time.Now()
+	r, err := s.runWith(ctx, updateScript, at, func(resent bool) []string {
+		if resent && keep == keepBrief {
+			// This attempt may itself take a RedisTimeout to arrive.
+			args[3] = strconv.FormatInt((time.Since(began) + s.cfg.RedisTimeout).Milliseconds(), 10)
+		}
+		return args
+	})
 	switch {
 	case err != nil:
 		return Cart{}, err
@@ -63,18 +74,12 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (Cart, erro
 		s.counters.updates.Add(1)
 		return s.cartFrom(r.text)
 	case r.doubt != nil:
-		// The attempt that got no answer may arrive when the cart has room for it.
+		// The attempt that got no answer may arrive when the cart has room for it, or
+		// the cart is so busy that it may have applied that attempt and forgotten it.
 		return Cart{}, &failure{ErrOutcomeUnknown, r.doubt}
 	}
 	s.counters.refused.Add(1)
 	return Cart{}, s.refusal(r)
-}
-
-// remember stores the ID of a call that found nothing to change, so that an attempt
-// which got no answer cannot arrive later and change what has been added since.
-func (s *Store) remember(ctx context.Context, at address, id string) (reply, error) {
-	r, err := s.run(ctx, updateScript, at, s.maxQuantity, s.maxLines, id, "1", "")
-	return r, relabel(err, ErrOutcomeUnknown)
 }
 
 func (s *Store) refusal(r reply) error {

@@ -74,14 +74,31 @@ local function has_applied(id)
   return exists and find(raw, id, ids_at, true)
 end
 
--- Writes the cart's next version, and remembers the ID among the last 64.
-local function write(lines, line_count, merges, id)
-  local ids = exists and sub(raw, math.max(ids_at, #raw + #id - 639)) or ''
-  local text = format('v1 cart %d %d %d %d %d %d', math.max(version + 1, now_us), now, line_count, #lines, #merges, #ids + #id)
-    .. lines .. '\n' .. merges .. '\n' .. ids .. id
+-- The size of 2,000 lasting IDs, and of 64 brief ones.
+local LASTING_SIZE, BRIEF_SIZE = 20000, 640
+local dot = exists and find(raw, '.', ids_at, true)
+
+-- Returns the cart's IDs with one more, which may push out the oldest of its kind.
+local function ids_with(id, brief)
+  if not exists then
+    return brief and '.' .. id or id
+  end
+  local lasting_end = dot and dot - 1 or #raw
+  if brief then
+    return sub(raw, ids_at, lasting_end) .. '.' .. sub(raw, math.max(lasting_end + 2, #raw + #id - BRIEF_SIZE + 1)) .. id
+  end
+  return sub(raw, math.max(ids_at, lasting_end + #id - LASTING_SIZE + 1), lasting_end) .. id .. sub(raw, lasting_end + 1)
+end
+
+-- Writes the cart's next version. The cart comes after its mark: if an ACL refuses
+-- either command, the most that is left is a mark on a cart that has not changed.
+local function write(lines, line_count, merges, id, brief)
+  local ids = ids_with(id, brief)
+  local text = format('v1 cart %d %d %d %d %d %d', math.max(version + 1, now_us), now, line_count, #lines, #merges, #ids)
+    .. lines .. '\n' .. merges .. '\n' .. ids
   if unsaved_key then
-    redis.call('SET', key, text)
     redis.call('ZADD', unsaved_key, 'NX', format('%d', now_us), ARGV[3])
+    redis.call('SET', key, text)
   else
     redis.call('SET', key, text, 'PX', tonumber(ARGV[1]) < tonumber(ARGV[2]) and ARGV[1] or ARGV[2])
   end

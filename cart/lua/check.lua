@@ -13,8 +13,9 @@ if not raw or redis.call('ZSCORE', KEYS[2], ARGV[1]) or ARGV[2] ~= 'read' and ra
   return ''
 end
 if ARGV[2] == 'resave' then
-  redis.call('PERSIST', KEYS[1])
+  redis.call('ZREM', KEYS[2], ARGV[1]) -- first, so that a full Redis allows the rest
   redis.call('ZADD', KEYS[2], '0', ARGV[1])
+  redis.call('PERSIST', KEYS[1])
 elseif ARGV[2] == 'drop' then
   redis.call('DEL', KEYS[1])
 end

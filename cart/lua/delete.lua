@@ -10,10 +10,15 @@
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local raw = redis.pcall('GET', KEYS[1])
+if type(raw) == 'table' and raw.err and not string.find(raw.err, 'WRONGTYPE', 1, true) then
+  return raw
+end
 local version = type(raw) == 'string' and string.match(raw, '^v1 %l+ (%d+) ') or 0
 local mark = string.format('v1 none %d %d 0 0 0 0\n\n', math.max(version + 1, now_us), math.floor(now_us / 1000))
 
-redis.call('DEL', KEYS[1]) -- first, so that a full Redis allows the rest
-redis.call('SET', KEYS[1], mark)
+-- No owner is empty, so this removes nothing. It is a write that a full Redis allows,
+-- and then it allows the rest. The cart changes last, in case an ACL refuses a command.
+redis.call('ZREM', KEYS[2], '')
 redis.call('ZADD', KEYS[2], 'NX', string.format('%d', now_us), ARGV[1])
+redis.call('SET', KEYS[1], mark)
 return mark

@@ -35,5 +35,5 @@ if damaged then
   return {'unreadable'}
 end
 
-applied, last_cut = sub(applied, -63 * #id) .. id, table.concat(cut)
+applied, last_cut = sub(applied, #id - LASTING_SIZE) .. id, table.concat(cut)
 return {'merged', write(edited_lines(), line_count, merges(), ''), last_cut}

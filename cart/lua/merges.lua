@@ -1,6 +1,6 @@
 -- A cart's part in merges: '<applied>|<cut>|<pending>', or '' for none.
 --
---   applied  the IDs of the last 64 merges into it, apart from those of updates
+--   applied  the IDs of the last 2,000 merges into it, apart from those of updates
 --            so that a busy cart does not forget a merge that was cut short
 --   cut      the lines that the last of them cut
 --   pending  '<ID> <user> <mode>' and the lines on their way out of it

@@ -1,16 +1,23 @@
 -- Applies a list of operations, all or none.
 --
 -- ARGV[8]  the update's ID, of ten characters
--- ARGV[9]  '1' if the ID is the caller's, and so worth a cart with no lines
+-- ARGV[9]  'lasting' for the caller's ID, and 'brief' for one that the Store made up.
+--          When the Store resends that: the most milliseconds since it first sent it
 -- ARGV[10] the version that the cart must have, or ''
 -- Then     the operations: '<verb> <number> <line's name> <attributes, or = to keep>'
 -- Replies  the cart, or '' if there is none
 --          {'version', the cart's}, {'quantity', wanted, name} or {'lines', wanted}
+--          {'forgotten'} if a resend cannot tell whether it is the first to arrive
 --
--- A rerun finds the ID in the cart, and changes nothing.
+-- A rerun finds the ID in the cart, and changes nothing. A resend's ID is lasting,
+-- and worth a cart with no lines, since the first attempt may still be on its way.
+
+local brief, first_sent_ago = ARGV[9] == 'brief', tonumber(ARGV[9])
 
 if has_applied(ARGV[8]) then
   return unchanged()
+elseif first_sent_ago and dot and #raw - dot >= BRIEF_SIZE and written + first_sent_ago >= now then
+  return {'forgotten'} -- later updates may have pushed the first attempt's ID out
 elseif ARGV[10] ~= '' and ARGV[10] ~= (exists and version or '0') then
   return {'version', exists and version or '0'}
 end
@@ -58,7 +65,7 @@ if line_count > max_lines and line_count > count_before then
   return {'lines', format('%d', line_count)}
 end
 
-if not exists and line_count == 0 and ARGV[9] ~= '1' then
+if not exists and line_count == 0 and brief then
   return ''
 end
-return write(edited_lines(), line_count, stored_merges(), ARGV[8])
+return write(edited_lines(), line_count, stored_merges(), ARGV[8], brief)
