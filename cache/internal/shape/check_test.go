@@ -74,10 +74,11 @@ func verdict[T any](c codec, value T) string {
 	return field
 }
 
-func expect[T any](t *testing.T, value T, inJSON, inMsgpack string) {
+// expect checks the verdict of JSON first, and of msgpack second.
+func expect[T any](t *testing.T, value T, first, second string) {
 	t.Helper()
-	assert.Equal(t, inJSON, verdict(jsonCodec, value), "json")
-	assert.Equal(t, inMsgpack, verdict(msgpackCodec, value), "msgpack")
+	assert.Equal(t, first, verdict(jsonCodec, value), "json")
+	assert.Equal(t, second, verdict(msgpackCodec, value), "msgpack")
 }
 
 type money struct{ cents int }
@@ -173,7 +174,7 @@ func TestOrdinaryValuesNeedNoRoundTrip(t *testing.T) {
 		Extra   any
 		loaded  bool
 	}
-	_, changed := Checker[row]("json")(row{product: newProduct(), Updated: time.Now()}, func() (row, error) {
+	_, changed := Checker[row]("json")(row{product: newProduct(), Updated: time.Now(), loaded: false}, func() (row, error) {
 		t.Error("the value was encoded")
 		return row{}, nil
 	})

@@ -47,10 +47,7 @@ func TestFingerprintIgnoresTypeNames(t *testing.T) {
 func TestFingerprintTellsShapesApart(t *testing.T) {
 	type (
 		nested  []nested
-		byField struct {
-			id   int
-			name string
-		}
+		byField user // has none of its methods
 	)
 	tokens := []string{
 		Fingerprint[int32](), Fingerprint[int64](), Fingerprint[time.Duration](), Fingerprint[*int64](),
