@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -11,6 +12,7 @@ import (
 // Retention. Taking more than is available is ErrInsufficient, and another Delta
 // under a known ID is ErrConflict.
 func (s *Store) Adjust(ctx context.Context, adjustment Adjustment) error {
+	adjustment.SKU = strings.Clone(adjustment.SKU) // shortages and refusals keep it
 	id, delta := adjustment.ID, adjustment.Delta
 	if err := checkName("the adjustment's ID", id); err != nil {
 		return err

@@ -41,7 +41,7 @@ func (s *Store) attach(ctx context.Context, create bool) (*site, error) {
 func (s *Store) attachFor(ctx context.Context, sku string) (*site, error) {
 	at, err := s.attach(ctx, false)
 	if errors.Is(err, errNoStore) {
-		err = &RefusalError{Reason: ErrUnknownSKU, SKU: sku}
+		err = unknownSKU(escape(sku))
 	}
 	return at, err
 }

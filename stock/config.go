@@ -42,7 +42,8 @@ type Config struct {
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
 
-	// Logger gets changes of state, such as losing Redis. The default logs nothing.
+	// Logger gets changes of state, such as losing Redis. By default warnings
+	// and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/shopcache/shopcache/internal/command"
@@ -37,6 +38,12 @@ func (k *knownConsumers) with(name string) []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.AppendSeq([]string{name}, maps.Keys(k.names))
+}
+
+func (k *knownConsumers) has(name string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.names[name]
 }
 
 func (k *knownConsumers) set(name string, known bool) error {
@@ -81,21 +88,38 @@ func (s *Store) RemoveConsumer(ctx context.Context, consumer string) error {
 }
 
 func (s *Store) setConsumer(ctx context.Context, consumer string, add bool) error {
+	consumer = strings.Clone(consumer)
 	at, err := s.attachJournal(ctx, consumer, add)
-	if err == nil {
-		err = s.consumers.set(consumer, add)
-	}
 	if err != nil {
 		return err
 	}
+	wasKnown := s.consumers.has(consumer)
+	if err := s.consumers.set(consumer, add); err != nil {
+		return err
+	}
+	err = changeAll(at.all, func(sh *shard) (bool, error) {
+		err := sh.setConsumer(ctx, consumer, add)
+		return err == nil, err
+	})
+	if err != nil && !errors.Is(err, ErrOutcomeUnknown) {
+		// Nothing has changed in Redis, and this Store's relays must not make the change later.
+		return errors.Join(err, s.consumers.set(consumer, wasKnown))
+	}
+	return err
+}
+
+// setConsumer adds or removes a consumer on one shard.
+func (sh *shard) setConsumer(ctx context.Context, consumer string, add bool) error {
 	verb := "remove"
 	if add {
 		verb = "add"
 	}
-	return halfDone(inParallel(at.all, func(sh *shard) error {
-		_, err := sh.reads.do(ctx, sh.consumerCall(consumerSetScript, consumer, verb))
-		return err
-	}))
+	reply, err := sh.reads.do(ctx, sh.consumerCall(consumerSetScript, consumer, verb))
+	if missed, _ := reply.AsInt64(); missed > 0 {
+		sh.store.logger.WarnContext(ctx, "a new consumer will not get the events that the others have had already",
+			"consumer", consumer, "shard", sh.index, "events", missed)
+	}
+	return err
 }
 
 // attachJournal is attach for a call about a consumer.
@@ -189,7 +213,7 @@ func (sh *shard) awaitDelivery(ctx context.Context, consumer string, upTo shardS
 			return nil
 		}
 		if !lifecycle.Sleep(ctx, relayPoll/2) {
-			return unavailable(fmt.Errorf("%s: %w", lagging(consumer, known || len(delivered) > 0 && consumer == ""), ctx.Err()))
+			return unavailable(fmt.Errorf("%s: %w", lagging(consumer, known || len(delivered) > 0 && consumer == ""), whyEnded(ctx)))
 		}
 	}
 }

@@ -2,10 +2,8 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 )
 
 // Create stocks up to 100,000 new SKUs. The same Item again changes nothing,
@@ -34,19 +32,8 @@ func (s *Store) Create(ctx context.Context, items ...Item) error {
 		}
 		fresh = append(fresh, missing...)
 	}
-	var created atomic.Bool
-	err = inParallel(fresh, func(item Item) error {
-		done, err := at.create(ctx, item)
-		if done || errors.Is(err, ErrOutcomeUnknown) { // another item's error must not hide this one
-			created.Store(true)
-		}
-		return err
-	})
-	s.placing.changed("")
-	if created.Load() {
-		return halfDone(err)
-	}
-	return err
+	defer s.placing.changed("")
+	return changeAll(fresh, func(item Item) (bool, error) { return at.create(ctx, item) })
 }
 
 // distinct checks the items, and drops exact repeats.

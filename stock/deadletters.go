@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 const (
@@ -24,7 +26,9 @@ type DeadLetter struct {
 // BadEvent is the error by which a handler says that one event can never be
 // handled. The event becomes a dead letter, and the rest of its batch comes again
 // without it. Do not use it for trouble that may pass.
-func BadEvent(event Event, cause error) error { return &badEventError{event.ID, cause} }
+func BadEvent(event Event, cause error) error {
+	return &badEventError{strings.Clone(event.ID), cause}
+}
 
 type badEventError struct {
 	id    string
@@ -43,6 +47,7 @@ func formatDeadLetter(event Event, bad *badEventError) string {
 // DeadLetters lists a consumer's dead letters, shard by shard, oldest first. It
 // ends after the first error.
 func (s *Store) DeadLetters(ctx context.Context, consumer string) iter.Seq2[DeadLetter, error] {
+	consumer = strings.Clone(consumer) // the loop runs after this call has returned
 	return func(yield func(DeadLetter, error) bool) {
 		if s.closing.Err() != nil {
 			yield(DeadLetter{}, ErrClosed)
@@ -50,7 +55,13 @@ func (s *Store) DeadLetters(ctx context.Context, consumer string) iter.Seq2[Dead
 		}
 		at, err := s.attachJournal(ctx, consumer, false)
 		for i := 0; err == nil && i < at.shards; i++ {
-			err = at.all[i].eachDeadLetter(ctx, consumer, func(letter DeadLetter) bool { return yield(letter, nil) })
+			err = at.all[i].eachDeadLetter(ctx, consumer, func(letter DeadLetter) bool {
+				if s.closing.Err() != nil {
+					yield(DeadLetter{}, ErrClosed)
+					return false
+				}
+				return yield(letter, nil)
+			})
 		}
 		if err != nil && !errors.Is(err, errNoStore) && !errors.Is(err, errStopped) {
 			yield(DeadLetter{}, err)
@@ -86,12 +97,12 @@ func (sh *shard) eachDeadLetter(ctx context.Context, consumer string, visit func
 // returns how many it took. Those are removed. One that is still a [BadEvent]
 // stays, and any other error stops the replay. They come after later events of
 // their shard, and even of their order.
-func (s *Store) ReplayDeadLetters(ctx context.Context, consumer string, handle func(ctx context.Context, events []Event) error) (int, error) {
+func (s *Store) ReplayDeadLetters(ctx context.Context, consumer string, handle func(ctx context.Context, events []Event) error) (_ int, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer leave()
+	defer leave(&err)
 	if handle == nil {
 		return 0, invalid("the handler is nil")
 	}
@@ -102,6 +113,9 @@ func (s *Store) ReplayDeadLetters(ctx context.Context, consumer string, handle f
 		}
 		if _, bad := errors.AsType[*badEventError](err); bad {
 			continue
+		}
+		if _, panicked := errors.AsType[*lifecycle.PanicError](err); panicked {
+			s.logger.ErrorContext(ctx, "a dead letter's handler panicked", "error", err, lifecycle.StackOf(err))
 		}
 		if err != nil {
 			return replayed, err

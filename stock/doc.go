@@ -9,5 +9,7 @@
 // it may have been accepted: send it again, or cancel it. Every other error means
 // that the call took nothing.
 //
+// A Store keeps none of a caller's strings, slices or maps once a call has returned.
+//
 // Redis must run with the eviction policy noeviction.
 package stock

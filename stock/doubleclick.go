@@ -52,7 +52,7 @@ func (s *Store) placeOnce(ctx context.Context, p *placement) (Receipt, error) {
 		select {
 		case <-first.done:
 		case <-ctx.Done():
-			return Receipt{}, &failure{ErrOutcomeUnknown, ctx.Err()}
+			return Receipt{}, &failure{ErrOutcomeUnknown, whyEnded(ctx)}
 		}
 		if first.answers(p) {
 			s.counters.merged.Add(1)

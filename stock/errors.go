@@ -1,7 +1,6 @@
 package stock
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -33,7 +32,9 @@ var (
 	// Send it again, or Cancel the order. A refusal of the resent order does not
 	// settle it, since the first copy can still arrive.
 	ErrOutcomeUnknown = errors.New("stock: outcome unknown")
-	// ErrUnavailable means that the call took nothing, and can be tried again.
+	// ErrUnavailable means that the call took nothing, and can be tried again. It wraps
+	// the cause: Redis is down or full, or its ACL refuses a command. A call that took
+	// nothing because its own ctx ended matches the error of ctx instead.
 	ErrUnavailable = errors.New("stock: unavailable")
 	// ErrConflict means that this ID or SKU already exists with other contents.
 	ErrConflict = errors.New("stock: conflict")
@@ -48,7 +49,7 @@ var (
 	ErrUnknownConsumer = errors.New("stock: the consumer was removed")
 	// ErrDeadLetters refuses a Repair: the database lacks events that Redis still has.
 	ErrDeadLetters = errors.New("stock: dead letters must be replayed first")
-	// ErrClosed is returned by calls after Close.
+	// ErrClosed is returned by calls after Close, and by those that Close cuts short.
 	ErrClosed = errors.New("stock: closed")
 )
 
@@ -94,7 +95,14 @@ type failure struct{ kind, cause error }
 func (f *failure) Error() string   { return f.kind.Error() + ": " + f.cause.Error() }
 func (f *failure) Unwrap() []error { return []error{f.kind, f.cause} }
 
-func unavailable(cause error) error { return &failure{ErrUnavailable, cause} }
+// unavailable is the error of a call that took nothing. If the caller's own ctx
+// is the cause, Redis is not blamed.
+func unavailable(cause error) error {
+	if errors.Is(cause, errCallerLeft) {
+		return cause
+	}
+	return &failure{ErrUnavailable, cause}
+}
 
 // classify names the outcome of a command that writes.
 func classify(err error) error {
@@ -105,7 +113,7 @@ func classify(err error) error {
 		return &failure{ErrLost, err}
 	case command.Replied(err, "STOCKFORMAT"):
 		return &failure{ErrUnreadable, err}
-	case command.ChangedNothing(err):
+	case command.ChangedNothing(err), command.RefusedInScript(err): // see check_rights in lua/shard.lua
 		return unavailable(err)
 	}
 	return &failure{ErrOutcomeUnknown, err}
@@ -129,12 +137,4 @@ func halfDone(err error) error {
 		return nil
 	}
 	return &failure{ErrOutcomeUnknown, err}
-}
-
-// ended returns the error for a ctx that ended between two steps, or nil.
-func ended(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return unavailable(err)
-	}
-	return nil
 }

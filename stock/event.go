@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -14,9 +15,12 @@ const (
 	KindHeld      Kind = "held"      // Reserve
 	KindExtended  Kind = "extended"  // a hold has a later ExpiresAt
 	KindConfirmed Kind = "confirmed" // a hold was sold
-	KindCancelled Kind = "cancelled" // with no Lines if the order had not arrived
+	KindCancelled Kind = "cancelled"
 	KindExpired   Kind = "expired"
 	KindReturned  Kind = "returned"
+	// KindBarred is Cancel of an order that was not known: it had not arrived, or was
+	// past Retention. It has no Lines, and does not undo an order that the database has.
+	KindBarred Kind = "barred"
 
 	KindCreated  Kind = "created"
 	KindAdjusted Kind = "adjusted"
@@ -48,6 +52,16 @@ type Event struct {
 	Position int64 // rises within a shard, not by steps of one
 	// Record is the whole event as one line of ASCII. Store it for [Store.Restore].
 	Record string
+}
+
+// cloneEvents returns a copy that a handler is free to change.
+func cloneEvents(events []Event) []Event {
+	copies := slices.Clone(events)
+	for i := range copies {
+		e := &copies[i]
+		e.Lines, e.Changes = slices.Clone(e.Lines), slices.Clone(e.Changes)
+	}
+	return copies
 }
 
 // Change is what an event adds to one SKU's Level. Its numbers can be negative.
@@ -121,6 +135,9 @@ func (e *entry) readOrder(f *fields, word orderWord) {
 	}
 	e.rawOrder = f.rest
 	e.order = f.record()
+	if e.order.isMarker() {
+		e.Kind = KindBarred
+	}
 	e.ExpiresAt = e.order.receipt(false).ExpiresAt
 
 	e.Lines = e.order.lines

@@ -27,7 +27,7 @@ var pinnedRecords = []struct {
 	{"ada:1 extended - - - H 1800000000000001 1800001900000 0 + a+cake:2 -", KindExtended, "", Level{}},
 	{"ada:1 confirmed + = - S 1800000000000001 1800000900000 1800086400000 + a+cake:2 -", KindConfirmed, "", Level{0, -2, 2}},
 	{"ada:1 cancelled + = - C 1800000000000001 1800000900000 1800086400000 + a+cake:2 -", KindCancelled, "", Level{2, -2, 0}},
-	{"ada:1 cancelled - - - C 1800000000000001 0 1800086400000 - - -", KindCancelled, "", Level{}},
+	{"ada:1 cancelled - - - C 1800000000000001 0 1800086400000 - - -", KindBarred, "", Level{}},
 	{"ada:1 undone L a+cake:1 - C 1800000000000001 0 1800086400000 L a+cake:2 a+cake:1", KindCancelled, "", Level{1, 0, -1}},
 	{"ada:1 undone - = - C 1800000000000001 0 1800086400000 L a+cake:2 -", KindCancelled, "", Level{}},
 	{"ada:1 expired + = - X 1800000000000001 1800000900000 1800086400000 + a+cake:2 -", KindExpired, "", Level{2, -2, 0}},

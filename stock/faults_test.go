@@ -123,7 +123,7 @@ func TestLostReplyIsSettledByResending(t *testing.T) {
 		ctx, cancel := context.WithCancel(s.ctx)
 		cancel()
 		err = errOf(store.Deduct(ctx, orderOf("bob", "tv", 1)))
-		assert.ErrorIs(t, err, stock.ErrUnavailable)
+		assert.NotErrorIs(t, err, stock.ErrUnavailable)
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.ErrorIs(t, errOf(store.Deduct(s.ctx, orderOf("", "tv", 1))), stock.ErrInvalid)
 		assert.Equal(t, stock.Stats{Unknown: 1, Failed: 2, Batches: 1, Shards: int64(s.cfg.Shards)}, store.Stats())

@@ -23,8 +23,9 @@ func (s *Store) Confirm(ctx context.Context, buyer, orderID string) (Receipt, er
 // Cancel undoes a hold or a Deduct, and puts its units back on sale. After
 // Confirm it returns ErrConfirmed, and after the hold's deadline ErrExpired.
 //
-// Cancel of an order that has not arrived refuses it in advance, and returns
-// Cancelled with no Lines. That is what settles ErrOutcomeUnknown.
+// For an order that has not arrived, or is past Retention, it returns
+// ErrUnknownOrder, and from then on Deduct and Reserve refuse that order with
+// ErrCancelled. So nil and ErrUnknownOrder both settle ErrOutcomeUnknown.
 func (s *Store) Cancel(ctx context.Context, buyer, orderID string) (Receipt, error) {
 	r, err := s.followUp(ctx, buyer, orderID, shape{verb: verbCancel})
 	switch {
@@ -110,7 +111,8 @@ func (s *Store) followUp(ctx context.Context, buyer, orderID string, call shape)
 	if err != nil {
 		return reply{}, err
 	}
-	return at.shardFor(escape(buyer)).followUp(ctx, orderName(buyer, orderID), call)
+	order := orderName(buyer, orderID)
+	return at.shardFor(buyerOf(order)).followUp(ctx, order, call)
 }
 
 func (sh *shard) followUp(ctx context.Context, order string, call shape) (reply, error) {
@@ -126,6 +128,13 @@ func (sh *shard) followUp(ctx context.Context, order string, call shape) (reply,
 	}
 	if call.verb != verbLookup {
 		s.placing.changed(key)
+	}
+	if err == nil && r.order.isMarker() {
+		// The order may have been paid for and then forgotten, so it is not called cancelled.
+		if r.word == replyRepeat {
+			return reply{word: replyRepeat}, nil
+		}
+		return reply{}, ErrUnknownOrder
 	}
 	if r.word == replyDone {
 		s.counters.count(call.verb)

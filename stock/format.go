@@ -197,6 +197,9 @@ func (f *fields) record() record {
 	return r
 }
 
+// isMarker reports whether Cancel wrote the record for an order that it did not know.
+func (r record) isMarker() bool { return r.state == orderCancelled && len(r.lines) == 0 }
+
 func (r record) receipt(replayed bool) Receipt {
 	receipt := Receipt{State: states[r.state], Lines: r.lines, Returned: r.returned, Replayed: replayed}
 	if r.state == orderHeld || r.state == orderExpired {

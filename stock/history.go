@@ -89,7 +89,7 @@ func parseRecord(raw string, readErr error) (entry, error) {
 	if readErr != nil {
 		return entry{}, fmt.Errorf("stock: reading the database's records: %w", readErr)
 	}
-	return parseEntry(raw)
+	return parseEntry(strings.Clone(raw)) // the caller may read its next row into the same buffer
 }
 
 func (h *history) play(sh *shard, e *entry, now int64) {
@@ -130,7 +130,7 @@ func (h *history) playOrder(e *entry, now int64) {
 	} else {
 		delete(h.orders, e.subject)
 	}
-	buyer, _, _ := strings.Cut(e.subject, ":")
+	buyer := buyerOf(e.subject)
 	for i, line := range e.Lines {
 		if e.marks[i] == markCounted {
 			bought := h.sku(escape(line.SKU)).bought

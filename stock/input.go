@@ -43,7 +43,8 @@ func checkBatch(size int) error {
 	return nil
 }
 
-// canonical returns a sorted copy of the lines with repeats added up.
+// canonical returns a sorted copy of the lines with repeats added up. It shares
+// no memory with them.
 func canonical(lines []Line) ([]Line, error) {
 	if len(lines) == 0 || len(lines) > maxLines {
 		return nil, invalid("there are %d lines; there must be 1 to %d", len(lines), maxLines)
@@ -63,6 +64,9 @@ func canonical(lines []Line) ([]Line, error) {
 		} else if last.Units += line.Units; last.Units > maxUnits {
 			return nil, invalid("the Units of SKU %q add up to more than 10^12", line.SKU)
 		}
+	}
+	for i := range merged {
+		merged[i].SKU = strings.Clone(merged[i].SKU)
 	}
 	return merged, nil
 }
@@ -104,4 +108,13 @@ func checkSKUs(skus []string) error {
 		}
 	}
 	return checkBatch(len(skus))
+}
+
+// cloneAll returns a copy that shares no memory with the caller's slice or its strings.
+func cloneAll(all []string) []string {
+	copies := make([]string, len(all))
+	for i, text := range all {
+		copies[i] = strings.Clone(text)
+	}
+	return copies
 }

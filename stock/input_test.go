@@ -88,7 +88,7 @@ func TestNamesAreAnyBytes(t *testing.T) {
 			s.assertLevel(name, 1, 0, 1)
 		}
 		assert.ElementsMatch(t, names, s.skus())
-		s.ok(s.Cancel(s.ctx, "a:b", "c"))
+		require.ErrorIs(t, errOf(s.Cancel(s.ctx, "a:b", "c")), stock.ErrUnknownOrder)
 		assert.ErrorIs(t, errOf(s.Lookup(s.ctx, "a", "b:c")), stock.ErrUnknownOrder)
 	})
 }

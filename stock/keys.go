@@ -2,6 +2,7 @@ package stock
 
 import (
 	"net/url"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -9,7 +10,10 @@ import (
 // Users' text is escaped before it enters a key or a script, which leaves it
 // free of spaces, colons, commas, braces and glob characters. In this package a
 // "name" is such escaped text.
-func escape(text string) string { return url.QueryEscape(text) }
+//
+// A name never shares memory with the text. A caller may reuse the buffer under a
+// string once its call has returned, and a command that was queued goes out later.
+func escape(text string) string { return strings.Clone(url.QueryEscape(text)) }
 
 func unescape(name string) string {
 	if text, err := url.QueryUnescape(name); err == nil {
@@ -21,7 +25,16 @@ func unescape(name string) string {
 // shardOf gives a buyer's home or a SKU's origin, from its name. It is part of the stored format.
 func shardOf(name string, shards int) int { return int(xxhash.Sum64String(name) % uint64(shards)) }
 
-func orderName(buyer, orderID string) string { return escape(buyer) + ":" + escape(orderID) }
+// orderName is "<buyer>:<ID>". Joining the two copies them.
+func orderName(buyer, orderID string) string {
+	return url.QueryEscape(buyer) + ":" + url.QueryEscape(orderID)
+}
+
+// buyerOf returns the buyer's name in an order's.
+func buyerOf(order string) string {
+	buyer, _, _ := strings.Cut(order, ":")
+	return buyer
+}
 
 func storePrefix(store string) string { return "stock:" + store + ":" }
 

@@ -13,7 +13,7 @@ func (s *Store) Level(ctx context.Context, sku string) (Level, error) {
 	levels, err := s.Levels(ctx, []string{sku})
 	level, exists := levels[sku]
 	if err == nil && !exists {
-		err = &RefusalError{Reason: ErrUnknownSKU, SKU: sku}
+		err = unknownSKU(escape(sku))
 	}
 	return level, err
 }
@@ -50,11 +50,11 @@ func (at *site) readLevels(ctx context.Context, skus []string, into map[string]L
 	if err != nil {
 		return err
 	}
-	for i, sku := range skus {
-		if snaps[shardOf(names[i], at.shards)].shares[i].exists() {
+	for i, name := range names {
+		if snaps[shardOf(name, at.shards)].shares[i].exists() {
 			level := sumLevels(snaps, i)
 			level.Available = max(level.Available, 0)
-			into[sku] = level
+			into[unescape(name)] = level
 		}
 	}
 	return nil
@@ -88,6 +88,9 @@ func (s *Store) SKUs(ctx context.Context) iter.Seq2[string, error] {
 		for i := 0; err == nil && i < at.shards; i++ {
 			err = at.all[i].list(ctx, roleOrigin, func(page []string) error {
 				for _, name := range page {
+					if s.closing.Err() != nil {
+						return ErrClosed
+					}
 					if !yield(unescape(name), nil) {
 						return errStopped
 					}

@@ -28,8 +28,9 @@ func newQueue[In, Out any](s *Store, send func(context.Context, []In) ([]Out, er
 // newTurns returns a queue for work of several round trips. It runs one batch at
 // a time, so each item is served by a run that began after it was added.
 func newTurns[In, Out any](s *Store, run func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
+	send := func(ctx context.Context, items []In) ([]Out, error) { return run(withOwnDeadline(ctx), items) }
 	return batch.New(batch.Config[In, Out]{
-		Send: run, Timeout: 4 * s.cfg.RedisTimeout, Senders: &s.running,
+		Send: send, Timeout: 4 * s.cfg.RedisTimeout, Senders: &s.running,
 		MaxWeight: 1 << 12, Eager: 1, MaxInFlight: 1, MaxWaiting: 16,
 	})
 }
@@ -39,9 +40,9 @@ func await[In, Out any](ctx context.Context, ticket batch.Ticket[In, Out]) (Out,
 	if !ticket.Ready(ctx) {
 		var none Out
 		if ticket.Withdraw() {
-			return none, unavailable(ctx.Err())
+			return none, ended(ctx)
 		}
-		return none, &failure{ErrOutcomeUnknown, ctx.Err()}
+		return none, &failure{ErrOutcomeUnknown, whyEnded(ctx)}
 	}
 	out, err := ticket.Wait(ctx)
 	return out, classify(err)

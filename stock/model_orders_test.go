@@ -82,6 +82,9 @@ func (s *modelSKU) column(state stock.State) *int64 {
 	return &s.sold
 }
 
+// unknown reports whether the order was never accepted. Cancel may have left its marker.
+func (o modelOrder) unknown() bool { return o.lines == modelUnits{} }
+
 func (o modelOrder) ended() error {
 	return map[stock.State]error{stock.Cancelled: stock.ErrCancelled, stock.Expired: stock.ErrExpired}[o.state]
 }
@@ -116,10 +119,10 @@ func (w modelWorld) touch(order int) modelWorld {
 
 func (w modelWorld) confirm(order int) []modelOutcome {
 	o := &w.orders[order]
-	switch o.state {
-	case "":
+	switch {
+	case o.unknown():
 		return w.says(stock.ErrUnknownOrder)
-	case stock.Held:
+	case o.state == stock.Held:
 		for i, units := range o.lines {
 			w.skus[i].held -= units
 			w.skus[i].sold += units
@@ -132,6 +135,8 @@ func (w modelWorld) confirm(order int) []modelOutcome {
 
 func (w modelWorld) cancel(order int) []modelOutcome {
 	switch o := w.orders[order]; {
+	case o.unknown():
+		return w.end(order, stock.Cancelled).says(stock.ErrUnknownOrder)
 	case o.confirmed:
 		return w.shows(order, false, stock.ErrConfirmed)
 	case o.state == stock.Expired:
@@ -144,10 +149,10 @@ func (w modelWorld) cancel(order int) []modelOutcome {
 
 func (w modelWorld) extend(order int) []modelOutcome {
 	o := &w.orders[order]
-	switch o.state {
-	case "":
+	switch {
+	case o.unknown():
 		return w.says(stock.ErrUnknownOrder)
-	case stock.Sold:
+	case o.state == stock.Sold:
 		return w.shows(order, false, stock.ErrConfirmed)
 	}
 	o.brief = false
@@ -155,7 +160,7 @@ func (w modelWorld) extend(order int) []modelOutcome {
 }
 
 func (w modelWorld) lookup(order int) []modelOutcome {
-	if w.orders[order].state == "" {
+	if w.orders[order].unknown() {
 		return w.says(stock.ErrUnknownOrder)
 	}
 	return w.shows(order, false, nil)
@@ -164,7 +169,7 @@ func (w modelWorld) lookup(order int) []modelOutcome {
 func (w modelWorld) takeBack(order, id int, request modelReturn) []modelOutcome {
 	o := &w.orders[order]
 	switch {
-	case o.state == "":
+	case o.unknown():
 		return w.says(stock.ErrUnknownOrder)
 	case o.returns[id] == request:
 		return w.shows(order, true, nil)

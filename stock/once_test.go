@@ -57,7 +57,7 @@ func TestCancelRefusesAnOrderThatIsStillOnItsWay(t *testing.T) {
 		done := startDeduct(s.ctx, slow, orderOf("ann", "tv", 1))
 		gate.await()
 		assert.ErrorIs(t, errOf(s.Lookup(s.ctx, "ann", "order")), stock.ErrUnknownOrder)
-		assert.Equal(t, stock.Receipt{State: stock.Cancelled}, s.ok(s.Cancel(s.ctx, "ann", "order")))
+		assert.ErrorIs(t, errOf(s.Cancel(s.ctx, "ann", "order")), stock.ErrUnknownOrder)
 		gate.open()
 		assert.ErrorIs(t, receive(t, done).err, stock.ErrCancelled)
 		s.assertLevel("tv", 9, 0, 0)
@@ -129,7 +129,9 @@ func TestBatchMatesDoNotAffectEachOther(t *testing.T) {
 		accepted, otherLines := queue(orderOf("ann", "tv", 2)), queue(orderOf("ann", "tv", 1))
 		overLimit, last := queue(withID("2", orderOf("ann", "tv", 1))), queue(orderOf("bob", "tv", 1))
 		leave()
-		assert.ErrorIs(t, receive(t, leaver).err, stock.ErrUnavailable)
+		err := receive(t, leaver).err
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.NotErrorIs(t, err, stock.ErrOutcomeUnknown)
 		gate.open()
 		assert.NoError(t, receive(t, accepted).err)
 		assert.ErrorIs(t, receive(t, otherLines).err, stock.ErrConflict)
@@ -149,7 +151,7 @@ func TestRecordsGoAwayAfterRetention(t *testing.T) {
 		sales := s.scaled(700, 20)
 		winners(t, crowd(sales, func(i int) (stock.Receipt, error) { return s.Deduct(s.ctx, orderOf(fmt.Sprint(i), "tv", 1)) }))
 		s.hold(withHold(time.Millisecond, orderOf("gone", "tv", 1)))
-		s.ok(s.Cancel(s.ctx, "unseen", "order"))
+		require.ErrorIs(t, errOf(s.Cancel(s.ctx, "unseen", "order")), stock.ErrUnknownOrder)
 		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "a", SKU: "tv", Delta: 1}))
 		s.hold(orderOf("ann", "tv", 1))
 		s.ok(s.Confirm(s.ctx, "ann", "order"))
@@ -173,5 +175,29 @@ func TestRetentionCountsFromTheEndOfAHold(t *testing.T) {
 		s.ok(s.Confirm(s.ctx, "ann", "order"))
 		waitUntil(t, "the order is forgotten", func() bool { return errOf(s.Lookup(s.ctx, "ann", "order")) != nil })
 		assert.GreaterOrEqual(t, time.Since(beforeEnd), retention-time.Millisecond)
+	})
+}
+
+func TestForgottenOrderIsNeverCalledCancelled(t *testing.T) {
+	eachShop(t, stock.Config{Shards: 1}, func(t *testing.T, s *shop) {
+		s.create(stock.Item{SKU: "tv", Units: 9})
+		cfg := s.cfg
+		cfg.Retention = time.Millisecond
+		forgetful := s.open(s.client, cfg)
+		s.hold(orderOf("ann", "tv", 1))
+		s.ok(forgetful.Confirm(s.ctx, "ann", "order"))
+		waitUntil(t, "the order is forgotten", func() bool { return errOf(s.Lookup(s.ctx, "ann", "order")) != nil })
+
+		for i, got := range []outcome{
+			outcomeOf(s.Cancel(s.ctx, "ann", "order")), outcomeOf(s.Cancel(s.ctx, "ann", "order")),
+			outcomeOf(s.Lookup(s.ctx, "ann", "order")), outcomeOf(s.Confirm(s.ctx, "ann", "order")),
+			outcomeOf(s.Extend(s.ctx, "ann", "order", time.Hour)),
+			outcomeOf(s.Return(s.ctx, stock.Return{ID: "r", Buyer: "ann", OrderID: "order", Lines: linesOf("tv", 1)})),
+		} {
+			assert.Equal(t, outcome{err: stock.ErrUnknownOrder}, got, "call %d", i)
+		}
+		assert.Zero(t, s.Stats().Cancelled)
+		assert.ErrorIs(t, errOf(s.Deduct(s.ctx, orderOf("ann", "tv", 1))), stock.ErrCancelled)
+		s.assertLevel("tv", 8, 0, 1)
 	})
 }

@@ -46,9 +46,9 @@ func (s *Store) order(ctx context.Context, verb string, order Order) (Receipt, e
 		return Receipt{}, err
 	}
 
-	buyer := escape(order.Buyer)
-	p := &placement{home: at.shardFor(buyer), began: time.Now()}
-	p.call = orderCall{key: p.home.keys.order(buyer + ":" + escape(order.ID)), skus: lines}
+	name := orderName(order.Buyer, order.ID)
+	p := &placement{home: at.shardFor(buyerOf(name)), began: time.Now()}
+	p.call = orderCall{key: p.home.keys.order(name), skus: lines}
 	p.call.shape = shape{verb: verb, lines: formatLines(lines)}
 	if verb == verbReserve {
 		p.call.shape.number = order.HoldTTL.Milliseconds()
@@ -95,8 +95,8 @@ func (s *Store) place(ctx context.Context, p *placement) (Receipt, error) {
 
 // replay answers an order whose name is already known.
 func replay(stored record, verb string, lines []Line) (Receipt, error) {
-	switch marker := len(stored.lines) == 0; {
-	case !marker && !slices.Equal(stored.lines, lines):
+	switch {
+	case !stored.isMarker() && !slices.Equal(stored.lines, lines):
 		return Receipt{}, fmt.Errorf("%w: the order exists with other lines", ErrConflict)
 	case verb == verbDeduct && stored.state == orderHeld:
 		return Receipt{}, fmt.Errorf("%w: the order is held; Confirm sells it", ErrConflict)

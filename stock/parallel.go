@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -33,4 +34,21 @@ func inParallel[T any](all []T, do func(T) error) error {
 		})
 	}
 	return group.Wait()
+}
+
+// changeAll is inParallel for steps that report whether they changed something.
+// Once one has, or may have, no step's error can say that the call took nothing.
+func changeAll[T any](all []T, change func(T) (bool, error)) error {
+	var changed atomic.Bool
+	err := inParallel(all, func(item T) error {
+		done, err := change(item)
+		if done || errors.Is(err, ErrOutcomeUnknown) {
+			changed.Store(true)
+		}
+		return err
+	})
+	if changed.Load() {
+		return halfDone(err)
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Books is a database that a consumer fills from the journal.
@@ -17,6 +18,20 @@ type Books struct {
 	// shard whose Position is at most the given one. It may leave out a SKU with
 	// none. It must see what the handler has committed.
 	Totals func(ctx context.Context, shard int, position int64, skus []string) (map[string]Level, error)
+}
+
+// totals returns a level for each SKU. It keeps nothing of the map, which Totals
+// may fill anew for the next shard.
+func (b Books) totals(ctx context.Context, shard int, position int64, skus []string) ([]Level, error) {
+	bySKU, err := b.Totals(ctx, shard, position, slices.Clone(skus))
+	if err != nil {
+		return nil, fmt.Errorf("stock: reading the database's totals: %w", err)
+	}
+	levels := make([]Level, len(skus))
+	for i, sku := range skus {
+		levels[i] = bySKU[sku]
+	}
+	return levels, nil
 }
 
 // Difference is a SKU on which Redis and the database disagree.
@@ -43,12 +58,12 @@ type fix struct {
 // nothing. It can run during a sale: it notes each shard's levels with its journal
 // position, waits for the consumer to get that far, and asks for the totals up to
 // there. Give ctx a deadline, since the consumer may be stuck.
-func (s *Store) Reconcile(ctx context.Context, books Books, skus ...string) ([]Difference, error) {
+func (s *Store) Reconcile(ctx context.Context, books Books, skus ...string) (_ []Difference, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer leave(&err)
 	if books.Totals == nil {
 		return nil, invalid("Books.Totals is nil")
 	}
@@ -62,6 +77,7 @@ func (s *Store) Reconcile(ctx context.Context, books Books, skus ...string) ([]D
 	if err != nil {
 		return nil, err
 	}
+	books.Consumer, skus = strings.Clone(books.Consumer), cloneAll(skus)
 	if len(skus) == 0 {
 		for sku, err := range s.SKUs(ctx) {
 			if err != nil {
@@ -90,7 +106,7 @@ func (at *site) reconcile(ctx context.Context, books Books, skus []string) ([]Di
 	if err != nil {
 		return nil, err
 	}
-	totals := make([]map[string]Level, at.shards)
+	totals := make([][]Level, at.shards)
 	dead := map[string][]string{}
 	for i, sh := range at.all {
 		state := snaps[i].shard
@@ -109,8 +125,8 @@ func (at *site) reconcile(ctx context.Context, books Books, skus []string) ([]Di
 		if err != nil {
 			return nil, err
 		}
-		if totals[i], err = books.Totals(ctx, i, state.position, slices.Clone(skus)); err != nil {
-			return nil, fmt.Errorf("stock: reading the database's totals: %w", err)
+		if totals[i], err = books.totals(ctx, i, state.position, skus); err != nil {
+			return nil, err
 		}
 	}
 
@@ -126,16 +142,16 @@ func (at *site) reconcile(ctx context.Context, books Books, skus []string) ([]Di
 
 // compare checks held and sold units shard by shard. Available units move between
 // shards without events, so only the sum of all units can be checked.
-func compare(sku string, origin int, snaps []snapshot, index int, totals []map[string]Level) Difference {
+func compare(sku string, origin int, snaps []snapshot, index int, totals [][]Level) Difference {
 	d := Difference{SKU: sku, Redis: sumLevels(snaps, index)}
 	if beingDeleted(snaps, index) {
 		return d
 	}
 	for _, ofShard := range totals {
-		d.Database = d.Database.plus(ofShard[sku])
+		d.Database = d.Database.plus(ofShard[index])
 	}
 	for i, snap := range snaps {
-		has, should := snap.shares[index], totals[i][sku]
+		has, should := snap.shares[index], totals[i][index]
 		f := fix{shard: i, generation: snaps[origin].shares[index].generation, incarnation: snap.shard.incarnation, repairs: has.repairs}
 		f.change = Level{Held: should.Held - has.held, Sold: should.Sold - has.sold}
 		f.change.Available = -f.change.units()
@@ -205,12 +221,15 @@ func (s *Store) Repair(ctx context.Context, difference Difference) error {
 	defer s.shortages.restocked(difference.SKU)
 	// Units are taken before any are given, so that none are on sale twice in between.
 	fixes := slices.SortedFunc(slices.Values(difference.fixes), func(a, b fix) int { return cmp.Compare(a.change.Available, b.change.Available) })
-	for _, f := range fixes {
+	for i, f := range fixes {
 		sh := at.all[f.shard]
 		a, err := sh.writes.ask(ctx, sh.skuCall(repairScript, sku, "", digits(f.generation), digits(f.incarnation), digits(f.repairs),
 			digits(f.change.Available), digits(f.change.Held), digits(f.change.Sold), digits(f.stocked)))
-		if err != nil {
+		if err != nil && i > 0 {
 			return halfDone(err)
+		}
+		if err != nil {
+			return err
 		}
 		if a.word != answerDone && a.word != answerRepeat {
 			return fmt.Errorf("%w: SKU %q was deleted or restored since; reconcile again", ErrConflict, difference.SKU)

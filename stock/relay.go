@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,38 +30,49 @@ var errDeadLettersFull = fmt.Errorf("the shard has %d dead letters; replay them"
 
 // Relay hands the journal's events to a named consumer, until ctx ends or the
 // Store is closed, and returns the reason. Instances that use one name share the
-// work. It needs Config.Journal.
+// work. It needs Config.Journal. Trouble that may pass is logged and tried again.
 //
 // Delivery is at least once, so handle must be idempotent by Event.ID. Each call
 // has events of one shard, in order; calls for different shards run concurrently.
 // Its ctx ends if another instance may take the shard over. If handle fails or
 // panics, the batch comes again, with backoff, for as long as it takes. Only an
 // event named by [BadEvent] is set aside.
-func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx context.Context, events []Event) error) error {
+func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx context.Context, events []Event) error) (err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
 		return err
 	}
-	defer leave()
+	defer leave(&err)
 	if handle == nil {
 		return invalid("the handler is nil")
 	}
 
+	consumer = strings.Clone(consumer)
+	trouble := s.relayTrouble(consumer)
 	for failures := 1; ; failures++ {
 		at, err := s.attachJournal(ctx, consumer, false)
-		if err == nil {
-			return s.relayAll(ctx, at, consumer, handle)
-		}
-		if errors.Is(err, ErrInvalid) {
-			return err
-		}
 		pause := lifecycle.Backoff(failures)
-		if errors.Is(err, errNoStore) {
-			pause = relayPoll
+		switch {
+		case err == nil:
+			trouble.Note(ctx, nil)
+			return s.relayAll(ctx, at, consumer, handle)
+		case errors.Is(err, ErrInvalid):
+			return err
+		case errors.Is(err, errNoStore): // the first Create is yet to come
+			err, pause = nil, relayPoll
 		}
+		trouble.Note(ctx, err)
 		if !lifecycle.Sleep(ctx, pause) {
-			return s.whyEnded(ctx)
+			return ctx.Err()
 		}
+	}
+}
+
+func (s *Store) relayTrouble(consumer string) *lifecycle.Trouble {
+	return &lifecycle.Trouble{
+		Logger: s.logger.With("consumer", consumer),
+		Begins: "events cannot be delivered; retrying",
+		Ends:   "events are being delivered again",
 	}
 }
 
@@ -75,7 +88,7 @@ func (s *Store) relayAll(ctx context.Context, at *site, consumer string, handle 
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return s.whyEnded(ctx)
+	return ctx.Err()
 }
 
 // relay serves one consumer from one shard.
@@ -84,14 +97,17 @@ type relay struct {
 	consumer string
 	handle   func(context.Context, []Event) error
 	added    bool // the shard knows the consumer, even if it had been removed
+	// batchFailed is set from a batch that was not delivered until one is. Finding
+	// nothing to do in between is no recovery: another instance may have done the work.
+	batchFailed bool
 }
 
 func (r *relay) run(ctx context.Context) error {
 	s := r.sh.store
-	logger := s.logger.With("consumer", r.consumer, "shard", r.sh.index)
+	trouble, shard := s.relayTrouble(r.consumer), slog.Int("shard", r.sh.index)
 	for failures := 0; ; {
 		delivered, err := r.step(ctx)
-		pause := time.Duration(0)
+		pause := relayPoll
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -99,15 +115,15 @@ func (r *relay) run(ctx context.Context) error {
 			return err
 		case err != nil:
 			s.counters.relayErrors.Add(1)
-			if failures++; failures == 1 {
-				logger.WarnContext(ctx, "events cannot be delivered; retrying", "error", err)
-			}
+			trouble.Note(ctx, err, shard)
+			failures++
 			pause = lifecycle.Backoff(failures)
-		case failures > 0:
-			logger.InfoContext(ctx, "events are being delivered again")
+		case !r.batchFailed:
+			trouble.Note(ctx, nil, shard)
 			failures = 0
-		case !delivered:
-			pause = relayPoll
+		}
+		if delivered {
+			pause = 0
 		}
 		if pause > 0 && !lifecycle.Sleep(ctx, pause) {
 			return nil
@@ -120,7 +136,7 @@ func (r *relay) run(ctx context.Context) error {
 func (r *relay) step(ctx context.Context) (bool, error) {
 	sh, s := r.sh, r.sh.store
 	if !r.added {
-		if _, err := sh.reads.do(ctx, sh.consumerCall(consumerSetScript, r.consumer, "add")); err != nil {
+		if err := sh.setConsumer(ctx, r.consumer, true); err != nil {
 			return false, err
 		}
 		r.added = true
@@ -143,6 +159,7 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 
+	r.batchFailed = true
 	turn := sh.reads.lease(sh.keys.lease(r.consumer)).Adopt(ctx, holder, sent)
 	var (
 		events []Event
@@ -171,6 +188,7 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 	case text(reply) != answerDone:
 		return false, lease.ErrLost
 	}
+	r.batchFailed = false
 	s.counters.relayed.Add(int64(len(events) - len(dead)/2))
 	if s.counters.deadLettered.Add(int64(len(dead) / 2)); len(dead) > 0 {
 		s.logger.ErrorContext(ctx, "events were set aside as dead letters", "consumer", r.consumer, "shard", sh.index, "events", len(dead)/2)
@@ -185,7 +203,7 @@ func (r *relay) deliver(ctx context.Context, events []Event) (dead []string, err
 		if err := ctx.Err(); err != nil {
 			return nil, context.Cause(ctx)
 		}
-		err := callHandler(ctx, r.handle, slices.Clone(events))
+		err := callHandler(ctx, r.handle, cloneEvents(events))
 		bad, named := errors.AsType[*badEventError](err)
 		if !named {
 			return dead, err
@@ -201,11 +219,7 @@ func (r *relay) deliver(ctx context.Context, events []Event) (dead []string, err
 }
 
 func callHandler(ctx context.Context, handle func(context.Context, []Event) error, events []Event) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic in the handler: %v", r)
-		}
-	}()
+	defer lifecycle.Recover(&err, "the handler")
 	return handle(ctx, events)
 }
 

@@ -146,7 +146,7 @@ func ledgerFailsOverInMidSale(t *testing.T) {
 		}
 	}
 	for _, buyer := range unknown {
-		if _, err := s.Cancel(s.ctx, buyer, "1"); !errors.Is(err, stock.ErrConfirmed) {
+		if _, err := s.Cancel(s.ctx, buyer, "1"); !errors.Is(err, stock.ErrConfirmed) && !errors.Is(err, stock.ErrUnknownOrder) {
 			require.NoError(t, err)
 		}
 	}

@@ -26,12 +26,12 @@ var (
 // than once, and must run its query anew each time. Changes that had not been relayed
 // are lost. A restore takes at least three seconds, while handlers that had
 // events of the lost shards finish.
-func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (bool, error) {
+func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (_ bool, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
 		return false, err
 	}
-	defer leave()
+	defer leave(&err)
 	if records == nil {
 		return false, invalid("the records are nil")
 	}
@@ -55,7 +55,7 @@ func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (
 		}
 		if turn == nil {
 			if !lifecycle.Sleep(ctx, relayPoll) {
-				return false, unavailable(fmt.Errorf("waiting for another instance's restore: %w", s.whyEnded(ctx)))
+				return false, unavailable(fmt.Errorf("waiting for another instance's restore: %w", whyEnded(ctx)))
 			}
 			continue
 		}

@@ -111,7 +111,7 @@ func ledgerRestoresEverything(t *testing.T, s *ledgerShop) {
 	s.ok(s.Return(s.ctx, back))
 	s.ok(s.Reserve(s.ctx, held))
 	extended := s.ok(s.Extend(s.ctx, "bob", "held", time.Hour))
-	s.ok(s.Cancel(s.ctx, "eve", "early"))
+	require.ErrorIs(t, errOf(s.Cancel(s.ctx, "eve", "early")), stock.ErrUnknownOrder)
 	brief := s.next("cake", 1)
 	brief.HoldTTL = 3 * time.Second // it is for the restored shard to expire
 	s.ok(s.Reserve(s.ctx, brief))

@@ -16,7 +16,7 @@ import (
 //
 // With a grace period above zero, any running Store deletes the SKU that long
 // after the first such Settle, unless SetRules has opened it again.
-func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (Level, error) {
+func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (_ Level, err error) {
 	if err := settings.Duration("the grace period", &grace, 0); err != nil {
 		return Level{}, invalid("%w", err)
 	}
@@ -24,7 +24,7 @@ func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (Le
 	if err != nil {
 		return Level{}, err
 	}
-	defer leave()
+	defer leave(&err)
 	name, at, err := s.enterFor(ctx, sku)
 	if err != nil {
 		return Level{}, err
@@ -67,7 +67,7 @@ func (at *site) comeToRest(ctx context.Context, sku string) (Level, error) {
 			return Level{}, fmt.Errorf("%w: the sale of SKU %q was opened again", ErrConflict, unescape(sku))
 		case level.Held > 0:
 			if !lifecycle.Sleep(ctx, sweepEvery/2) {
-				return Level{}, halfDone(fmt.Errorf("waiting for %d held units: %w", level.Held, ctx.Err()))
+				return Level{}, halfDone(fmt.Errorf("waiting for %d held units: %w", level.Held, whyEnded(ctx)))
 			}
 			continue
 		case delivered != nil && sameLevels(delivered, snaps):

@@ -156,11 +156,14 @@ func (t *shortages) watched() (skus []string) {
 
 // watchShortages keeps SoldOut true while there are still no units.
 func (s *Store) watchShortages() {
+	trouble := lifecycle.Trouble{Logger: s.logger, Begins: "sold-out SKUs cannot be watched", Ends: "sold-out SKUs are being watched again"}
 	for lifecycle.Sleep(s.closing, watchEvery) {
 		for skus := range slices.Chunk(s.shortages.watched(), snapshotSKUs) {
 			none := &finding{began: time.Now(), mark: s.shortages.restocks.Load()}
 			levels := map[string]Level{}
-			if s.site.Load().readLevels(s.closing, skus, levels) != nil {
+			err := s.site.Load().readLevels(s.closing, skus, levels)
+			trouble.Note(s.closing, err)
+			if err != nil {
 				break // the readings lapse by themselves
 			}
 			for _, sku := range skus {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -56,6 +57,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, invalid("%w", err)
 	}
+	cfg.Name = strings.Clone(cfg.Name)
 	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
 	var err error
 	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
@@ -113,18 +115,18 @@ func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error)
 }
 
 // enterLong admits a call that Close does not let finish: its ctx ends at once.
-func (s *Store) enterLong(ctx context.Context) (context.Context, func(), error) {
+// The call defers leave with its error. Whichever step Close cut short, and that
+// can be the application's own code, the error then matches ErrClosed.
+func (s *Store) enterLong(ctx context.Context) (_ context.Context, leave func(*error), _ error) {
 	if !s.work.Enter() {
 		return nil, nil, ErrClosed
 	}
 	ctx, cancel := lifecycle.Either(ctx, s.closing)
-	return ctx, func() { cancel(); s.work.Leave() }, nil
-}
-
-// whyEnded tells Close from the caller's own doing, for a ctx from enterLong.
-func (s *Store) whyEnded(ctx context.Context) error {
-	if s.closing.Err() != nil {
-		return ErrClosed
-	}
-	return ctx.Err()
+	return ctx, func(err *error) {
+		cancel()
+		if s.closing.Err() != nil {
+			*err = cutShort(*err)
+		}
+		s.work.Leave()
+	}, nil
 }

@@ -21,8 +21,14 @@ const (
 
 // sweep waits for the store to exist, and starts a sweeper on each shard.
 func (s *Store) sweep() {
+	trouble := lifecycle.Trouble{Logger: s.logger, Begins: "the store cannot be read, so holds are not swept", Ends: "the store can be read again"}
 	for lifecycle.Sleep(s.closing, sweepEvery) {
-		if at, err := s.attach(s.closing, false); err == nil {
+		at, err := s.attach(s.closing, false)
+		if errors.Is(err, errNoStore) {
+			err = nil
+		}
+		trouble.Note(s.closing, err)
+		if at != nil {
 			for _, sh := range at.all {
 				s.running.Go(func() { sh.keepSweeping(s.closing) })
 			}

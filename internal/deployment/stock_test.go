@@ -101,11 +101,12 @@ func useStock(s site) running {
 func sell(ctx context.Context, s site, store *stock.Store) {
 	s.got(store.Reserve(ctx, order("cancelled", "bun", 1)))
 	s.got(store.Cancel(ctx, "ann", "cancelled"))
-	s.got(store.Cancel(ctx, "ann", "never sent"))
+	_, err := store.Cancel(ctx, "ann", "never sent")
+	require.ErrorIs(s, err, stock.ErrUnknownOrder)
 	for range 3 {
 		s.got(store.Deduct(ctx, order("more than a shard has", "bun", 70)))
 	}
-	_, err := store.Deduct(ctx, order("too many", "tart", 10))
+	_, err = store.Deduct(ctx, order("too many", "tart", 10))
 	require.ErrorIs(s, err, stock.ErrInsufficient)
 	s.got(store.Reserve(ctx, order("paid", "bun", 2)))
 	s.got(store.Extend(ctx, "ann", "paid", time.Hour))

@@ -142,6 +142,7 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"stock 3", sale(plain, forgotten), losing(rolledBack, home, ms(0, 5))},
 		{"stock 3", sale(safe, forgotten), losing(wiped, home, ms(3, 5))},
 		{"stock 3", sale(safe, placed("1", "ada", 0, 1, "unavailable", sold)), nil},
+		{"stock 3", sale(safe, placed("1", "ada", 0, 1, unknown, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: barred}}), nil},
 		{"stock 3", sale(safe, placed("1", "ada", 0, 1, sold, sold), placed("1", "ada", 5, 1, sold, sold)[:1]), nil},
 		{"stock 4", sale(safe, placed("1", "ada", 0, perBuyer, sold, sold), placed("2", "ada", 5, 1, sold, sold)), nil},
 		{"stock 4", sale(safe, placed("1", "ada", 0, 1, overLimit, noOrder)), nil},

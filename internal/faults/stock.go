@@ -38,9 +38,15 @@ const (
 	held, sold, cancelled, expired = string(stock.Held), string(stock.Sold), string(stock.Cancelled), string(stock.Expired)
 
 	available, insufficient, overLimit, noOrder = "available", "insufficient", "over the limit", "no such order"
+
+	// barred is what Cancel did to an order that it did not know, and what that order is then told.
+	barred = "barred"
 )
 
+var errBarred = errors.New(barred)
+
 var stockResults = map[error]string{
+	errBarred: barred, stock.ErrCancelled: barred,
 	stock.ErrOutcomeUnknown: unknown, stock.ErrInsufficient: insufficient, stock.ErrBuyerLimit: overLimit,
 	stock.ErrUnknownOrder: noOrder, stock.ErrUnknownSKU: "no such SKU", stock.ErrUnavailable: "unavailable", stock.ErrLost: "lost",
 }
@@ -64,7 +70,7 @@ func stockResult(receipt stock.Receipt, err error) string {
 	switch {
 	case errors.Is(err, stock.ErrOutcomeUnknown):
 		return unknown
-	case receipt.State != "":
+	case len(receipt.Lines) > 0:
 		return string(receipt.State)
 	}
 	return outcome(err, stockResults)
@@ -174,7 +180,13 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 		send(stockEnd, func() (stock.Receipt, error) { return w.store.Confirm(ctx, order.Buyer, order.ID) })
 	}
 	cancel := func() {
-		send(stockEnd, func() (stock.Receipt, error) { return w.store.Cancel(ctx, order.Buyer, order.ID) })
+		send(stockEnd, func() (stock.Receipt, error) {
+			receipt, err := w.store.Cancel(ctx, order.Buyer, order.ID)
+			if errors.Is(err, stock.ErrUnknownOrder) {
+				err = errBarred
+			}
+			return receipt, err
+		})
 	}
 
 	result := place()

@@ -47,7 +47,7 @@ func (o *order) mayHave(s span) int64 {
 	if o.calls[0].Start > s.End || o.final.N == 0 && !o.void {
 		return 0
 	}
-	for _, e := range o.booked(stock.KindCancelled, stock.KindExpired) {
+	for _, e := range o.booked(stock.KindCancelled, stock.KindExpired, stock.KindBarred) {
 		if min(e.End, e.Start+eventTimeSlack) < s.Start && !o.void {
 			return 0
 		}
@@ -74,9 +74,9 @@ func life(calls, events []op) span {
 func (o *order) unrelayed(wipe span) bool {
 	inTime := func(events []op) bool { return len(events) > 0 && events[0].End < wipe.Start }
 	accepted := inTime(o.booked(stock.KindHeld, stock.KindSold))
-	ended := inTime(o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired))
+	ended := inTime(o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred))
 	return slices.ContainsFunc(o.calls, func(c op) bool {
-		return c.Start < wipe.End && (isState(c.Result) || c.Result == unknown) && !ended && (c.Kind == stockEnd || !accepted)
+		return c.Start < wipe.End && (isState(c.Result) || c.Result == unknown || c.Result == barred) && !ended && (c.Kind == stockEnd || !accepted)
 	})
 }
 
@@ -128,17 +128,23 @@ func (p stockPromises) checkOrder(o *order) {
 			fresh++
 		}
 		known := slices.ContainsFunc(o.calls, func(before op) bool { return before.End < c.Start && isState(before.Result) })
-		if known && slices.Contains([]string{insufficient, overLimit, noOrder}, c.Result) {
+		if known && slices.Contains([]string{insufficient, overLimit, noOrder, barred}, c.Result) {
+			once = false
+		}
+		// Nor is it judged anew once Cancel has barred it.
+		shut := slices.ContainsFunc(o.calls, func(before op) bool { return before.End < c.Start && before.Result == barred })
+		if shut && (c.Result == insufficient || c.Result == overLimit) {
 			once = false
 		}
 	}
+	once = once && (!o.told(barred) || o.final.Result == noOrder)
 	taken := o.booked(stock.KindHeld, stock.KindSold)
 	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&
 		(o.final.N == 0 || o.told(held, sold, cancelled, expired, unknown)) &&
 		(o.bought() == 0 || o.final.Result == sold) && (!o.told(cancelled) || o.final.Result == cancelled)
 	p.once.judge(once, o.void, "%v", o)
 
-	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired)
+	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred)
 	if o.told(held) {
 		other := slices.DeleteFunc([]string{sold, cancelled, expired}, func(state string) bool { return state == o.final.Result })
 		p.oneEnd.judge(len(other) == 2 && !o.told(other...) && len(ends) <= 1, o.void, "%v", o)

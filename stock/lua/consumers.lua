@@ -25,6 +25,12 @@ local function register(name)
   return cursor
 end
 
+local function check_rights_to_trim()
+  check_rights('HVALS', consumers_key)
+  check_rights('XTRIM', journal_key, 'MINID', '0')
+  check_rights('MSET', shard_key, '')
+end
+
 -- Removes the entries that every consumer has. After a restore it waits half a
 -- minute, while the consumers of other instances register again.
 local function trim()
@@ -39,6 +45,7 @@ local function trim()
     end
   end
   if events and events > shard.trimmed then
+    check_rights_to_trim()
     redis.call('XTRIM', journal_key, 'MINID', position .. '-1')
     shard.trimmed = events
     commit(shard, shard_key, journal_key, {})

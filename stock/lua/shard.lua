@@ -3,7 +3,7 @@
 --
 -- ARGV[1]  the store's ID
 -- ARGV[2]  '1' to write even if nothing changed, so that WAIT covers the reply
--- Errors   STOCKLOST and STOCKFORMAT, before anything is written
+-- Errors   STOCKLOST, STOCKFORMAT and NOPERM, before anything is written
 
 local format, match = string.format, string.match
 
@@ -55,6 +55,15 @@ local function emit(shard, subject, tail)
   end
 end
 
+-- Ends the script if the caller's ACL refuses a command. Redis keeps what a script
+-- wrote before it failed, so each write is checked before the first is made. The
+-- arguments need only be enough for a valid command. miniredis has no ACLs.
+local function check_rights(name, key, ...)
+  if redis.acl_check_cmd and not redis.acl_check_cmd(name, key, ...) then
+    error(redis.error_reply('NOPERM the ACL does not let this user run ' .. name))
+  end
+end
+
 -- Writes wait here until everything has been checked.
 local later = {}
 
@@ -62,7 +71,12 @@ local later = {}
 -- the rest. Only the first write can be refused for lack of memory.
 local function commit(shard, shard_key, journal_key, strings)
   local events = shard.events + entry_events
+  for i = 1, #later do
+    check_rights(unpack(later[i], 1, math.min(#later[i], 4)))
+  end
+  check_rights('MSET', shard_key, '')
   if entry_events > 0 then
+    check_rights('XADD', journal_key, '*', 'v1', '')
     redis.call('XADD', journal_key, format('%d-0', shard.position),
       'v1', format('%d %d\n', events, now) .. table.concat(entry))
   end

@@ -11,6 +11,10 @@ if not present or share.definition ~= ARGV[4] then
   return answer('changed')
 end
 redefine(ARGV[5])
+if share.rules.phase == 'frozen' then -- Delete begins here, and must be able to finish
+  check_rights('PEXPIRE', share_key, '1')
+  check_rights('UNLINK', ledger_key)
+end
 emit(shard, sku, format(' defined %s\n', ARGV[5]))
 later[#later + 1] = ARGV[6] == '0' and {'ZREM', doomed_key, sku} or {'ZADD', doomed_key, ARGV[6], sku}
 return answer('done')

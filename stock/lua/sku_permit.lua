@@ -14,6 +14,7 @@ local all, own = tonumber(granted[1] or 0), tonumber(granted[2] or 0)
 local left = math.max((present and share.rules.rate or 0) - all, 0)
 local more = math.min(ARGV[5] + ARGV[6] - own, left)
 if more > 0 then
+  check_rights('PEXPIRE', KEYS[9], '5000')
   own, left = own + more, left - more
   redis.call('HSET', KEYS[9], 'all', format('%d', all + more), ARGV[4], format('%d', own))
   redis.call('PEXPIRE', KEYS[9], '5000')

@@ -86,7 +86,7 @@ func (c *Carts) end(ctx context.Context, buyer string, open checkout) error {
 	switch {
 	case errors.Is(err, stock.ErrConfirmed):
 		_, err = c.Pay(ctx, buyer, open.id)
-	case errors.Is(err, stock.ErrExpired):
+	case errors.Is(err, stock.ErrExpired), errors.Is(err, stock.ErrUnknownOrder):
 		return nil
 	}
 	return err
