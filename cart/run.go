@@ -30,11 +30,11 @@ type reply struct {
 // run runs a script that starts with lua/cart.lua. It restores the cart if the
 // script asks for that, and resends after a lost reply.
 func (s *Store) run(ctx context.Context, script *command.Script, at address, args ...string) (reply, error) {
-	return s.runWith(ctx, script, at, func(bool) []string { return args })
+	return s.runWith(ctx, script, at, args, func() {})
 }
 
-// runWith is run for arguments that depend on whether an earlier attempt got no answer.
-func (s *Store) runWith(ctx context.Context, script *command.Script, at address, args func(resent bool) []string) (reply, error) {
+// runWith is run with a function that may change args before each resend.
+func (s *Store) runWith(ctx context.Context, script *command.Script, at address, args []string, beforeResend func()) (reply, error) {
 	var doubt error
 	fail := func(cause error) (reply, error) {
 		if doubt != nil {
@@ -47,7 +47,7 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 		if err := cmp.Or(ctx.Err(), s.stopped.Err()); err != nil {
 			return fail(err)
 		}
-		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args(doubt != nil))).ToMessage()
+		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args)).ToMessage()
 		switch {
 		case wrongType(err):
 			return reply{}, s.unreadable()
@@ -58,6 +58,7 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 				return fail(err)
 			}
 			lifecycle.Sleep(ctx, lifecycle.Backoff(resends-1))
+			beforeResend()
 			continue
 		}
 

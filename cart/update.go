@@ -60,12 +60,11 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (_ Cart, er
 	var room [6]string
 	args := append(append(room[:0], s.maxQuantity, s.maxLines, id, keep, u.version), u.operations...)
 	began := time.Now()
-	r, err := s.runWith(ctx, updateScript, at, func(resent bool) []string {
-		if resent && keep == keepBrief {
+	r, err := s.runWith(ctx, updateScript, at, args, func() {
+		if keep == keepBrief {
 			// This attempt may itself take a RedisTimeout to arrive.
 			args[3] = strconv.FormatInt((time.Since(began) + s.cfg.RedisTimeout).Milliseconds(), 10)
 		}
-		return args
 	})
 	switch {
 	case err != nil:
