@@ -1,11 +1,9 @@
 package cache
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"time"
 
@@ -89,21 +87,25 @@ func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error)
 
 // compare loads the requests that have a fresh entry, and reports each entry that differs.
 func (l *Loader[K, V]) compare(ctx context.Context, requests []request[K, V], differs func(request[K, V], entry)) (checked int, err error) {
-	cached := map[string]entry{}
-	requests, err = l.withEntries(ctx, requests, func(id string, e entry) bool {
-		_, ok := l.readable(e)
-		cached[id] = e
-		return ok && l.freshFor(e) > 0
+	entries, rows := map[string]entry{}, map[string]row[V]{}
+	requests, err = l.withEntries(ctx, requests, func(id string, e entry) (ok bool) {
+		own := l.privateRow(id, &e)
+		if l.freshFor(e) <= 0 {
+			return false
+		}
+		entries[id] = e
+		rows[id], ok = l.rowOf(ctx, id, e, own)
+		return ok
 	})
 	l.reload(ctx, requests, lookup[V]{next: loadUnshared})
 	for _, r := range requests {
-		if err = cmp.Or(err, r.outcome.err); r.outcome.err != nil {
+		err = cmp.Or(err, r.outcome.err)
+		if r.outcome.err != nil || r.outcome.degraded {
 			continue
 		}
-		if old, ok := l.decode(ctx, r.id, cached[r.id]); ok {
-			if checked++; !l.sameRow(old, r.outcome.copy.row) {
-				differs(request[K, V]{key: r.key, id: r.id}, cached[r.id])
-			}
+		checked++
+		if !l.sameRow(rows[r.id], r.outcome.copy.row) {
+			differs(request[K, V]{key: r.key, id: r.id}, entries[r.id])
 		}
 	}
 	return checked, err
@@ -125,22 +127,11 @@ func (l *Loader[K, V]) withEntries(ctx context.Context, requests []request[K, V]
 	return passed, failure
 }
 
-// sameRow compares a cached row with a loaded one as the codec sees them. Bytes
-// alone will not do, since a codec may write a map's keys in any order.
 func (l *Loader[K, V]) sameRow(cached, loaded row[V]) bool {
 	if !cached.found || !loaded.found {
 		return cached.found == loaded.found
 	}
-	old, oldErr := l.cfg.Codec.Marshal(cached.value)
-	now, err := l.cfg.Codec.Marshal(loaded.value)
-	if cmp.Or(oldErr, err) != nil {
-		return false
-	}
-	if bytes.Equal(old, now) {
-		return true
-	}
-	loaded, err = l.unpack(now, none)
-	return err == nil && reflect.DeepEqual(cached.value, loaded.value)
+	return l.fidelity.same(cached.value, loaded.value)
 }
 
 // recent remembers some of the keys that were fetched, since an id cannot be turned back into a K.

@@ -1,12 +1,18 @@
 package cache
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
 
 // Codec turns values into the bytes that Redis stores. It must be safe for
 // concurrent use, and must not reuse the slices that Marshal returns.
 //
 // A Codec may also have a method Name() string. The name goes into each entry,
-// and an entry under another name is a miss.
+// and an entry under another name is a miss. Without one, its type stands for it.
 type Codec[V any] interface {
 	Marshal(V) ([]byte, error)
 	Unmarshal([]byte) (V, error)
@@ -43,5 +49,5 @@ func codecName[V any](codec Codec[V]) string {
 	if named, ok := codec.(interface{ Name() string }); ok {
 		return named.Name()
 	}
-	return "-"
+	return strconv.FormatUint(xxhash.Sum64String(fmt.Sprintf("%T", codec)), 36)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -16,8 +17,11 @@ import (
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
-// maxValueBytes bounds MaxValueSize, at half of what a Redis string can hold.
-const maxValueBytes = 256 << 20
+const (
+	// maxValueBytes bounds MaxValueSize, at half of what a Redis string can hold.
+	maxValueBytes    = 256 << 20
+	defaultLocalSize = 10_000
+)
 
 // Config describes a Loader. Name and one of Load and LoadMany are required;
 // any other field left at zero takes its default.
@@ -26,18 +30,20 @@ type Config[K comparable, V any] struct {
 	// with one Name share entries. It holds letters, digits, '_', '.' and '-'.
 	Name string
 	// Load reads one row, and returns ErrNotFound if there is none. Its ctx has
-	// the first caller's values and ends after LoadTimeout.
+	// the first caller's values and ends after LoadTimeout. Pass it on to reads of
+	// any Loader, which then use no copy from before this load.
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany reads up to 250 rows, and leaves absent ones out of the map. With
-	// an error, the map is ignored.
+	// an error, the map is ignored. A row answers every key that is spelled like its own.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
 	// Key spells a key in at most 1,024 bytes, differently for each row. Strings,
 	// integers and types with MarshalText need none.
 	Key func(K) string
-	// Codec encodes values for Redis. The default is encoding/json.
+	// Codec encodes values for Redis. The default is encoding/json. A value that a
+	// Codec cannot encode, or that a built-in one would change, is kept in memory only.
 	Codec Codec[V]
-	// Schema is to be raised when V changes shape. Entries of another Schema are
-	// misses, and invalidations reach all Schemas.
+	// Schema is to be raised when V keeps its shape and changes its meaning; a new shape
+	// is noticed. Entries of another Schema or shape are misses, and invalidations reach all.
 	Schema int
 	// CompressAbove is the encoded size in bytes above which a value is compressed in
 	// Redis. The default is 10 KiB; a negative value compresses none. Instances with
@@ -46,8 +52,12 @@ type Config[K comparable, V any] struct {
 	// MaxValueSize is the greatest encoded size in bytes, before compression. A larger
 	// value is returned, counted and logged, but cached nowhere. The default is 1 MiB.
 	MaxValueSize int
-	// Clone copies a value, so that each caller gets its own and may change it.
+	// Clone copies a value, in place of the deep copy that each caller gets by default.
+	// One written by hand is faster.
 	Clone func(V) V
+	// SharedValues turns copying off. Callers, Load and TTLFor then promise never to
+	// change a value, or anything that it points to.
+	SharedValues bool
 
 	// TTL is how long a value is fresh. The default is 30 minutes.
 	TTL time.Duration
@@ -68,8 +78,9 @@ type Config[K comparable, V any] struct {
 	// fails. It is off by default.
 	StaleIfError time.Duration
 	// Fallback answers a read that failed with nothing stale to serve. Its value is
-	// never cached. It is not called for ErrNotFound, for Strict reads, for reads inside
-	// this Loader's loads and commits, or once the caller's ctx has ended.
+	// never cached, nor is one that another Loader builds on it.
+	// It is not called for ErrNotFound, for Strict reads, for reads inside this
+	// Loader's loads and commits, or once the caller's ctx has ended.
 	Fallback func(ctx context.Context, key K, cause error) (V, error)
 	// InvalidateAgain repeats each invalidation after this long, and invalidates the key of
 	// each Write, for a Load that reads a lagging replica of the database. It is off by default.
@@ -102,15 +113,15 @@ type Config[K comparable, V any] struct {
 	LocalHotOnly bool
 
 	// Filter answers reads of keys that have no row, with no Redis call and no load.
-	// Invalidate and Write add their keys to it, and Strict reads pass it by. Close it
-	// after the Loader.
+	// Invalidate and Write add their keys to it, and Strict reads and those inside a load
+	// or commit pass it by. Close it after the Loader.
 	Filter Filter
 	// HotKeys counts every read. A hot key is refreshed before it expires, by one
 	// instance for all, so that no reader waits for it.
 	HotKeys HotKeys
 
 	// Logger gets changes of state, such as losing Redis, and at debug level each step
-	// of each key. The default logs nothing.
+	// of each key. By default, warnings and errors go to slog.Default.
 	Logger *slog.Logger
 	// MeterProvider gets the figures of Stats as metrics. The default reports none.
 	MeterProvider metric.MeterProvider
@@ -118,6 +129,7 @@ type Config[K comparable, V any] struct {
 
 // complete fills in the defaults and checks every field.
 func (c *Config[K, V]) complete() error {
+	c.Name = strings.Clone(c.Name)
 	problems := []error{settings.Name("Name", c.Name)}
 	refuse := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 
@@ -126,6 +138,9 @@ func (c *Config[K, V]) complete() error {
 	}
 	if c.Codec == nil {
 		c.Codec = jsonCodec[V]{}
+	}
+	if c.Clone != nil && c.SharedValues {
+		refuse("Clone is set, but SharedValues turns copying off")
 	}
 	if c.Schema < 0 {
 		refuse("Schema is %d; it must not be negative", c.Schema)
@@ -144,7 +159,7 @@ func (c *Config[K, V]) complete() error {
 		refuse("LocalSize and LocalBytes are both set; the local level has one bound")
 	}
 	if c.LocalSize >= 0 && c.LocalBytes == 0 {
-		problems = append(problems, settings.Count("LocalSize", &c.LocalSize, 10_000, 1_000_000_000))
+		problems = append(problems, settings.Count("LocalSize", &c.LocalSize, defaultLocalSize, 1_000_000_000))
 	}
 	if c.CompressAbove >= 0 {
 		problems = append(problems, settings.Count("CompressAbove", &c.CompressAbove, 10<<10, maxValueBytes))

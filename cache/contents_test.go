@@ -77,15 +77,15 @@ func TestNoValueInLogsOrErrors(t *testing.T) {
 		Card    string
 		Updates chan int
 	}
-	_, unencodable := inputLoader(t, client, cache.Config[int, account]{
+	accounts := inputLoader(t, client, cache.Config[int, account]{
 		Name: "accounts", Logger: logger, Load: inputConstant[int](account{Card: secret}, nil),
-	}).Get(t.Context(), 1)
-	require.ErrorContains(t, unencodable, "encoding a value of accounts")
+	})
+	assert.Equal(t, secret, inputGet(t, accounts, 1).Card)
 
 	l := inputLoader(t, client, cache.Config[int, string]{
 		Name: "cards", Logger: logger, Codec: inputCodec{}, Load: inputConstant[int](secret, nil),
 	})
-	inputPlant(t, client, "cards", "v1 - 0 - value 9999999999999 0 - -\nbroken "+secret)
+	inputPlant(t, client, "cards", cache.EntryWith[string](inputCodec{}, year2100, "-", "broken "+secret))
 	assert.Equal(t, secret, inputGet(t, l, 1))
 
 	link.Cut()
@@ -100,7 +100,7 @@ func TestNoValueInLogsOrErrors(t *testing.T) {
 	require.Eventually(t, func() bool { return l.Stats().PendingInvalidations == 0 }, inputPatience, time.Millisecond)
 
 	assert.Contains(t, logged(), "cannot be decoded")
-	assert.NotContains(t, fmt.Sprint(logged(), unencodable, pending), secret)
+	assert.NotContains(t, fmt.Sprint(logged(), pending), secret)
 }
 
 func TestMissingKeysDoNotOutgrowLocalSize(t *testing.T) {

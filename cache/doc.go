@@ -3,9 +3,7 @@
 // load per key across all instances, and no old value comes back behind an
 // invalidation.
 //
-// Values are shared between callers. Treat what Get returns as read-only, and
-// copy it before changing a map, a slice or anything behind a pointer, or set
-// [Config.Clone].
+// Each caller gets its own copy of a value, and may change it.
 //
 // The application has two duties. It calls [Loader.Invalidate] after each
 // commit, or commits through [Loader.Write]. And its Load sees committed

@@ -3,11 +3,15 @@ package cache
 import (
 	"strconv"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shopcache/shopcache/cache/internal/shape"
 )
 
 // An entry is one Redis string: a line of text, then the encoded value.
 //
-//	v1 <lease token> <lease until> <waited> <kind> <fresh until> <schema> <codec> <compression>
+//	v1 <lease token> <lease until> <waited> <kind> <fresh until> <schema> <codec>/<shape> <compression>
 //
 // The scripts own the three lease fields. Go writes and reads the rest, the
 // content, and hands its start back to the scripts to say what it has seen.
@@ -19,6 +23,10 @@ const (
 	kindNotFound = "absent"
 	kindLease    = "lease"
 
+	// inMemory, in place of a compression, marks a value that each instance loads
+	// for itself. The body is then a token that no other entry has.
+	inMemory = "memory"
+
 	// fingerprintBytes is how much of the content tells two fills apart. It
 	// covers the time of the fill, and agrees with lua/entry.lua.
 	fingerprintBytes = 64
@@ -29,14 +37,14 @@ type entry struct {
 	content    string
 	kind       string
 	freshUntil int64  // Redis time, Unix milliseconds
-	encoding   string // schema, codec and compression
+	encoding   string // schema, codec, shape and compression
 	body       string
 }
 
 // encodingOf returns the start of an entry's encoding, up to its compression. A
 // Loader reads only entries that have its own.
-func encodingOf(schema int, codec string) string {
-	return strconv.Itoa(schema) + " " + codec + " "
+func encodingOf[V any](schema int, codec Codec[V]) string {
+	return strconv.Itoa(schema) + " " + codecName(codec) + "/" + shape.Fingerprint[V]() + " "
 }
 
 // leaseEntry is an entry that holds only a lease, which lasts as long as the key.
@@ -76,4 +84,14 @@ func parseEntry(raw string) entry {
 
 func (e entry) fingerprint() string {
 	return e.content[:min(len(e.content), fingerprintBytes)]
+}
+
+func (e entry) isInMemory() bool { return strings.HasSuffix(e.encoding, " "+inMemory) }
+
+// witness tells this fill of a key from every other. See [private].
+func (e entry) witness() uint64 {
+	if e.isInMemory() {
+		return xxhash.Sum64String(e.body)
+	}
+	return xxhash.Sum64String(e.content)
 }

@@ -2,3 +2,11 @@ package cache
 
 // DescribeStats lets a test report figures of its own choice.
 var DescribeStats = Stats.describe
+
+// EntryWith returns an entry as a Loader with that codec stores it. A nil codec is the default.
+func EntryWith[V any](codec Codec[V], freshUntil int64, compression, body string) string {
+	if codec == nil {
+		codec = jsonCodec[V]{}
+	}
+	return filledEntry(filling{kind: kindValue, compression: compression, body: []byte(body)}, freshUntil, encodingOf(0, codec))
+}

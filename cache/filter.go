@@ -15,14 +15,13 @@ type Filter interface {
 	Add(ctx context.Context, keys ...string) error
 }
 
-// filteredOut reports whether the filter answers a read. The key of a running
-// commit is not in the filter yet, and may have a row.
+// filteredOut reports whether the filter answers a read. Like a local copy, it
+// may not have heard of a row that another instance has just inserted.
 func (l *Loader[K, V]) filteredOut(ctx context.Context, id string, who reader) bool {
-	if l.cfg.Filter == nil || who.strict || l.cfg.Filter.MayContain(ctx, l.keys.spelled(id)) {
+	if l.cfg.Filter == nil || who.mode != plain {
 		return false
 	}
-	leased, err := who.parent.leases(id)
-	return !leased && err == nil && l.closing.Err() == nil
+	return !l.cfg.Filter.MayContain(ctx, l.keys.spelled(id)) && l.closing.Err() == nil
 }
 
 func (l *Loader[K, V]) addToFilter(ctx context.Context, ids []string) error {

@@ -24,6 +24,18 @@ const (
 	fromFilter
 )
 
+// mode is how current a reader needs its answer to be.
+type mode uint8
+
+const (
+	plain mode = iota
+	// nestedRead is inside a load or a commit. It asks the primary, and takes a
+	// stale value only when the source fails.
+	nestedRead
+	// strictRead asks the primary too, and never takes a stale value.
+	strictRead
+)
+
 // outcome is the end of a flight.
 type outcome[V any] struct {
 	copy   *localCopy[V] // nil with an error
@@ -36,14 +48,16 @@ type outcome[V any] struct {
 	exclusive bool
 	// keep lets it into the local level.
 	keep bool
+	// degraded says that it is stale, or was built on a stale value or a Fallback.
+	degraded bool
 }
 
-// flight is one fetch of one key, shared by the callers that want it. Strict
-// callers have flights of their own, which never end in a stale value.
+// flight is one fetch of one key, shared by the callers that want it. Each
+// mode has flights of its own.
 type flight[K comparable, V any] struct {
 	key    K
 	id     string
-	strict bool
+	mode   mode
 	lookup lookup[V] // belongs to the goroutine that drives the flight
 
 	// The table's mutex guards these.
@@ -62,8 +76,8 @@ type flight[K comparable, V any] struct {
 }
 
 type flightKey struct {
-	id     string
-	strict bool
+	id   string
+	mode mode
 }
 
 // seat is one caller's place on a flight.
@@ -89,16 +103,16 @@ func (t *flights[K, V]) tick() uint64 { return t.ticks.Add(1) }
 
 // join seats a caller on the key's flight. If there was none, the caller is its
 // leader, and must see to it that it lands.
-func (t *flights[K, V]) join(key K, id string, strict bool) (seat[K, V], error) {
+func (t *flights[K, V]) join(key K, id string, m mode) (seat[K, V], error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	f := t.open[flightKey{id, strict}]
+	f := t.open[flightKey{id, m}]
 	switch {
 	case f == nil && t.flying >= maxFlights:
 		return seat[K, V]{}, errTooManyFlights
 	case f == nil:
-		f = &flight[K, V]{key: key, id: id, strict: strict}
-		t.open[flightKey{id, strict}] = f
+		f = &flight[K, V]{key: key, id: id, mode: m}
+		t.open[flightKey{id, m}] = f
 		t.flying++
 		t.recent.note(key, id)
 		return seat[K, V]{flight: f, leader: true}, nil
@@ -134,13 +148,13 @@ func (t *flights[K, V]) wait(ctx context.Context, s seat[K, V]) *outcome[V] {
 // land ends a flight. The copy enters the local level first, so that no caller
 // finds neither it nor the flight.
 func (t *flights[K, V]) land(f *flight[K, V], o outcome[V], level *local[K, V]) {
-	if o.keep && !f.strict && level.copies != nil && !t.beingWritten(f.id) {
+	if o.keep && f.mode != strictRead && level.copies != nil && !t.beingWritten(f.id) {
 		level.put(f.key, o.copy)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open[flightKey{f.id, f.strict}] == f {
-		delete(t.open, flightKey{f.id, f.strict})
+	if t.open[flightKey{f.id, f.mode}] == f {
+		delete(t.open, flightKey{f.id, f.mode})
 	}
 	t.flying--
 	f.outcome, f.landed = o, true
@@ -150,11 +164,11 @@ func (t *flights[K, V]) land(f *flight[K, V], o outcome[V], level *local[K, V]) 
 }
 
 // detached returns a flight that nobody can join.
-func (t *flights[K, V]) detached(key K, id string) *flight[K, V] {
+func (t *flights[K, V]) detached(key K, id string, m mode) *flight[K, V] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.flying++
-	return &flight[K, V]{key: key, id: id}
+	return &flight[K, V]{key: key, id: id, mode: m}
 }
 
 // beginLoad notes that the flights' load is about to read the source.
@@ -178,12 +192,14 @@ func (t *flights[K, V]) listen(waiting []*flight[K, V]) lifecycle.Signal {
 	return poke
 }
 
-// sponsor lets a flight load without a place of its own: a load that holds one waits for it.
+// sponsor lets a flight load without a place of its own: a load that holds one waits
+// for it. The same goes for the key's flights of other modes, which may hold its lease.
 func (t *flights[K, V]) sponsor(f *flight[K, V]) {
 	f.sponsored.Store(true)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f.poke.Raise()
+	t.each(f.id, func(f *flight[K, V]) {
+		f.sponsored.Store(true)
+		f.poke.Raise()
+	})
 }
 
 // wake has the id's flights look at Redis again.
@@ -207,8 +223,8 @@ func (t *flights[K, V]) supersedeAll() {
 func (t *flights[K, V]) each(id string, visit func(*flight[K, V])) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, strict := range [...]bool{false, true} {
-		if f := t.open[flightKey{id, strict}]; f != nil {
+	for m := range strictRead + 1 {
+		if f := t.open[flightKey{id, m}]; f != nil {
 			visit(f)
 		}
 	}
@@ -219,7 +235,7 @@ func (t *flights[K, V]) closeLoad(f *flight[K, V]) {
 		f.poke.Raise()
 		return
 	}
-	delete(t.open, flightKey{f.id, f.strict})
+	delete(t.open, flightKey{f.id, f.mode})
 	if f.superseded != nil {
 		close(f.superseded)
 	}

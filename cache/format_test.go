@@ -63,8 +63,8 @@ func TestFormatOfEntries(t *testing.T) {
 		require.NoError(t, err)
 		after := time.Now().Add(30 * time.Minute).UnixMilli()
 		value := formatStored(t, client, prefix+"loaf")
-		require.Regexp(t, `^v1 - 0 - value \d{13} 7 json -\n"rye"$`, value)
-		assert.Regexp(t, `^v1 - 0 - absent \d{13} 7 json -\n$`, formatStored(t, client, prefix+"missing"))
+		require.Regexp(t, `^v1 - 0 - value \d{13} 7 json/9ac270ad7742 -\n"rye"$`, value)
+		assert.Regexp(t, `^v1 - 0 - absent \d{13} 7 json/9ac270ad7742 -\n$`, formatStored(t, client, prefix+"missing"))
 		assert.GreaterOrEqual(t, parseEntry(value).freshUntil, before)
 		assert.LessOrEqual(t, parseEntry(value).freshUntil, after)
 
@@ -91,7 +91,7 @@ func TestFormatOfEntries(t *testing.T) {
 		assert.Equal(t, "v1 - 0 - "+content, leaves(id, l.redis.release(id, "A", seen)))
 
 		id = prefix + "by hand"
-		require.NoError(t, client.Do(t.Context(), client.B().Set().Key(id).Value("v1 - 0 - value 9999999999999 7 json -\n\"spelt\"").Build()).Error())
+		require.NoError(t, client.Do(t.Context(), client.B().Set().Key(id).Value("v1 - 0 - value 9999999999999 7 json/9ac270ad7742 -\n\"spelt\"").Build()).Error())
 		got, err := l.Get(t.Context(), "by hand")
 		require.NoError(t, err)
 		assert.Equal(t, "spelt", got)

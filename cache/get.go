@@ -13,21 +13,31 @@ import (
 // its own ctx ends; the load goes on for the others. With Redis down, Get reads
 // the source under MaxLoads and keeps the result in memory.
 //
-// Without Config.Clone the value is shared with other callers, and must not be changed.
+// The value is the caller's own copy, unless Config.SharedValues is set. With the
+// ctx of any Loader's load or commit, Get passes process memory by, so that nothing
+// is built on a copy whose invalidation is still on its way.
+//
+// A load keeps the values of ctx, and may outlive the call. So ctx must not be an
+// object that a web framework reuses for its next request: pass c.Request.Context()
+// in Gin and c.UserContext() in Fiber v2, never c or fasthttp's RequestCtx.
 func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	c, now := l.local.get(key)
-	if c == nil {
+	if c == nil || scopeOf(ctx) != nil {
 		return l.get(ctx, key, false)
 	}
-	l.counters.localHits.Inc()
 	if l.plainHits && c.found {
+		l.counters.localHits.Inc()
 		return c.value, nil
+	}
+	if l.respelled(key, c.spelled) {
+		return l.get(ctx, key, false)
 	}
 	return l.localHit(ctx, key, c, now)
 }
 
 // localHit answers a read from a copy in process memory, and tells HotKeys and the Logger.
 func (l *Loader[K, V]) localHit(ctx context.Context, key K, c *localCopy[V], now time.Duration) (V, error) {
+	l.counters.localHits.Inc()
 	if l.cfg.HotKeys != nil {
 		if l.cfg.HotKeys.Record(c.spelled); int64(now) >= c.renewAt.Load() {
 			l.renew(ctx, key, c, now)
@@ -72,23 +82,28 @@ func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
 	if err != nil {
 		return none, err
 	}
-	one := [1]request[K, V]{{key: key, id: id}}
+	one := [1]request[K, V]{{key: l.custody.key(key), id: id}}
 	l.fetch(ctx, one[:], strict)
-	return l.answer(ctx, key, one[0].outcome, strict)
+	return l.answer(ctx, &one[0], strict)
 }
 
 // reader is a call that has gone beyond the local level.
 type reader struct {
 	arrived uint64 // a tick
 	parent  *scope
-	strict  bool
+	mode    mode
 	again   bool // it has been on a flight in vain
 	alone   bool // it has waited long for others, who may be waiting for its parent
 }
 
 // fetch gives every request an outcome.
 func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], strict bool) {
-	who := reader{arrived: l.flights.tick(), parent: l.scopeOf(ctx), strict: strict}
+	who := reader{arrived: l.flights.tick(), parent: scopeOf(ctx)}
+	if strict {
+		who.mode = strictRead
+	} else if who.parent != nil {
+		who.mode = nestedRead
+	}
 	for i := range requests {
 		if l.cfg.HotKeys != nil {
 			l.cfg.HotKeys.Record(l.keys.spelled(requests[i].id))
@@ -106,6 +121,9 @@ func (l *Loader[K, V]) fetch(ctx context.Context, requests []request[K, V], stri
 	for i := range requests {
 		if requests[i].outcome == nil {
 			requests[i].outcome = &outcome[V]{err: err}
+		}
+		if requests[i].outcome.degraded {
+			who.parent.degrade()
 		}
 		l.counters.answers[requests[i].outcome.origin].Add(1)
 		l.trace(ctx, "read", requests[i].id, requests[i].outcome.String())
@@ -142,15 +160,15 @@ func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], who 
 		if r.outcome != nil {
 			continue
 		}
-		leased, err := who.parent.leases(r.id)
+		leased, err := who.parent.leases(l.redis.origin, r.id)
 		switch {
 		case err != nil:
 		case leased || who.alone:
 			// Waiting for the lease could be waiting for ourselves.
-			r.seat = seat[K, V]{flight: l.flights.detached(r.key, r.id), leader: true}
+			r.seat = seat[K, V]{flight: l.flights.detached(r.key, r.id, who.mode), leader: true}
 			r.seat.flight.lookup.next = loadUnshared
 		default:
-			r.seat, err = l.flights.join(r.key, r.id, who.strict)
+			r.seat, err = l.flights.join(r.key, r.id, who.mode)
 		}
 		if err != nil {
 			r.outcome = &outcome[V]{err: err}
@@ -160,7 +178,7 @@ func (l *Loader[K, V]) board(ctx context.Context, requests []request[K, V], who 
 			r.seat.flight.lostBefore.Store(true)
 			r.seat.superseded = nil // whatever befalls this load, it began after we arrived
 		}
-		if who.parent.holdsPlace() {
+		if who.parent.holdsPlace(l.redis.origin) {
 			l.flights.sponsor(r.seat.flight)
 		}
 		if r.seat.leader {
@@ -182,5 +200,5 @@ func (l *Loader[K, V]) acceptable(o *outcome[V], who reader) bool {
 	case o.err != nil:
 		return true
 	}
-	return !who.strict && l.local.current(o.copy)
+	return who.mode == plain && l.local.current(o.copy)
 }

@@ -33,7 +33,8 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 		return nil, err
 	}
 	values, missed := make(map[K]V, len(keys)), keys
-	if !strict {
+	parent := scopeOf(ctx)
+	if !strict && parent == nil {
 		missed = l.takeLocal(ctx, keys, values)
 	}
 	requests, err := l.requests(missed)
@@ -43,7 +44,7 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 	}
 
 	workers := l.cfg.MaxLoads
-	if l.scopeOf(ctx).holdsPlace() {
+	if parent.holdsPlace(l.redis.origin) {
 		workers = 1 // the parent's one place
 	}
 	l.inChunks(requests, workers, func(chunk []request[K, V]) { l.fetch(ctx, chunk, strict) })
@@ -52,7 +53,7 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 		if r.outcome.err == nil && !r.outcome.copy.found {
 			continue
 		}
-		value, failure := l.answer(ctx, r.key, r.outcome, strict)
+		value, failure := l.answer(ctx, &r, strict)
 		// ErrNotFound from Fallback is an answer. From LoadMany it is a failure like any other.
 		if failure == nil {
 			values[r.key] = value
@@ -67,12 +68,12 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) (missed []K) {
 	for _, key := range keys {
 		c, now := l.local.get(key)
-		if c == nil {
+		if c == nil || l.respelled(key, c.spelled) {
 			missed = append(missed, key)
 			continue
 		}
-		l.counters.localHits.Inc()
 		if l.plainHits && c.found {
+			l.counters.localHits.Inc()
 			values[key] = c.value
 		} else if value, err := l.localHit(ctx, key, c, now); err == nil {
 			values[key] = value
@@ -89,7 +90,7 @@ func (l *Loader[K, V]) requests(keys []K) ([]request[K, V], error) {
 	for i, id := range ids {
 		if !requested[keys[i]] {
 			requested[keys[i]] = true
-			requests = append(requests, request[K, V]{key: keys[i], id: id})
+			requests = append(requests, request[K, V]{key: l.custody.key(keys[i]), id: id})
 		}
 	}
 	return requests, err

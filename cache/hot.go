@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 const (
@@ -33,7 +35,7 @@ func (l *Loader[K, V]) refreshAhead(key K, r *row[V]) time.Duration {
 		return 0
 	}
 	var reportedByTheLoad error
-	defer recoverAs(&reportedByTheLoad, "TTLFor")
+	defer lifecycle.Recover(&reportedByTheLoad, "TTLFor")
 	life, _ := l.cfg.freshRange(key, *r)
 	load := time.Duration(l.counters.loadTime.Load() / max(l.counters.loads.Load(), 1))
 	return min(max(life/aheadShare, 2*load), life/2)
@@ -45,7 +47,7 @@ func (l *Loader[K, V]) renew(ctx context.Context, key K, c *localCopy[V], now ti
 	due := c.renewAt.Load()
 	next := now + max((c.expires-now)/4, minRenewPause)
 	if int64(now) >= due && l.cfg.HotKeys.IsHot(c.spelled) && c.renewAt.CompareAndSwap(due, int64(next)) {
-		l.refresh(ctx, []*flight[K, V]{{key: key, id: l.keys.id(c.spelled)}})
+		l.refresh(ctx, []*flight[K, V]{{key: l.custody.key(key), id: l.keys.id(c.spelled)}})
 	}
 }
 

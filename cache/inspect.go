@@ -16,7 +16,7 @@ type Inspection struct {
 	InMemory bool          // of this instance
 	LocalTTL time.Duration // left there
 
-	InRedis    bool          // under this Loader's Schema and codec
+	InRedis    bool          // under this Loader's Schema, codec and type of value
 	TTL        time.Duration // until it is stale there; negative if it is
 	Size       int           // of the stored value in bytes, after compression
 	Compressed bool

@@ -14,26 +14,30 @@ func (l *Loader[K, V]) judge(ctx context.Context, f *flight[K, V], e entry, due 
 	if k.purpose != forced && e.kind != "" {
 		l.landIfUsable(ctx, f, e, due)
 	}
-	if k.rereads++; k.rereads > maxRereads && k.next != landed {
+	if k.rereads++; k.rereads > maxRereads && k.next.asksRedis() {
 		l.goAlone(f, loadUnshared, nil)
 	}
 }
 
 func (l *Loader[K, V]) landIfUsable(ctx context.Context, f *flight[K, V], e entry, due *[]*flight[K, V]) {
 	k := &f.lookup
+	own := l.privateRow(f.id, &e)
 	left := l.freshFor(e)
-	if left <= k.wanted && (f.strict || k.purpose != read || -left >= l.cfg.staleFor(e.kind == kindValue)) {
+	if left <= k.wanted && (f.mode == strictRead || k.purpose != read || -left >= l.cfg.staleFor(e.kind == kindValue)) {
 		return
 	}
-	r, ok := l.decode(ctx, f.id, e)
+	r, ok := l.rowOf(ctx, f.id, e, own)
 	if !ok {
+		if left > k.wanted && l.leavesAlone(f.id, e) {
+			k.next, k.witness = loadBeside, e.witness()
+		}
 		return
 	}
 
 	if left <= 0 {
 		k.stale, k.staleSince = &localCopy[V]{row: r}, e.freshUntil
-		if -left < l.cfg.StaleWhileRevalidate {
-			l.land(f, outcome[V]{copy: k.stale, origin: fromStale, asOf: k.asked.tick, exclusive: true})
+		if f.mode == plain && -left < l.cfg.StaleWhileRevalidate {
+			l.land(f, outcome[V]{copy: k.stale, origin: fromStale, asOf: k.asked.tick, exclusive: true, degraded: true})
 			*due = append(*due, f)
 		}
 		return

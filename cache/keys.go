@@ -90,6 +90,16 @@ func (l *Loader[K, V]) id(key K) (string, error) {
 	return l.keys.id(spelled), nil
 }
 
+// respelled reports whether something that a key points to has been changed, so
+// that it now names another row.
+func (l *Loader[K, V]) respelled(key K, before string) bool {
+	if !l.custody.keysCanChange {
+		return false
+	}
+	now, err := l.spell(key)
+	return err != nil || now != before
+}
+
 // ids spells a whole batch, so that a bad key is refused before anything is done.
 func (l *Loader[K, V]) ids(keys []K) ([]string, error) {
 	if err := checkBatch(len(keys)); err != nil {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
-	"golang.org/x/time/rate"
 
 	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
@@ -23,19 +22,22 @@ import (
 // for concurrent use. Make one per kind of row, and keep it until shutdown.
 type Loader[K comparable, V any] struct {
 	local     *local[K, V]
-	plainHits bool // a local hit has nothing to record, log or clone
+	plainHits bool // a local hit has nothing to record, log, copy or spell
 	counters  counters
+	custody   custody[K, V]
 
 	cfg        Config[K, V]
 	keys       keyspace
 	spell      func(K) (string, error)
 	logger     *slog.Logger
+	alarms     *alarms
+	fidelity   fidelity[V]
+	private    private[V]
 	redis      remote
 	replicas   *replicas // nil without ReplicaClient
 	subscriber *pubsub.Subscriber
 
 	filtered    *outcome[V] // of every read that the filter answers
-	oversizeLog rate.Sometimes
 	stopMetrics func()
 
 	flights   flights[K, V]
@@ -72,14 +74,27 @@ func newLoader[K comparable, V any](client rueidis.Client, cfg Config[K, V], rep
 		return nil, invalid("LocalSize: %w", err)
 	}
 
-	keys := newKeyspace(cfg.Name)
+	unshared, err := newPrivate[V](cfg.LocalSize, cfg.LocalBytes)
+	if err != nil {
+		return nil, invalid("LocalSize: %w", err)
+	}
+	copies := newCustody[K](cfg.Clone, cfg.SharedValues)
+	if ttlFor := cfg.TTLFor; ttlFor != nil {
+		cfg.TTLFor = func(key K, value V) time.Duration { return ttlFor(key, copies.give(value)) }
+	}
+
+	keys, logger := newKeyspace(cfg.Name), settings.Logger(cfg.Logger, "cache", cfg.Name)
 	l := &Loader[K, V]{
 		local:     level,
-		plainHits: cfg.HotKeys == nil && cfg.Logger == nil && cfg.Clone == nil,
+		plainHits: cfg.HotKeys == nil && cfg.Logger == nil && copies.copyOut == nil && !copies.keysCanChange,
+		custody:   copies,
+		private:   unshared,
+		fidelity:  newFidelity(cfg.Codec),
 		cfg:       cfg,
 		keys:      keys,
 		spell:     spell,
-		logger:    settings.Logger(cfg.Logger, "cache", cfg.Name),
+		logger:    logger,
+		alarms:    newAlarms(logger),
 		flights:   flights[K, V]{open: map[flightKey]*flight[K, V]{}, writing: map[string]int{}, recent: &recent[K]{skip: len(keys.prefix)}},
 		leases:    leases{held: map[string]heldLease{}},
 		refreshes: refreshes{ids: map[string]bool{}},
@@ -88,7 +103,6 @@ func newLoader[K comparable, V any](client rueidis.Client, cfg Config[K, V], rep
 		places:    make(chan struct{}, cfg.MaxLoads),
 
 		filtered:    &outcome[V]{copy: &localCopy[V]{}, origin: fromFilter},
-		oversizeLog: rate.Sometimes{Interval: time.Minute},
 		stopMetrics: func() {},
 	}
 	l.start(client)
@@ -114,7 +128,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 		Pipeline: pipeline.New(l.aborting, lanes),
 		channel:  l.keys.channel(),
 		origin:   token.New(),
-		encoding: encodingOf(l.cfg.Schema, codecName(l.cfg.Codec)),
+		encoding: encodingOf(l.cfg.Schema, l.cfg.Codec),
 	}
 	l.subscriber = pubsub.Start(l.aborting, pubsub.Config{
 		Client: client, Pipeline: l.redis.Pipeline, Channel: l.redis.channel,
@@ -167,6 +181,7 @@ func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
 	l.work.Shut()
 	beginClosing()
 	l.local.close()
+	defer l.private.close()
 	defer l.stopMetrics()
 
 	repeatBy := time.Now().Add(repeatsWithin)

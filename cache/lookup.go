@@ -35,6 +35,7 @@ const (
 	loadLeased
 	loadLocally  // Redis is of no use: the result is kept in memory only
 	loadUnshared // another holds the lease: the result is kept nowhere
+	loadBeside   // the entry stays, and is the witness of a private row
 
 	landed
 )
@@ -65,6 +66,7 @@ type lookup[V any] struct {
 	call    pipeline.Call
 	asked   proof
 
+	witness    uint64 // for loadBeside
 	seen       string // the fingerprint of the content last found wanting
 	stale      *localCopy[V]
 	staleSince int64 // Redis time at which stale stopped being fresh
@@ -161,7 +163,7 @@ func (l *Loader[K, V]) ask(f *flight[K, V]) {
 	}
 	if k.next == readAnywhere {
 		// Unsubscribed, we would not hear that a confirmed entry has been invalidated.
-		if !f.strict && l.replicas.mayHave(f.id, k.asked.stamp) && l.subscriber.State() == pubsub.Live {
+		if f.mode == plain && l.replicas.mayHave(f.id, k.asked.stamp) && l.subscriber.State() == pubsub.Live {
 			k.call = l.replicas.Start(readCommand(f.id))
 			return
 		}
@@ -212,6 +214,7 @@ func (l *Loader[K, V]) hear(ctx context.Context, f *flight[K, V], due *[]*flight
 		raw, _ := reply.ToString()
 		l.judge(ctx, f, parseEntry(raw), due)
 	case k.next != readOrLease || !command.Replied(err) && !rueidis.IsRedisNil(err):
+		l.alarms.refused(ctx, f.id, err)
 		l.goAlone(f, loadLocally, unavailable(err))
 	case rueidis.IsRedisNil(err):
 		l.hold(f)

@@ -19,6 +19,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("refreshes", "", "Keys loaded with no reader waiting.").Is(s.Refreshes)
 	r.Counter("refused_fills", "", "Loaded values that an invalidation kept out.").Is(s.RefusedFills)
 	r.Counter("oversized_values", "", "Values over MaxValueSize, which were not cached.").Is(s.Oversized)
+	r.Counter("memory_only_values", "", "Values that would not survive the codec, and were kept out of Redis.").Is(s.MemoryOnly)
 	r.Counter("decode_errors", "", "Entries that the codec could not read.").Is(s.DecodeErrors)
 	r.Counter("checked_entries", "", "Entries that Check compared with the source.").Is(s.Checked)
 	r.Counter("differences", "", "Entries that Check found wrong.").Is(s.Differences)

@@ -43,7 +43,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 		"reads local_hit": s.LocalHits, "reads redis_hit": s.RedisHits, "reads stale_hit": s.StaleHits,
 		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
 		"loads": s.Loads, "load_errors": s.LoadErrors, "overloads": s.Overloads, "refreshes": s.Refreshes,
-		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "decode_errors": s.DecodeErrors,
+		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "memory_only_values": s.MemoryOnly, "decode_errors": s.DecodeErrors,
 		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
 		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
 		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,

@@ -234,7 +234,7 @@ func TestUnreadableEntryIsRepaired(t *testing.T) {
 			{"SET", "v1 - 0 - "},
 			{"SET", "v9 - 0 - value 99999999999999 0 json -\n\"later format\""},
 			{"SET", "v1 - 0 - value 99999999999999 0 gob -\n\"other codec\""},
-			{"SET", "v1 - 0 - value 99999999999999 0 json -\n{\"cut off"},
+			{"SET", cache.EntryWith[string](nil, year2100, "-", `{"cut off`)},
 			{"SET", "v1 immortal 0 - lease\n"},
 			{"RPUSH", "wrong type"},
 			{"HSET", "wrong", "type"},

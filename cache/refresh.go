@@ -39,13 +39,13 @@ func (l *Loader[K, V]) Refresh(ctx context.Context, keys ...K) error {
 // reload gives each request a flight of its own that starts as told, and an
 // outcome. It leaves most of MaxLoads to readers.
 func (l *Loader[K, V]) reload(ctx context.Context, requests []request[K, V], start lookup[V]) {
-	ctx = l.outside(ctx)
+	ctx = outsideScopes(ctx)
 	l.inChunks(requests, max(l.cfg.MaxLoads/8, 1), func(chunk []request[K, V]) {
 		err := l.admit(ctx)
 		led := make([]*flight[K, V], len(chunk))
 		if err == nil {
 			for i, r := range chunk {
-				led[i] = l.flights.detached(r.key, r.id)
+				led[i] = l.flights.detached(r.key, r.id, plain)
 				led[i].lookup = start
 			}
 			l.launch(ctx, led)
@@ -87,7 +87,7 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 	for _, old := range due {
 		if r.jobs < l.cfg.MaxLoads && !r.ids[old.id] {
 			r.ids[old.id] = true
-			f := l.flights.detached(old.key, old.id)
+			f := l.flights.detached(old.key, old.id, plain)
 			f.lookup = lookup[V]{next: acquire, seen: old.lookup.seen, purpose: behind}
 			started, pause = append(started, f), max(pause, l.pauseAfter(old))
 		}
@@ -97,7 +97,7 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 	}
 	r.jobs++
 	l.work.Go(func() {
-		ctx := l.outside(context.WithoutCancel(ctx))
+		ctx := outsideScopes(context.WithoutCancel(ctx))
 		l.drive(ctx, slices.Clone(started))
 		if slices.ContainsFunc(started, func(f *flight[K, V]) bool { return l.flights.wait(ctx, seat[K, V]{flight: f}).copy == nil }) {
 			lifecycle.Sleep(l.closing, pause)

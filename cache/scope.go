@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,57 +17,112 @@ const (
 	crossingPatience = 2 * time.Second
 )
 
-var errSelfLoad = errors.New("cache: a load asked the cache for the key that it is loading")
+var (
+	errSelfLoad = errors.New("cache: a load asked the cache for the key that it is loading")
+	errDegraded = errors.New("a cache that it read could only give a stale value or a Fallback")
+)
 
-// scope travels in the ctx of a load or a commit, so that a read made inside
-// it does not wait for what its own caller holds.
+// openScopes counts the running loads and commits of all Loaders. While there are
+// none, no read can be inside one, and a local hit need not search its ctx.
+var openScopes atomic.Int64
+
+// scope is one running load or commit. It travels in the ctx, where a read of any
+// Loader finds it. That read then takes no old copy, does not wait for what its
+// own caller holds, and tells the scope what kind of answer it got.
 type scope struct {
 	parent *scope
+	owner  string   // the origin of its Loader
 	ids    []string // whose leases it holds
 	load   bool     // it holds a place under MaxLoads too
 	ended  atomic.Bool
+	// degraded says that it was given a stale value, a Fallback's, or one built on those.
+	degraded atomic.Bool
 }
 
-// scopeKey differs between Loaders.
-type scopeKey struct{ loader *leases }
+type scopeKey struct{}
 
-func (l *Loader[K, V]) scopeOf(ctx context.Context) *scope {
-	s, _ := ctx.Value(scopeKey{&l.leases}).(*scope)
+// scopeOf returns the innermost running scope of a ctx, or nil.
+func scopeOf(ctx context.Context) *scope {
+	if openScopes.Load() == 0 {
+		return nil
+	}
+	return findScope(ctx)
+}
+
+func findScope(ctx context.Context) *scope {
+	s, _ := ctx.Value(scopeKey{}).(*scope)
+	for s != nil && s.ended.Load() {
+		s = s.parent
+	}
 	return s
 }
 
-// enter opens a scope. The caller ends it, since a ctx can outlive its function.
-func (l *Loader[K, V]) enter(ctx context.Context, ids []string, load bool) (context.Context, *scope) {
-	s := &scope{parent: l.scopeOf(ctx), ids: ids, load: load}
-	return context.WithValue(ctx, scopeKey{&l.leases}, s), s
+// enterScope opens a scope. The caller ends it, since a ctx can outlive its function.
+func enterScope(ctx context.Context, owner string, ids []string, load bool) (context.Context, *scope) {
+	s := &scope{parent: scopeOf(ctx), owner: owner, ids: ids, load: load}
+	openScopes.Add(1)
+	return context.WithValue(ctx, scopeKey{}, s), s
 }
 
-// outside returns a ctx with the same values, for work that no scope waits for.
-func (l *Loader[K, V]) outside(ctx context.Context) context.Context {
-	return context.WithValue(ctx, scopeKey{&l.leases}, (*scope)(nil))
+func (s *scope) end() {
+	s.ended.Store(true)
+	openScopes.Add(-1)
 }
 
-func (s *scope) running() bool { return s != nil && (!s.ended.Load() || s.parent.running()) }
+// outsideScopes returns a ctx with the same values, for work that no scope builds on.
+func outsideScopes(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scopeKey{}, (*scope)(nil))
+}
 
-func (s *scope) holdsPlace() bool {
-	for ; s != nil; s = s.parent {
-		if s.load && !s.ended.Load() {
+// running yields the scope and those around it, unless they have ended.
+func (s *scope) running() iter.Seq[*scope] {
+	return func(yield func(*scope) bool) {
+		for at := s; at != nil; at = at.parent {
+			if !at.ended.Load() && !yield(at) {
+				return
+			}
+		}
+	}
+}
+
+// degrade keeps what the running scopes are building out of their caches.
+func (s *scope) degrade() {
+	for at := range s.running() {
+		at.degraded.Store(true)
+	}
+}
+
+// within reports whether one of the running scopes belongs to the owner.
+func (s *scope) within(owner string) bool {
+	for at := range s.running() {
+		if at.owner == owner {
 			return true
 		}
 	}
 	return false
 }
 
-// leases reports whether a running scope holds the id. A commit may read its
-// key and a batch one of its members, but a load that asks for all that it is
+func (s *scope) holdsPlace(owner string) bool {
+	for at := range s.running() {
+		if at.owner == owner && at.load {
+			return true
+		}
+	}
+	return false
+}
+
+// leases reports whether a running scope holds the owner's id. A commit may read
+// its key and a batch one of its members, but a load that asks for all that it is
 // loading would recur without end.
-func (s *scope) leases(id string) (bool, error) {
+func (s *scope) leases(owner, id string) (bool, error) {
 	holders := 0
-	for ; s != nil; s = s.parent {
-		if !s.ended.Load() && slices.Contains(s.ids, id) {
-			if holders++; holders > maxReentries || s.load && len(s.ids) == 1 {
-				return false, errSelfLoad
-			}
+	for at := range s.running() {
+		if at.owner != owner || !slices.Contains(at.ids, id) {
+			continue
+		}
+		holders++
+		if holders > maxReentries || at.load && len(at.ids) == 1 {
+			return false, errSelfLoad
 		}
 	}
 	return holders > 0, nil
@@ -75,8 +131,8 @@ func (s *scope) leases(id string) (bool, error) {
 // mayCross reports whether two such scopes could wait for each other although no
 // row depends on itself: two commits or batches that each read a key of the other.
 func (s *scope) mayCross() bool {
-	for ; s != nil; s = s.parent {
-		if !s.ended.Load() && (!s.load || len(s.ids) > 1) {
+	for at := range s.running() {
+		if !at.load || len(at.ids) > 1 {
 			return true
 		}
 	}

@@ -4,29 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/lifecycle"
 )
 
 // placeWait is how long a load waits for a place under MaxLoads.
 const placeWait = time.Second
 
-var errExited = errors.New("its goroutine exited")
+var (
+	errExited    = errors.New("its goroutine exited")
+	errRespelled = errors.New("what its key points to was changed meanwhile")
+)
 
-// rows is the answer of Load, or of LoadMany.
-type rows[K comparable, V any] struct {
-	one   V
-	found bool
-	many  map[K]V
-}
-
-func (r rows[K, V]) get(key K) (V, bool) {
-	if r.found {
-		return r.one, true
-	}
-	value, found := r.many[key]
-	return value, found
+// answer is what one call of Load or LoadMany gave.
+type answer[V any] struct {
+	rows     []row[V] // the Loader's own copies, one for each flight
+	degraded bool     // they were built on a stale value or a Fallback
+	err      error
 }
 
 // takePlace waits for a place under MaxLoads, and reports whether it took one.
@@ -62,35 +58,33 @@ func (l *Loader[K, V]) takePlace(flights []*flight[K, V]) (bool, error) {
 
 // readSource calls Load or LoadMany, and returns by LoadTimeout even if that
 // call does not. The place stays taken until it does, since the source is busy.
-func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], hasPlace bool) (rows[K, V], error) {
+func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], hasPlace bool) (answer[V], error) {
 	ids := make([]string, len(flights))
 	for i, f := range flights {
 		ids[i] = f.id
 	}
-	ctx, scope := l.enter(ctx, ids, true)
+	ctx, scope := enterScope(ctx, l.redis.origin, ids, true)
 	ctx, cancel := context.WithTimeout(ctx, l.cfg.LoadTimeout)
 	defer cancel()
 
-	type answer struct {
-		rows rows[K, V]
-		err  error
-	}
-	answered := make(chan answer, 1)
+	answered := make(chan answer[V], 1)
 	began := time.Now()
 	l.counters.loads.Add(1)
 	l.pool.Go(func() {
-		a := answer{err: errExited}
+		a := answer[V]{err: errExited}
 		defer func() {
-			scope.ended.Store(true)
+			scope.end()
+			a.degraded = scope.degraded.Load()
 			if hasPlace {
 				<-l.places
 			}
 			answered <- a
 		}()
 		a.rows, a.err = l.callSource(ctx, flights)
+		l.alarms.panicked(ctx, "a load", ids[0], a.err)
 	})
 
-	var a answer
+	var a answer[V]
 	select {
 	case a = <-answered:
 	case <-ctx.Done():
@@ -100,42 +94,79 @@ func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], 
 	}
 	l.counters.loadTime.Add(int64(time.Since(began)))
 	if a.err == nil {
-		return a.rows, nil
+		return a, nil
 	}
 	l.counters.loadErrors.Add(1)
-	if p, ok := errors.AsType[*panicError](a.err); ok {
-		l.logger.ErrorContext(ctx, "a load panicked", "key", ids[0], "stack", p.stack)
-	}
-	return rows[K, V]{}, fmt.Errorf("cache: loading %s: %w", l.cfg.Name, a.err)
+	return answer[V]{}, l.loadError(a.err)
 }
 
-func (l *Loader[K, V]) callSource(ctx context.Context, flights []*flight[K, V]) (r rows[K, V], err error) {
-	defer recoverAs(&err, "the load")
+func (l *Loader[K, V]) loadError(cause error) error {
+	return fmt.Errorf("cache: loading %s: %w", l.cfg.Name, cause)
+}
+
+// callSource copies the rows at once, since the source may keep and change what it returned.
+func (l *Loader[K, V]) callSource(ctx context.Context, flights []*flight[K, V]) (rows []row[V], err error) {
+	defer lifecycle.Recover(&err, "the load")
 	if len(flights) == 1 && l.cfg.Load != nil {
-		value, err := l.cfg.Load(ctx, flights[0].key)
-		if errors.Is(err, ErrNotFound) {
-			return r, nil
-		}
-		return rows[K, V]{one: value, found: true}, err
+		rows, err = l.callLoad(ctx, flights[0].key)
+	} else {
+		rows, err = l.callLoadMany(ctx, flights)
 	}
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range flights {
+		if l.respelled(f.key, l.keys.spelled(f.id)) {
+			return nil, errRespelled
+		}
+		if rows[i].found {
+			rows[i].value = l.custody.take(rows[i].value)
+		}
+	}
+	return rows, nil
+}
+
+func (l *Loader[K, V]) callLoad(ctx context.Context, key K) ([]row[V], error) {
+	value, err := l.cfg.Load(ctx, key)
+	if errors.Is(err, ErrNotFound) {
+		return []row[V]{{}}, nil
+	}
+	return []row[V]{{found: true, value: value}}, err
+}
+
+// callLoadMany matches rows to flights by their keys, or else by their keys'
+// spelling: asked for "CAKE", a table may answer with its own "cake".
+func (l *Loader[K, V]) callLoadMany(ctx context.Context, flights []*flight[K, V]) ([]row[V], error) {
 	keys := make([]K, len(flights))
 	for i, f := range flights {
 		keys[i] = f.key
 	}
-	r.many, err = l.cfg.LoadMany(ctx, keys)
-	return r, err
-}
-
-// panicError is a panic in the application's code, on a goroutine that is not the application's.
-type panicError struct {
-	cause error
-	stack string
-}
-
-func (e *panicError) Error() string { return e.cause.Error() }
-
-func recoverAs(err *error, where string) {
-	if r := recover(); r != nil {
-		*err = &panicError{cause: fmt.Errorf("panic in %s: %v", where, r), stack: string(debug.Stack())}
+	byKey, err := l.cfg.LoadMany(ctx, keys)
+	if err != nil {
+		return nil, err
 	}
+	var byID map[string]V
+	rows := make([]row[V], len(flights))
+	for i, f := range flights {
+		r := &rows[i]
+		if r.value, r.found = byKey[f.key]; r.found {
+			continue
+		}
+		if byID == nil {
+			byID = l.spellRows(byKey)
+		}
+		r.value, r.found = byID[f.id]
+	}
+	return rows, nil
+}
+
+// spellRows leaves out a row whose key has no spelling, since nobody can have asked for it.
+func (l *Loader[K, V]) spellRows(byKey map[K]V) map[string]V {
+	byID := make(map[string]V, len(byKey))
+	for key, value := range byKey {
+		if id, err := l.id(key); err == nil {
+			byID[id] = value
+		}
+	}
+	return byID
 }

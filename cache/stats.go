@@ -26,6 +26,7 @@ type Stats struct {
 	Overloads    int64         // loads that found no place under MaxLoads
 	Refreshes    int64         // keys loaded with no reader waiting: stale, hot, warmed or given to Refresh
 	Oversized    int64         // values over MaxValueSize
+	MemoryOnly   int64         // values that would not survive the Codec, and were kept out of Redis
 	Checked      int64         // entries that Check compared with the source
 	Differences  int64         // those that were wrong
 	RefusedFills int64         // loaded values that an invalidation kept out
@@ -49,7 +50,7 @@ type counters struct {
 	loads, loadErrors, loadTime, overloads   atomic.Int64
 	refusedFills, undecodable, invalidations atomic.Int64
 	fallbacks, replicaReads, refreshes       atomic.Int64
-	oversized, checked, differed             atomic.Int64
+	oversized, memoryOnly, checked, differed atomic.Int64
 }
 
 // Stats returns the counts since New, and the present state.
@@ -65,6 +66,7 @@ func (l *Loader[K, V]) Stats() Stats {
 		ReplicaReads:         c.replicaReads.Load(),
 		Refreshes:            c.refreshes.Load(),
 		Oversized:            c.oversized.Load(),
+		MemoryOnly:           c.memoryOnly.Load(),
 		Checked:              c.checked.Load(),
 		Differences:          c.differed.Load(),
 		WaitingRepeats:       int64(l.repeats.size()),

@@ -110,7 +110,7 @@ func TestLogsHoldNoValueAndWarnOnce(t *testing.T) {
 		f.db.set(1, "secret")
 		f.db.set(2, strings.Repeat("secret", 10))
 		for range 2 {
-			f.plant("0 - -", "broken secret")
+			f.plant(inputCodec{}, "-", "broken secret")
 			f.getMany(a, 1, 2).value()
 		}
 		f.db.set(1, "new secret")
@@ -118,7 +118,7 @@ func TestLogsHoldNoValueAndWarnOnce(t *testing.T) {
 
 		warnings := slices.DeleteFunc(logs.ofCaller(), func(message string) bool { return !strings.Contains(message, " ") })
 		assert.ElementsMatch(f, []string{
-			"an entry cannot be decoded; raise Schema when the value's type changes",
+			"an entry cannot be decoded, and is loaded again",
 			"a value is over MaxValueSize, and is not cached",
 			"entries differ from the source",
 		}, warnings)

@@ -33,7 +33,7 @@ func inputPlant(t *testing.T, client rueidis.Client, name, text string) {
 }
 
 func TestEveryWrittenKeyHasATTL(t *testing.T) {
-	stale := fmt.Sprintf("v1 - 0 - value %d 0 json -\n5", time.Now().Add(-time.Minute).UnixMilli())
+	stale := cache.EntryWith[int](nil, time.Now().Add(-time.Minute).UnixMilli(), "-", "5")
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		client := srv.Client(t)
 		for state, c := range map[string]struct {

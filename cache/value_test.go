@@ -25,10 +25,12 @@ func rawCodec(c *config)           { c.Codec = cache.Raw[string]{} }
 func compressAbove(n int) option   { return func(c *config) { c.CompressAbove = n } }
 func maxValueSize(size int) option { return func(c *config) { c.MaxValueSize = size } }
 
+const year2100 = 4102444800000
+
 // plant stores an entry for row 1 that is fresh until the year 2100.
-func (f *fixture) plant(encoding, body string) {
+func (f *fixture) plant(codec cache.Codec[string], compression, body string) {
 	f.Helper()
-	require.NoError(f, f.redis("SET", 1, "v1 - 0 - value 4102444800000 "+encoding+"\n"+body).Error())
+	require.NoError(f, f.redis("SET", 1, cache.EntryWith(codec, year2100, compression, body)).Error())
 }
 
 func TestTTLFor(t *testing.T) {
@@ -154,12 +156,12 @@ func TestCompressedFormatIsPinned(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		a, value := f.instance(rawCodec, noLocal, compressAbove(1)), strings.Repeat("ab", 32)
 		// An S2 block: 64 bytes in all, the literal "ab", and 62 bytes copied from 2 back.
-		f.plant("0 raw s2", "\x40\x04ab\xf6\x02\x00")
+		f.plant(cache.Raw[string]{}, "s2", "\x40\x04ab\xf6\x02\x00")
 		f.expect(a.Get, 1, value)
 
 		require.NoError(f, a.Write(f.Context(), 1, f.commit(value)))
 		header, body, _ := strings.Cut(f.entry(1), "\n")
-		assert.Regexp(f, `^v1 - 0 - value \d{13} 0 raw s2$`, header)
+		assert.Regexp(f, `^v1 - 0 - value \d{13} 0 raw/\w{12} s2$`, header)
 		plain, err := s2.Decode(nil, []byte(body))
 		require.NoError(f, err)
 		assert.Equal(f, value, string(plain))
@@ -171,20 +173,20 @@ func TestUnreadableBodyIsAMissAndIsRepaired(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		a := f.instance(rawCodec, noLocal)
 		for name, c := range map[string]struct {
-			encoding, body string
-			decodeErrors   int64
+			compression, body string
+			decodeErrors      int64
 		}{
-			"a bomb":              {"0 raw s2", bomb, 0},
-			"a claim of a GiB":    {"0 raw s2", string(binary.AppendUvarint(nil, 1<<30)) + "\x04ab", 0},
-			"large as it is":      {"0 raw -", strings.Repeat("x", 1<<20+1), 0},
-			"cut short":           {"0 raw s2", "\x40\x04ab", 1},
-			"no length":           {"0 raw s2", "", 1},
-			"unknown compression": {"0 raw zstd", "wrong", 0},
+			"a bomb":              {"s2", bomb, 0},
+			"a claim of a GiB":    {"s2", string(binary.AppendUvarint(nil, 1<<30)) + "\x04ab", 0},
+			"large as it is":      {"-", strings.Repeat("x", 1<<20+1), 0},
+			"cut short":           {"s2", "\x40\x04ab", 1},
+			"no length":           {"s2", "", 1},
+			"unknown compression": {"zstd", "wrong", 0},
 		} {
 			before := a.Stats().DecodeErrors
-			f.plant(c.encoding, c.body)
+			f.plant(cache.Raw[string]{}, c.compression, c.body)
 			assert.Len(f, f.get(a.Get, 1).value(), len("v1"), name)
-			assert.True(f, strings.HasSuffix(f.entry(1), " 0 raw -\nv1"), name)
+			assert.Regexp(f, ` 0 raw/\w{12} -\nv1$`, f.entry(1), name)
 			assert.Equal(f, c.decodeErrors, a.Stats().DecodeErrors-before, "%s: what is too large is not even tried", name)
 		}
 	})

@@ -65,7 +65,7 @@ func (l *Loader[K, V]) KeepWarm(ctx context.Context, every time.Duration, keys i
 		began := time.Now()
 		_, err := l.warm(ctx, keys, options, limiter, every+every/2)
 		if err != nil && !failing && l.admit(ctx) == nil {
-			l.logger.WarnContext(ctx, "warming fails", "error", err)
+			l.logger.WarnContext(ctx, "warming fails", "error", err, lifecycle.StackOf(err))
 		} else if err == nil && failing {
 			l.logger.InfoContext(ctx, "warming works again")
 		}
@@ -102,7 +102,7 @@ func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], optio
 		counts  Warmed
 		failure error
 	)
-	for batch, err := range batches(keys, limiter.Burst()) {
+	for batch, err := range batches(keys, limiter.Burst(), l.custody.key) {
 		if err != nil {
 			return counts, fmt.Errorf("cache: listing the keys to warm: %w", err)
 		}
@@ -142,8 +142,9 @@ func (w *Warmed) add(from origin, err error) {
 	}
 }
 
-// batches groups keys. The keys before an error come first, as a batch of their own.
-func batches[K any](keys iter.Seq2[K, error], size int) iter.Seq2[[]K, error] {
+// batches groups keys, and detaches each before the iterator goes on.
+// The keys before an error come first, as a batch of their own.
+func batches[K any](keys iter.Seq2[K, error], size int, detach func(K) K) iter.Seq2[[]K, error] {
 	return func(yield func([]K, error) bool) {
 		var (
 			batch   []K
@@ -153,7 +154,7 @@ func batches[K any](keys iter.Seq2[K, error], size int) iter.Seq2[[]K, error] {
 			if failure = err; err != nil {
 				break
 			}
-			if batch = append(batch, key); len(batch) == size {
+			if batch = append(batch, detach(key)); len(batch) == size {
 				if !yield(batch, nil) {
 					return
 				}

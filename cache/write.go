@@ -13,8 +13,9 @@ import (
 // the source.
 //
 // commit runs exactly once, on the caller's goroutine, with or without Redis.
-// If it fails or panics, or if another change to the key overlaps it, the key is
-// invalidated instead. Write returns commit's error, or ErrPending if commit
+// If it fails or panics, reads a stale value or a Fallback, or overlaps another change
+// to the key, the key is invalidated instead.
+// Write returns commit's error, or ErrPending if commit
 // succeeded and Redis has not confirmed the change.
 func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context.Context) (V, error)) (err error) {
 	if !l.work.Enter() {
@@ -44,7 +45,7 @@ func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context
 		}
 	}()
 
-	value, err := l.runCommit(ctx, id, commit)
+	value, degraded, err := l.runCommit(ctx, id, commit)
 	if errors.Is(err, ErrPending) {
 		return failedCommit{err}
 	}
@@ -52,18 +53,23 @@ func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context
 		return err
 	}
 	committed = true
-	// A value that cannot be encoded is invalidated, and the next Get reports why.
+	if degraded {
+		return nil
+	}
+	// Only the encoding is kept, so the value stays the caller's. One that would not
+	// survive the codec is loaded by its next reader.
 	if f, err := l.encode(ctx, key, id, &row[V]{found: true, value: value}); err == nil && leased && !l.pending.covers(id) {
 		filled, _ = l.redis.fill(id, lease, f, true).Wait(ctx).AsBool()
 	}
 	return nil
 }
 
-func (l *Loader[K, V]) runCommit(ctx context.Context, id string, commit func(context.Context) (V, error)) (V, error) {
+func (l *Loader[K, V]) runCommit(ctx context.Context, id string, commit func(context.Context) (V, error)) (value V, degraded bool, err error) {
 	l.flights.markWriting(id, 1)
 	defer l.flights.markWriting(id, -1)
 	l.local.outdate(id)
-	ctx, scope := l.enter(ctx, []string{id}, false)
-	defer scope.ended.Store(true)
-	return commit(ctx)
+	ctx, scope := enterScope(ctx, l.redis.origin, []string{id}, false)
+	defer scope.end()
+	value, err = commit(ctx)
+	return value, scope.degraded.Load(), err
 }
