@@ -68,7 +68,7 @@ func TestHealthyRunLogsNothing(t *testing.T) {
 }
 
 func TestRelayLogsAStoreFromALaterRelease(t *testing.T) {
-	eachRealShop(t, stock.Config{Shards: 1}, func(t *testing.T, s *shop) {
+	eachRealShop(t, stock.Config{Shards: 1}, func(_ *testing.T, s *shop) {
 		s.do("SET", s.prefix()+"meta", "v99 later")
 		store, log := s.logged(s.client)
 		go func() { _ = store.Relay(s.ctx, "db", new(ledgerDB).record) }()

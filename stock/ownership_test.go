@@ -110,7 +110,7 @@ func TestCommandThatOutlivesItsCallerKeepsItsArguments(t *testing.T) {
 }
 
 func TestStoreKeepsItsOwnName(t *testing.T) {
-	eachRealShop(t, stock.Config{Shards: 1}, func(t *testing.T, s *shop) {
+	eachRealShop(t, stock.Config{Shards: 1}, func(_ *testing.T, s *shop) {
 		var r request
 		cfg := s.cfg
 		cfg.Name = r.lend(cfg.Name)
