@@ -21,6 +21,9 @@ const (
 	defaultLocal = 10_000
 
 	heapGrowth harness.Metric = "MB of heap"
+
+	sharedNote = "A local hit is measured with `SharedValues`, since otter and sturdyc make no copy, " +
+		"except in the row with a private copy."
 )
 
 type cacheWork func(*harness.Turn, reader, *source) (harness.Figures, error)
@@ -39,8 +42,10 @@ var (
 
 func cacheRows() []harness.Row {
 	return []harness.Row{
-		localHitRow("1 goroutine", 1),
-		localHitRow("all cores", runtime.GOMAXPROCS(0)),
+		localHitRow("1 goroutine", catalogSize, 1),
+		localHitRow("100,000 keys, 1 goroutine", 10*catalogSize, 1),
+		localHitRow("all cores", catalogSize, runtime.GOMAXPROCS(0)),
+		privateCopyRow(),
 		redisHitRow(jsonCodec, 1.1),
 		redisHitRow(msgpackCodec, 1.25),
 		coldFillRow("local level on", cacheSetup{jsonCodec, defaultLocal}),
@@ -86,20 +91,31 @@ func scatter(n, size int) int {
 	return int((uint64(n) * goldenRatio >> 32) * uint64(size) >> 32)
 }
 
-func localHitRow(label string, goroutines int) harness.Row {
+func localHitRow(label string, keys, goroutines int) harness.Row {
 	sides := []cacheSide{
-		shopcacheSide,
+		{name: "shopcache", open: openShared},
 		{name: "otter with expiry", open: openOtter, target: harness.AtMost(1.1)},
 		{name: "sturdyc", open: openSturdyc},
-		{name: "go-redis/cache", open: openGoRedisCache},
 	}
 	return harness.Row{
 		Name:   "cache: local hit, " + label,
+		Note:   sharedNote,
 		Metric: harness.Time,
 		Also:   []harness.Metric{harness.Allocs},
 		// Not quite zero, because background goroutines count too.
 		Limits: map[harness.Metric]harness.Bound{harness.Allocs: harness.AtMost(0.01)},
-		Sides:  cacheSides(cacheSetup{msgpackCodec, roomyLocal}, sides, localHits(catalogSize, goroutines)),
+		Sides:  cacheSides(cacheSetup{msgpackCodec, 2 * keys}, sides, localHits(keys, goroutines)),
+	}
+}
+
+// privateCopyRow is the default local hit, beside the peer that also gives each caller its own value.
+func privateCopyRow() harness.Row {
+	sides := []cacheSide{shopcacheSide, {name: "go-redis/cache", open: openGoRedisCache, target: harness.AtLeast(5)}}
+	return harness.Row{
+		Name:   "cache: local hit with a private copy, 1 goroutine",
+		Metric: harness.Rate,
+		Also:   []harness.Metric{harness.Allocs},
+		Sides:  cacheSides(cacheSetup{msgpackCodec, roomyLocal}, sides, localHits(catalogSize, 1)),
 	}
 }
 

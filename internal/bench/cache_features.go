@@ -41,7 +41,7 @@ func featureRows() []harness.Row {
 func attachedRow(label string, keys, goroutines int) harness.Row {
 	sides := []cacheSide{
 		{name: "with both", open: openAttached},
-		{name: "bare", open: openShopcache, target: harness.AtMost(1.6)},
+		{name: "bare", open: openShared, target: harness.AtMost(1.6)},
 	}
 	return harness.Row{
 		Name:    "cache: local hit with a Filter and HotKeys, " + label,
@@ -67,7 +67,9 @@ func openAttached(t *harness.Turn, setup cacheSetup, src *source) (reader, error
 		return reader{}, err
 	}
 	t.Cleanup(detector.Close)
-	loader, err := newLoader(t, setup, cache.Config[string, product]{Load: src.load, Filter: filter, HotKeys: detector})
+	// A copy would hide the cost of the filter and the detector.
+	cfg := cache.Config[string, product]{Load: src.load, SharedValues: true, Filter: filter, HotKeys: detector}
+	loader, err := newLoader(t, setup, cfg)
 	if err != nil {
 		return reader{}, err
 	}

@@ -69,7 +69,16 @@ func loaderReader(loader *cache.Loader[string, product]) reader {
 }
 
 func openShopcache(t *harness.Turn, setup cacheSetup, src *source) (reader, error) {
-	loader, err := newLoader(t, setup, cache.Config[string, product]{Load: src.load})
+	return openLoader(t, setup, cache.Config[string, product]{Load: src.load})
+}
+
+// openShared makes no copies, like a Loader of values that hold no references.
+func openShared(t *harness.Turn, setup cacheSetup, src *source) (reader, error) {
+	return openLoader(t, setup, cache.Config[string, product]{Load: src.load, SharedValues: true})
+}
+
+func openLoader(t *harness.Turn, setup cacheSetup, cfg cache.Config[string, product]) (reader, error) {
+	loader, err := newLoader(t, setup, cfg)
 	if err != nil {
 		return reader{}, err
 	}
