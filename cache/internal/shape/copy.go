@@ -2,7 +2,6 @@ package shape
 
 import (
 	"reflect"
-	"strings"
 	"sync"
 	"unsafe"
 )
@@ -34,6 +33,9 @@ func copier[T any](r reach) func(T) T {
 		var c copying
 		for {
 			value := original
+			if r&texts != 0 {
+				c.texts = make(textBlock, 0, textSize(l, unsafe.Pointer(&value), measuredDepth))
+			}
 			c.separate(l, unsafe.Pointer(&value))
 			if !c.again {
 				return value
@@ -46,6 +48,7 @@ func copier[T any](r reach) func(T) T {
 // copying is the state of one copy.
 type copying struct {
 	copies map[target]unsafe.Pointer
+	texts  textBlock
 
 	// A pointer may lead into the middle of another value, as the last element of
 	// a container/list does. If it is met before that value, its target is copied
@@ -86,7 +89,7 @@ func (c *copying) separate(l *layout, base unsafe.Pointer) {
 		p := unsafe.Add(base, s.offset)
 		switch s.kind {
 		case stringSlot:
-			*(*string)(p) = strings.Clone(*(*string)(p))
+			*(*string)(p) = c.texts.clone(*(*string)(p))
 		case interfaceSlot:
 			*(*[2]unsafe.Pointer)(p) = c.copyInterface(s.typ, l.reach, *(*[2]unsafe.Pointer)(p))
 		case pointerSlot:
@@ -163,7 +166,9 @@ func (c *copying) copySlice(s *slot, original sliceHeader) sliceHeader {
 		return sliceHeader{data, length, length}
 	}
 	copied := cloneArray(s.typ, original)
-	c.remember(id, copied.data)
+	if elem.refers {
+		c.remember(id, copied.data)
+	}
 	size := elem.typ.Size()
 	for i := range uintptr(length) {
 		c.separate(elem, unsafe.Add(copied.data, i*size))

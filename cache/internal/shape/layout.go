@@ -20,6 +20,7 @@ type layout struct {
 	reach  reach
 	slots  []slot
 	nested []nestedStruct
+	refers bool // some slot is not a string, and so may lead to a cycle
 }
 
 // A slot is one such place, at any depth of structs and arrays.
@@ -119,6 +120,7 @@ func (l *layout) addSlot(needs reach, kind slotKind, t reflect.Type, offset uint
 	if l.reach&needs == 0 {
 		return
 	}
+	l.refers = l.refers || kind != stringSlot
 	l.slots = append(l.slots, slot{
 		offset: offset,
 		kind:   kind,
