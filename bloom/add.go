@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -130,7 +130,7 @@ func (m *memory) discarded(keys int) {
 }
 
 func (f *Filter) retryAdds() {
-	trouble := lifecycle.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
+	trouble := service.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
 	for {
 		select {
 		case <-f.retry:
@@ -140,7 +140,7 @@ func (f *Filter) retryAdds() {
 		for f.memory.pendingKeys() > 0 {
 			err := f.deliver(f.stopping)
 			trouble.Note(f.stopping, err)
-			if err != nil && !lifecycle.Sleep(f.stopping, retryEvery) {
+			if err != nil && !service.Sleep(f.stopping, retryEvery) {
 				return
 			}
 		}

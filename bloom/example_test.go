@@ -11,7 +11,7 @@ import (
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/miniserver"
+	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
 // connect stands in for rueidis.NewClient with the address of a real server.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -26,10 +26,10 @@ type Filter struct {
 	logger   *slog.Logger
 	redis    *remote       // nil without a client
 	turn     chan struct{} // has an element during a Rebuild
-	retry    lifecycle.Signal
+	retry    service.Signal
 
-	work    lifecycle.Group // calls, which Close lets finish
-	running lifecycle.Group // goroutines, which it then stops
+	work    service.Group // calls, which Close lets finish
+	running service.Group // goroutines, which it then stops
 	// Close ends closing at once, and stopping when it has delivered what it could.
 	closing, stopping  context.Context
 	beginClosing, stop context.CancelFunc
@@ -47,8 +47,8 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	}
 	f := &Filter{
 		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
-		turn: make(chan struct{}, 1), retry: lifecycle.NewSignal(),
-		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: lifecycle.NewSignal()},
+		turn: make(chan struct{}, 1), retry: service.NewSignal(),
+		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: service.NewSignal()},
 	}
 	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
 	if f.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
@@ -66,9 +66,9 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, Running: &f.running, NoBreaker: true,
 	})}
 	f.redis.known.Store(&header{})
-	f.redis.subscriber = pubsub.Start(f.stopping, pubsub.Config{
+	f.redis.subscriber = link.Start(f.stopping, link.Config{
 		Client: client, Pipeline: f.redis.Pipeline, Channel: keys.channel(), Logger: f.logger, Running: &f.running,
-		OnMessage: f.memory.hear, OnState: func(state pubsub.State) { f.memory.listen(state == pubsub.Live) },
+		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },
 	})
 	f.running.Go(f.follow)
 	f.running.Go(f.retryAdds)
@@ -99,11 +99,11 @@ func (f *Filter) Close() (err error) {
 		f.work.Shut()
 		f.beginClosing()
 		f.memory.close()
-		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 		defer cancel()
 		f.work.Wait(finish)
 		for f.memory.pendingKeys() > 0 {
-			if !lifecycle.Sleep(finish, 5*time.Millisecond) {
+			if !service.Sleep(finish, 5*time.Millisecond) {
 				break
 			}
 		}
@@ -111,7 +111,7 @@ func (f *Filter) Close() (err error) {
 			err = fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, keys)
 		}
 		f.stop()
-		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
 		defer cancel()
 		f.running.Wait(stop)
 	})

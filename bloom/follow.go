@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -20,7 +20,7 @@ var errNotListening = errors.New("the subscription is not live")
 // follow keeps the copy in memory equal to the stored filter, or out of use.
 func (f *Filter) follow() {
 	ctx := f.closing
-	trouble := lifecycle.Trouble{
+	trouble := service.Trouble{
 		Logger: f.logger, Begins: "the stored filter cannot be read, so every answer is maybe", Ends: "the stored filter can be read again",
 	}
 	var overdue int64 // the last message's number at the last regular check

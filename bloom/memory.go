@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // unknown stands for no message number. Zero is one: that of a filter without adds.
@@ -13,7 +13,7 @@ const unknown = -1
 // memory is this instance's copy of the filter, and what it knows of that copy's worth.
 type memory struct {
 	serving atomic.Pointer[bitset] // nil while the answer is "maybe"
-	doubted lifecycle.Signal       // wakes the goroutine that checks or reloads the copy
+	doubted service.Signal         // wakes the goroutine that checks or reloads the copy
 
 	mu        sync.Mutex
 	copy      *bitset  // takes every add, served or not

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 func TestDownloadIsServedOnlyIfNothingCameBetween(t *testing.T) {
@@ -54,7 +54,7 @@ func TestAddBetweenStatusAndDownloadLeavesNoGap(t *testing.T) {
 
 func TestNewsOfAMissingFilterAsksForACheck(t *testing.T) {
 	for _, text := range []string{"gone", "1 " + formatAdd(0, nil), "v1 6:1:1024:3:100 - after 0"} {
-		m := &memory{doubted: lifecycle.NewSignal(), copy: newBitset(geometry{bits: 1024}, 5)}
+		m := &memory{doubted: service.NewSignal(), copy: newBitset(geometry{bits: 1024}, 5)}
 		m.hear(text)
 		assert.Len(t, m.doubted, 1, text)
 		assert.Zero(t, m.doubts, text)

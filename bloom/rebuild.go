@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lease"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/lease"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -41,7 +41,7 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 		return false, invalid("the keys are nil")
 	}
 	caller := ctx
-	ctx, cancel := lifecycle.Either(ctx, f.closing)
+	ctx, cancel := service.Either(ctx, f.closing)
 	defer cancel()
 	defer func() {
 		switch {
@@ -125,7 +125,7 @@ func (f *Filter) takeLease(ctx context.Context) (*lease.Turn, error) {
 		if turn != nil || err != nil {
 			return turn, unavailable(err)
 		}
-		if !lifecycle.Sleep(ctx, leasePoll) {
+		if !service.Sleep(ctx, leasePoll) {
 			return nil, ctx.Err()
 		}
 	}
@@ -183,7 +183,7 @@ func (f *Filter) awaitCopy(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.RedisTimeout)
 	defer cancel()
 	for !f.Ready() {
-		if state := f.redis.subscriber.State(); state != pubsub.Live && state != pubsub.Starting || !lifecycle.Sleep(ctx, time.Millisecond) {
+		if state := f.redis.subscriber.State(); state != link.Live && state != link.Starting || !service.Sleep(ctx, time.Millisecond) {
 			return
 		}
 	}

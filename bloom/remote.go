@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
 
 //go:embed lua/*.lua
@@ -32,7 +32,7 @@ const maxHeaderChanges = 10
 type remote struct {
 	*pipeline.Pipeline
 	keys       keyspace
-	subscriber *pubsub.Subscriber
+	subscriber *link.Subscriber
 	known      atomic.Pointer[header] // as last seen
 	furthest   furthest
 	logger     *slog.Logger

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -29,12 +29,12 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 	if keys == nil {
 		return invalid("the keys are nil")
 	}
-	ctx, cancel := lifecycle.Either(ctx, f.closing)
+	ctx, cancel := service.Either(ctx, f.closing)
 	defer cancel()
 	due := func(ctx context.Context) (bool, error) { return f.due(ctx, every) }
-	trouble := lifecycle.Trouble{Logger: f.logger, Begins: "a scheduled rebuild failed", Ends: "scheduled rebuilds work again"}
+	trouble := service.Trouble{Logger: f.logger, Begins: "a scheduled rebuild failed", Ends: "scheduled rebuilds work again"}
 
-	for pause, failures := time.Duration(0), 0; lifecycle.Sleep(ctx, pause); {
+	for pause, failures := time.Duration(0), 0; service.Sleep(ctx, pause); {
 		pause = min(every, verifyEvery)
 		if wanted, _ := due(ctx); !wanted { // follow makes the same call, and logs its failures
 			continue

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // alarms logs the trouble that no caller is told about. It comes key by key, and
@@ -34,7 +34,7 @@ func newAlarms(logger *slog.Logger) *alarms {
 // panicked logs the stack if err is a panic. The panic's text may quote a value, and is left out.
 func (a *alarms) panicked(ctx context.Context, what, id string, err error) {
 	if isPanic(err) {
-		a.panics.Do(func() { a.logger.ErrorContext(ctx, what+" panicked", "key", id, lifecycle.StackOf(err)) })
+		a.panics.Do(func() { a.logger.ErrorContext(ctx, what+" panicked", "key", id, service.StackOf(err)) })
 	}
 }
 
@@ -66,7 +66,7 @@ func (a *alarms) undecodable(ctx context.Context, id string, err error) {
 	a.undecodables.Do(func() {
 		// The codec's message may quote the value, so only its type is logged.
 		a.logger.WarnContext(ctx, "an entry cannot be decoded, and is loaded again",
-			"key", id, "error_type", fmt.Sprintf("%T", err), lifecycle.StackOf(err))
+			"key", id, "error_type", fmt.Sprintf("%T", err), service.StackOf(err))
 	})
 }
 
@@ -78,6 +78,6 @@ func (a *alarms) memoryOnly(ctx context.Context, id, cause string) {
 }
 
 func isPanic(err error) bool {
-	_, ok := errors.AsType[*lifecycle.PanicError](err)
+	_, ok := errors.AsType[*service.PanicError](err)
 	return ok
 }

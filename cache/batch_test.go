@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {

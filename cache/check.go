@@ -9,8 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -65,9 +65,9 @@ func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error)
 	}
 
 	// An entry that a writer was about to invalidate is gone or replaced by now.
-	waiting, cancel := lifecycle.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.closing)
 	defer cancel()
-	if !lifecycle.Sleep(waiting, writerGrace+l.cfg.InvalidateAgain) {
+	if !service.Sleep(waiting, writerGrace+l.cfg.InvalidateAgain) {
 		return v, l.admit(ctx)
 	}
 	var wrong []request[K, V]

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/miniserver"
+	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
 type Product struct {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func listed[K any](keys ...K) iter.Seq2[K, error] {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // maxFlights bounds the keys being fetched at once, which outlive callers that gave up.
@@ -62,9 +62,9 @@ type flight[K comparable, V any] struct {
 
 	// The table's mutex guards these.
 	loading    bool
-	superseded chan struct{}    // made by a caller that joins during the load
-	poke       lifecycle.Signal // wakes the driver from waiting for a lease or a place
-	done       chan struct{}    // made by the first caller that has to wait
+	superseded chan struct{}  // made by a caller that joins during the load
+	poke       service.Signal // wakes the driver from waiting for a lease or a place
+	done       chan struct{}  // made by the first caller that has to wait
 	landed     bool
 
 	// lostBefore is set by a caller that has already sat through a load in vain.
@@ -182,8 +182,8 @@ func (t *flights[K, V]) beginLoad(loading []*flight[K, V]) uint64 {
 }
 
 // listen returns a signal that is raised when one of the flights has news.
-func (t *flights[K, V]) listen(waiting []*flight[K, V]) lifecycle.Signal {
-	poke := lifecycle.NewSignal()
+func (t *flights[K, V]) listen(waiting []*flight[K, V]) service.Signal {
+	poke := service.NewSignal()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, f := range waiting {

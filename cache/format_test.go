@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // Instances of different releases share one Redis, so the texts in this file must not change.

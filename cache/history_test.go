@@ -17,7 +17,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/msgpack"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 const (

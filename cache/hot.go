@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -35,7 +35,7 @@ func (l *Loader[K, V]) refreshAhead(key K, r *row[V]) time.Duration {
 		return 0
 	}
 	var reportedByTheLoad error
-	defer lifecycle.Recover(&reportedByTheLoad, "TTLFor")
+	defer service.Recover(&reportedByTheLoad, "TTLFor")
 	life, _ := l.cfg.freshRange(key, *r)
 	load := time.Duration(l.counters.loadTime.Load() / max(l.counters.loads.Load(), 1))
 	return min(max(life/aheadShare, 2*load), life/2)

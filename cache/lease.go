@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -42,7 +42,7 @@ func (s *leases) drop(token string) {
 }
 
 func (s *leases) run(ctx context.Context, redis remote) {
-	for lifecycle.Sleep(ctx, renewEvery) {
+	for service.Sleep(ctx, renewEvery) {
 		// A silent primary must not hold up the next round for the others.
 		round, cancel := context.WithTimeout(ctx, renewEvery)
 		for token, call := range s.renewDue(redis) {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/token"
 )
@@ -35,7 +35,7 @@ type Loader[K comparable, V any] struct {
 	private    private[V]
 	redis      remote
 	replicas   *replicas // nil without ReplicaClient
-	subscriber *pubsub.Subscriber
+	subscriber *link.Subscriber
 
 	filtered    *outcome[V] // of every read that the filter answers
 	stopMetrics func()
@@ -47,9 +47,9 @@ type Loader[K comparable, V any] struct {
 	repeats   repeats
 	places    chan struct{} // one element for each running load
 
-	work    lifecycle.Group // what Close lets finish
-	running lifecycle.Group // what it then stops
-	pool    *lifecycle.Pool
+	work    service.Group // what Close lets finish
+	running service.Group // what it then stops
+	pool    *service.Pool
 	// Close ends closing at once, and aborting when its patience is over.
 	closing, aborting context.Context
 	closeOnce         func() error
@@ -98,8 +98,8 @@ func newLoader[K comparable, V any](client rueidis.Client, cfg Config[K, V], rep
 		flights:   flights[K, V]{open: map[flightKey]*flight[K, V]{}, writing: map[string]int{}, recent: &recent[K]{skip: len(keys.prefix)}},
 		leases:    leases{held: map[string]heldLease{}},
 		refreshes: refreshes{ids: map[string]bool{}},
-		pending:   pending{ids: map[string]uint64{}, clears: map[string]*pendingClear{}, all: keys.prefix, added: lifecycle.NewSignal()},
-		repeats:   repeats{delay: cfg.InvalidateAgain, all: keys.prefix, changed: lifecycle.NewSignal()},
+		pending:   pending{ids: map[string]uint64{}, clears: map[string]*pendingClear{}, all: keys.prefix, added: service.NewSignal()},
+		repeats:   repeats{delay: cfg.InvalidateAgain, all: keys.prefix, changed: service.NewSignal()},
 		places:    make(chan struct{}, cfg.MaxLoads),
 
 		filtered:    &outcome[V]{copy: &localCopy[V]{}, origin: fromFilter},
@@ -122,7 +122,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 	l.aborting, abort = context.WithCancel(context.Background())
 	l.closeOnce = sync.OnceValue(func() error { return l.shutDown(beginClosing, abort) })
 
-	l.pool = lifecycle.NewPool(l.aborting, &l.running)
+	l.pool = service.NewPool(l.aborting, &l.running)
 	lanes := pipeline.Config{Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running}
 	l.redis = remote{
 		Pipeline: pipeline.New(l.aborting, lanes),
@@ -130,7 +130,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 		origin:   token.New(),
 		encoding: encodingOf(l.cfg.Schema, l.cfg.Codec),
 	}
-	l.subscriber = pubsub.Start(l.aborting, pubsub.Config{
+	l.subscriber = link.Start(l.aborting, link.Config{
 		Client: client, Pipeline: l.redis.Pipeline, Channel: l.redis.channel,
 		OnMessage: l.onMessage, OnState: l.onState, Logger: l.logger, Running: &l.running,
 	})
@@ -149,7 +149,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 // admit says why a read cannot go beyond the local level. Just after New it
 // waits for the first heartbeat, which sets the clock and lets copies be kept.
 func (l *Loader[K, V]) admit(ctx context.Context) error {
-	if l.subscriber.State() == pubsub.Starting {
+	if l.subscriber.State() == link.Starting {
 		select {
 		case <-l.subscriber.Settled():
 		case <-time.After(l.cfg.RedisTimeout - time.Since(l.local.started)):
@@ -185,17 +185,17 @@ func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
 	defer l.stopMetrics()
 
 	repeatBy := time.Now().Add(repeatsWithin)
-	finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+	finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 	defer cancel()
 	l.work.Wait(finish)
 	early := l.repeats.hurry(repeatBy)
 	// In this order: a repeat that fails is pending before it leaves the queue.
 	for (l.repeats.size() > 0 || l.pending.some.Load()) && finish.Err() == nil {
-		lifecycle.Sleep(finish, 5*time.Millisecond)
+		service.Sleep(finish, 5*time.Millisecond)
 	}
 	abort()
 
-	stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+	stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
 	defer cancel()
 	l.work.Wait(stop)
 	l.running.Wait(stop)

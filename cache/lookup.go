@@ -7,9 +7,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/token"
 )
 
@@ -163,7 +163,7 @@ func (l *Loader[K, V]) ask(f *flight[K, V]) {
 	}
 	if k.next == readAnywhere {
 		// Unsubscribed, we would not hear that a confirmed entry has been invalidated.
-		if f.mode == plain && l.replicas.mayHave(f.id, k.asked.stamp) && l.subscriber.State() == pubsub.Live {
+		if f.mode == plain && l.replicas.mayHave(f.id, k.asked.stamp) && l.subscriber.State() == link.Live {
 			k.call = l.replicas.Start(readCommand(f.id))
 			return
 		}

@@ -4,7 +4,7 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) {

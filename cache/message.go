@@ -3,7 +3,7 @@ package cache
 import (
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
 // A message is "<verb> <origin> <id>". The origin names the Loader that sent it.
@@ -42,12 +42,12 @@ func (l *Loader[K, V]) onMessage(text string) {
 	}
 }
 
-func (l *Loader[K, V]) onState(state pubsub.State) {
+func (l *Loader[K, V]) onState(state link.State) {
 	switch state {
-	case pubsub.Live:
+	case link.Live:
 		l.local.trust(true)
 		l.forgetAll()
-	case pubsub.Unreachable:
+	case link.Unreachable:
 		l.local.trust(true)
 	default:
 		l.local.trust(false)

@@ -12,7 +12,7 @@ import (
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestFeatureRefusalsNameTheField(t *testing.T) {

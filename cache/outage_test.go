@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/redistest"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // eachFault runs a test with a link that is cut, and with one that goes silent.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // number, so that a retry already on its way does not settle a later one.
 type pending struct {
 	some  atomic.Bool
-	added lifecycle.Signal
+	added service.Signal
 	all   string // the start of every id
 
 	mu     sync.Mutex
@@ -114,7 +114,7 @@ func (l *Loader[K, V]) retryPending(ctx context.Context) {
 			}
 			failing = true
 			// The longer the list, the longer the rest: retrying must not take a core.
-			if !lifecycle.Sleep(ctx, retryEvery+min(time.Since(began)*4, time.Second)) {
+			if !service.Sleep(ctx, retryEvery+min(time.Since(began)*4, time.Second)) {
 				return
 			}
 		}

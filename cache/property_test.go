@@ -12,7 +12,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/msgpack"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // maker generates types and values. Two with one seed make equal values that share nothing.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // Refresh loads up to 100,000 keys again and caches the results. Readers on all
@@ -100,7 +100,7 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 		ctx := outsideScopes(context.WithoutCancel(ctx))
 		l.drive(ctx, slices.Clone(started))
 		if slices.ContainsFunc(started, func(f *flight[K, V]) bool { return l.flights.wait(ctx, seat[K, V]{flight: f}).copy == nil }) {
-			lifecycle.Sleep(l.closing, pause)
+			service.Sleep(l.closing, pause)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -29,7 +29,7 @@ func (r repeat) weight() int { return max(len(r.ids), 1) }
 type repeats struct {
 	delay   time.Duration // 0: there are none
 	all     string        // the start of every id
-	changed lifecycle.Signal
+	changed service.Signal
 
 	mu     sync.Mutex
 	queue  []repeat

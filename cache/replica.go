@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -34,7 +34,7 @@ type replicas struct {
 func newReplicas(ctx context.Context, cfg pipeline.Config) *replicas {
 	r := &replicas{Pipeline: pipeline.New(ctx, cfg), confirmed: make([]atomic.Uint64, confirmedKeys), seed: maphash.MakeSeed()}
 	cfg.Running.Go(func() {
-		for lifecycle.Sleep(ctx, probeEvery) {
+		for service.Sleep(ctx, probeEvery) {
 			if r.OpenBreakers() > 0 {
 				for _, group := range r.Primaries() {
 					group.Probe(readCommand(group.Key)).Ready(ctx)

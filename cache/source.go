@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // placeWait is how long a load waits for a place under MaxLoads.
@@ -106,7 +106,7 @@ func (l *Loader[K, V]) loadError(cause error) error {
 
 // callSource copies the rows at once, since the source may keep and change what it returned.
 func (l *Loader[K, V]) callSource(ctx context.Context, flights []*flight[K, V]) (rows []row[V], err error) {
-	defer lifecycle.Recover(&err, "the load")
+	defer service.Recover(&err, "the load")
 	if len(flights) == 1 && l.cfg.Load != nil {
 		rows, err = l.callLoad(ctx, flights[0].key)
 	} else {

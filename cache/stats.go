@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/counter"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
 // Stats is a snapshot of one Loader. Each key that is read counts in one of the
@@ -82,7 +82,7 @@ func (l *Loader[K, V]) Stats() Stats {
 		PendingClear:         clearing,
 		RedisErrors:          l.redis.Failures(),
 		OpenBreakers:         int64(l.redis.OpenBreakers()),
-		Subscribed:           l.subscriber.State() == pubsub.Live && l.closing.Err() == nil,
+		Subscribed:           l.subscriber.State() == link.Live && l.closing.Err() == nil,
 		LocalEntries:         int64(l.local.size()),
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/token"
 )
 
@@ -32,7 +32,7 @@ func (r *row[V]) kind() string {
 // encode makes a row ready for Redis, and notes its size. It fails only by a panic.
 func (l *Loader[K, V]) encode(ctx context.Context, key K, id string, r *row[V]) (f filling, err error) {
 	defer func() { l.alarms.panicked(ctx, "TTLFor or the Codec", id, err) }()
-	defer lifecycle.Recover(&err, "TTLFor or the Codec")
+	defer service.Recover(&err, "TTLFor or the Codec")
 	f = filling{kind: r.kind(), compression: none}
 	if f.fresh, f.kept = l.cfg.lifetimes(key, *r); !r.found || f.kept == 0 {
 		return f, nil
@@ -104,7 +104,7 @@ func (l *Loader[K, V]) rowOf(ctx context.Context, id string, e entry, own *row[V
 }
 
 func (l *Loader[K, V]) unpack(body []byte, compression string) (r row[V], err error) {
-	defer lifecycle.Recover(&err, "Codec.Unmarshal")
+	defer service.Recover(&err, "Codec.Unmarshal")
 	size := len(body)
 	if compression == compressionS2 {
 		if size, err = s2.DecodedLen(body); err != nil {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -58,18 +58,18 @@ func (l *Loader[K, V]) KeepWarm(ctx context.Context, every time.Duration, keys i
 		return invalid("the interval is %v; it must be at least 1ms, and below the shortest TTL, %v", every, longest)
 	}
 
-	waiting, cancel := lifecycle.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.closing)
 	defer cancel()
 	limiter := options.limiter() // one for all rounds, or a short interval would beat Rate
 	for failing := false; ; {
 		began := time.Now()
 		_, err := l.warm(ctx, keys, options, limiter, every+every/2)
 		if err != nil && !failing && l.admit(ctx) == nil {
-			l.logger.WarnContext(ctx, "warming fails", "error", err, lifecycle.StackOf(err))
+			l.logger.WarnContext(ctx, "warming fails", "error", err, service.StackOf(err))
 		} else if err == nil && failing {
 			l.logger.InfoContext(ctx, "warming works again")
 		}
-		if failing = err != nil; !lifecycle.Sleep(waiting, every-time.Since(began)) {
+		if failing = err != nil; !service.Sleep(waiting, every-time.Since(began)) {
 			return l.admit(ctx)
 		}
 	}
@@ -95,7 +95,7 @@ func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], optio
 	if err := l.admit(ctx); err != nil {
 		return Warmed{}, err
 	}
-	waiting, cancel := lifecycle.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.closing)
 	defer cancel()
 
 	var (
@@ -110,7 +110,7 @@ func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], optio
 		if err != nil {
 			return counts, err
 		}
-		if !lifecycle.Sleep(waiting, limiter.ReserveN(time.Now(), len(batch)).Delay()) {
+		if !service.Sleep(waiting, limiter.ReserveN(time.Now(), len(batch)).Delay()) {
 			return counts, l.admit(ctx)
 		}
 		l.reload(ctx, requests, warming[V](wanted))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // CheckReport counts what a Check found.
@@ -31,7 +31,7 @@ func (s *Store) Check(ctx context.Context) (report CheckReport, err error) {
 		return report, invalid("there is no Database to check")
 	}
 	// A scan can take longer than Close has, so Close does not wait for it.
-	ctx, cancel := lifecycle.Either(ctx, s.closing)
+	ctx, cancel := service.Either(ctx, s.closing)
 	defer cancel()
 	var refused error
 	layout, err := s.redis.Refresh(ctx)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -31,7 +31,7 @@ type loaded struct {
 // newLoadQueue lets restores share queries, and keeps a wiped Redis from flooding the database.
 func (s *Store) newLoadQueue() *batch.Queue[string, loaded] {
 	send := func(ctx context.Context, owners []string) ([]loaded, error) {
-		ctx, cancel := lifecycle.Either(ctx, s.stopped)
+		ctx, cancel := service.Either(ctx, s.stopped)
 		defer cancel()
 		return s.loadRecords(ctx, s.newEffort(loadPatience), owners), nil
 	}
@@ -154,7 +154,7 @@ func (s *Store) callDatabase(ctx context.Context, method string, call func(conte
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.DatabaseTimeout)
 	defer cancel()
 	guarded := func() (err error) {
-		defer lifecycle.Recover(&err, method)
+		defer service.Recover(&err, method)
 		return call(ctx)
 	}
 	answered := make(chan error, 1)
@@ -179,11 +179,11 @@ func (s *Store) logPanic(method string, err error) {
 	}
 	before, _ := s.lastPanics.Swap(method, time.Now())
 	if last, ok := before.(time.Time); !ok || time.Since(last) > panicPause {
-		s.logger.Error("the Database panics", "error", err, lifecycle.StackOf(err))
+		s.logger.Error("the Database panics", "error", err, service.StackOf(err))
 	}
 }
 
 func panicked(err error) bool {
-	_, ok := errors.AsType[*lifecycle.PanicError](err)
+	_, ok := errors.AsType[*service.PanicError](err)
 	return ok
 }

@@ -3,8 +3,8 @@ package cart
 import (
 	"context"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // Delete removes an owner's cart for good, even one that cannot be read. With a
@@ -31,7 +31,7 @@ func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 	case s.cfg.Database == nil:
 		return nil
 	}
-	saving, cancel := lifecycle.Either(ctx, s.stopped)
+	saving, cancel := service.Either(ctx, s.stopped)
 	defer cancel()
 	if err := s.save(saving, s.newEffort(fullPatience), claimsOn(at)); err != nil {
 		return &failure{ErrPending, err}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
 
 const (

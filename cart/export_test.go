@@ -4,7 +4,7 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 // KeyOf returns the key of an owner's cart.

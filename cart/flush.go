@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // Flush returns once the database has every change that was made before the call,
@@ -21,7 +21,7 @@ func (s *Store) Flush(ctx context.Context) (err error) {
 	if s.cfg.Database == nil {
 		return nil
 	}
-	ctx, cancel := lifecycle.Either(ctx, s.stopped)
+	ctx, cancel := service.Either(ctx, s.stopped)
 	defer cancel()
 	return s.flush(ctx)
 }
@@ -44,9 +44,9 @@ func (s *Store) flush(ctx context.Context) error {
 // keepFlushing reports two kinds of trouble apart, so that a cart which the database
 // refuses for good does not hide an outage.
 func (s *Store) keepFlushing(ctx context.Context) {
-	all := lifecycle.Trouble{Logger: s.logger, Begins: "carts cannot be saved; they wait in Redis", Ends: "carts are being saved again"}
-	some := lifecycle.Trouble{Logger: s.logger, Begins: "some carts cannot be saved; they wait in Redis", Ends: "the carts that waited are saved"}
-	for outage := false; lifecycle.Sleep(ctx, s.cfg.FlushEvery); {
+	all := service.Trouble{Logger: s.logger, Begins: "carts cannot be saved; they wait in Redis", Ends: "carts are being saved again"}
+	some := service.Trouble{Logger: s.logger, Begins: "some carts cannot be saved; they wait in Redis", Ends: "the carts that waited are saved"}
+	for outage := false; service.Sleep(ctx, s.cfg.FlushEvery); {
 		d := s.newDrain(claimMillis, roundPatience)
 		err := d.run(ctx)
 		if panicked(err) {
@@ -71,7 +71,7 @@ func (s *Store) keepFlushing(ctx context.Context) {
 
 // keepCounting keeps the backlog in Stats current while the flusher waits for the database.
 func (s *Store) keepCounting(ctx context.Context) {
-	for lifecycle.Sleep(ctx, min(s.cfg.FlushEvery, time.Second)) {
+	for service.Sleep(ctx, min(s.cfg.FlushEvery, time.Second)) {
 		_, _ = s.count(ctx) // the flusher reports trouble with Redis
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // partitionCount and the hash that picks a partition are part of the stored format.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shopcache/shopcache/cart"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // These are defaults. For a longer search, pass -rapid.seed=0 -rapid.checks=2000.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -57,7 +57,7 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 			if doubt, resends = cmp.Or(doubt, err), resends+1; resends > maxResends || command.Replied(err) {
 				return fail(err)
 			}
-			lifecycle.Sleep(ctx, lifecycle.Backoff(resends-1))
+			service.Sleep(ctx, service.Backoff(resends-1))
 			beforeResend()
 			continue
 		}

@@ -3,7 +3,7 @@ package cart
 import (
 	"embed"
 
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 //go:embed lua/*.lua

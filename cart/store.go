@@ -11,9 +11,9 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -31,8 +31,8 @@ type Store struct {
 	// The config, as the scripts take it.
 	idleTTL, maxAge, maxQuantity, maxLines string
 
-	work             lifecycle.Group // calls, which Close lets finish
-	running          lifecycle.Group // goroutines, which it then stops
+	work             service.Group   // calls, which Close lets finish
+	running          service.Group   // goroutines, which it then stops
 	closing          context.Context // ends when Close begins
 	stopped          context.Context // ends when Close has stopped waiting for calls
 	beginClose, stop context.CancelFunc
@@ -84,14 +84,14 @@ func (s *Store) Close() (err error) {
 		defer s.stopMetrics()
 		s.work.Shut()
 		s.beginClose()
-		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 		defer cancel()
 		s.work.Wait(finish)
 		s.stop()
 		if s.cfg.Database != nil {
 			err = s.flush(finish)
 		}
-		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
 		defer cancel()
 		s.running.Wait(stop)
 	})

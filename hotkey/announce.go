@@ -3,7 +3,7 @@ package hotkey
 import (
 	"slices"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // announce calls OnHot and OnCool for the difference between what it has told and
@@ -45,14 +45,14 @@ func tell(callback func(Entry), entries []Entry) {
 
 // guard returns a callback that logs its panics, and does nothing once Close has begun.
 func (d *Detector) guard(name string, callback func(Entry)) func(Entry) {
-	trouble := lifecycle.Trouble{Logger: d.logger, Begins: name + " panicked", Ends: name + " works again"}
+	trouble := service.Trouble{Logger: d.logger, Begins: name + " panicked", Ends: name + " works again"}
 	return func(e Entry) {
 		if callback == nil || d.closing.Err() != nil {
 			return
 		}
 		var err error
 		defer func() { trouble.Note(d.closing, err) }()
-		defer lifecycle.Recover(&err, name)
+		defer service.Recover(&err, name)
 		callback(e)
 	}
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/token"
 )
@@ -25,12 +25,12 @@ type Detector struct {
 	cfg     Config
 	logger  *slog.Logger
 	fleet   *fleet // nil without a client
-	changed lifecycle.Signal
+	changed service.Signal
 
 	tooLong, turnedHot, redisErrors atomic.Int64
 	shared                          atomic.Bool
 
-	running lifecycle.Group
+	running service.Group
 	closing context.Context
 	close   func() error
 }
@@ -42,7 +42,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 		return nil, invalid("%w", err)
 	}
 	d := &Detector{
-		sketch: newSketch(), cfg: cfg, logger: settings.Logger(cfg.Logger, "hotkey", cfg.Name), changed: lifecycle.NewSignal(),
+		sketch: newSketch(), cfg: cfg, logger: settings.Logger(cfg.Logger, "hotkey", cfg.Name), changed: service.NewSignal(),
 	}
 	d.verdict.Store(&verdict{})
 	source := metrics.Source[Stats]{Package: "hotkey", Name: cfg.Name, Stats: d.Stats, Describe: Stats.describe}
@@ -65,7 +65,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 
 	d.close = sync.OnceValue(func() error {
 		defer stopMetrics()
-		ctx, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		ctx, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 		defer cancel()
 		stop()
 		sliding.Wait()

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -90,7 +90,7 @@ func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
 	case n <= 0:
 		return nil, nil
 	}
-	reading, cancel := lifecycle.Either(ctx, d.closing)
+	reading, cancel := service.Either(ctx, d.closing)
 	defer cancel()
 	_, entries, err := d.fleet.read(reading, rankingScript.Call(d.fleet.keys.ranking(), strconv.Itoa(n-1)), func(age int64) float64 {
 		return math.Exp2(-float64(age) / float64(d.cfg.RankingHalfLife.Milliseconds()))

@@ -13,9 +13,9 @@ import (
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/topology"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -102,7 +102,7 @@ func discover(ctx context.Context, option rueidis.ClientOption) ([]string, comma
 	if err != nil {
 		return nil, nil, unavailable(err)
 	}
-	var askers lifecycle.Group
+	var askers service.Group
 	defer askers.Wait(ctx)
 	defer client.Close()
 	setup, cancel := context.WithTimeout(ctx, setupTimeout)

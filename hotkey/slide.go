@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // slider ends each slice and judges the window.
@@ -21,7 +21,7 @@ type slider struct {
 	origin  time.Time // on the monotonic clock
 	offset  int64     // Redis time at origin, in milliseconds
 	number  int64     // of the slice that the sketch is counting
-	trouble lifecycle.Trouble
+	trouble service.Trouble
 }
 
 func (d *Detector) newSlider() *slider {
@@ -30,7 +30,7 @@ func (d *Detector) newSlider() *slider {
 		Detector: d, window: window{length: int64(d.cfg.Slices), totals: map[string]int64{}},
 		length: d.cfg.slice().Milliseconds(), origin: now, offset: now.UnixMilli(),
 		number: now.UnixMilli() / d.cfg.slice().Milliseconds(),
-		trouble: lifecycle.Trouble{
+		trouble: service.Trouble{
 			Logger: d.logger, Begins: "counts cannot be shared, and are this instance's alone", Ends: "counts are shared again",
 		},
 	}
@@ -39,7 +39,7 @@ func (d *Detector) newSlider() *slider {
 func (s *slider) now() int64 { return s.offset + time.Since(s.origin).Milliseconds() }
 
 func (s *slider) sleepUntil(at int64) bool {
-	return lifecycle.Sleep(s.closing, time.Duration(at-s.offset)*time.Millisecond-time.Since(s.origin))
+	return service.Sleep(s.closing, time.Duration(at-s.offset)*time.Millisecond-time.Since(s.origin))
 }
 
 func (s *slider) run() {

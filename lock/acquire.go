@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lease"
+	"github.com/shopcache/shopcache/internal/redis/lease"
 )
 
 // Acquire waits for a lock, in order of arrival. A key has 1 to 1,024 bytes. ctx

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -19,16 +19,16 @@ const (
 // behind retries the releases that a server has not confirmed.
 type behind struct {
 	ttl     time.Duration
-	added   lifecycle.Signal
-	trouble lifecycle.Trouble
+	added   service.Signal
+	trouble service.Trouble
 
 	mu     sync.Mutex
 	claims map[*claim]time.Time // until when it is worth trying
 }
 
 func (b *behind) start(l *Locker, s *server) {
-	b.ttl, b.added, b.claims = l.cfg.TTL, lifecycle.NewSignal(), map[*claim]time.Time{}
-	b.trouble = lifecycle.Trouble{Logger: s.logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
+	b.ttl, b.added, b.claims = l.cfg.TTL, service.NewSignal(), map[*claim]time.Time{}
+	b.trouble = service.Trouble{Logger: s.logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
 	l.running.Go(func() {
 		for {
 			select {
@@ -38,7 +38,7 @@ func (b *behind) start(l *Locker, s *server) {
 			}
 			for {
 				b.retry(l.stopping, s)
-				if b.size() == 0 || !lifecycle.Sleep(l.stopping, retryEvery) {
+				if b.size() == 0 || !service.Sleep(l.stopping, retryEvery) {
 					break
 				}
 			}

@@ -3,14 +3,14 @@ package lock
 import (
 	"context"
 
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
 // MaxBehind bounds the releases that wait for a retry.
 const MaxBehind = maxBehind
 
 // Listening reports whether hand-offs can be heard.
-func (l *Locker) Listening() bool { return l.servers[0].subscriber.State() == pubsub.Live }
+func (l *Locker) Listening() bool { return l.servers[0].subscriber.State() == link.Live }
 
 // Remembered counts the locks, waiters and releases that the Locker keeps in memory.
 func (l *Locker) Remembered() int {

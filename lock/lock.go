@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shopcache/shopcache/internal/lease"
+	"github.com/shopcache/shopcache/internal/redis/lease"
 )
 
 // Lock is a held lock. It is safe for concurrent use. The nil Lock of a failed

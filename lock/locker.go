@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/token"
 )
@@ -31,9 +31,9 @@ type Locker struct {
 	mu   sync.Mutex
 	held map[*Lock]bool // outermost locks; nil after Close
 
-	work    lifecycle.Group // calls, which Close lets finish
-	running lifecycle.Group // goroutines, which it then stops
-	pool    *lifecycle.Pool
+	work    service.Group // calls, which Close lets finish
+	running service.Group // goroutines, which it then stops
+	pool    *service.Pool
 	// Close ends closing at once, and stopping when it has released what it could.
 	closing, stopping  context.Context
 	beginClosing, stop context.CancelFunc
@@ -87,7 +87,7 @@ func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 	}
 	l.closing, l.beginClosing = context.WithCancel(context.Background())
 	l.stopping, l.stop = context.WithCancel(context.Background())
-	l.pool = lifecycle.NewPool(l.stopping, &l.running)
+	l.pool = service.NewPool(l.stopping, &l.running)
 	return l, nil
 }
 
@@ -102,7 +102,7 @@ func (l *Locker) interrupted(ctx context.Context) error {
 }
 
 // pause waits for d, a signal or an interruption.
-func (l *Locker) pause(ctx context.Context, woken lifecycle.Signal, d time.Duration) {
+func (l *Locker) pause(ctx context.Context, woken service.Signal, d time.Duration) {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -124,17 +124,17 @@ func (l *Locker) Close() (err error) {
 		l.stopMetrics()
 		l.releaseAll()
 
-		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 		defer cancel()
 		l.work.Wait(finish)
 		for l.unreleased() > 0 {
-			if !lifecycle.Sleep(finish, 5*time.Millisecond) {
+			if !service.Sleep(finish, 5*time.Millisecond) {
 				err = unavailable(fmt.Errorf("%d locks or places were left to run out", l.unreleased()))
 				break
 			}
 		}
 		l.stop()
-		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
 		defer cancel()
 		l.running.Wait(stop)
 	})

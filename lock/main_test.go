@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) {

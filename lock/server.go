@@ -10,10 +10,10 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pipeline"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const maxQueue = 10_000
@@ -42,11 +42,11 @@ const (
 type server struct {
 	plain      *pipeline.Pipeline
 	replicated *pipeline.Pipeline // waits for MinReplicas
-	subscriber *pubsub.Subscriber
+	subscriber *link.Subscriber
 	behind     behind
 	ttl        string
 	logger     *slog.Logger
-	voting     lifecycle.Trouble // in a majority, where no caller hears of one server's failures
+	voting     service.Trouble // in a majority, where no caller hears of one server's failures
 }
 
 // newServer connects a Locker to Redis. A breaker suits only a server that others can stand in for.
@@ -55,14 +55,14 @@ func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker b
 		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger, Running: &l.running, NoBreaker: !breaker,
 	}
 	s := &server{plain: pipeline.New(l.stopping, cfg), ttl: millis(l.cfg.TTL), logger: logger}
-	s.voting = lifecycle.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
+	s.voting = service.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
 	s.replicated = s.plain
 	if cfg.Replicas, cfg.NoBreaker = l.cfg.MinReplicas, true; cfg.Replicas > 0 {
 		s.replicated = pipeline.New(l.stopping, cfg)
 	}
-	s.subscriber = pubsub.Start(l.stopping, pubsub.Config{
+	s.subscriber = link.Start(l.stopping, link.Config{
 		Client: client, Pipeline: s.plain, Channel: l.channel, Logger: logger, Running: &l.running,
-		OnMessage: l.waiters.deliver, OnState: func(pubsub.State) { l.waiters.rouse() },
+		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.rouse() },
 	})
 	s.behind.start(l, s)
 	return s

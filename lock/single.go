@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/pubsub"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -65,7 +65,7 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 			if failures++; ctx.Err() == nil && (unreplicated || failures >= attempts && time.Since(lastQueued) > s.cfg.TTL) {
 				return grant{}, noted, unavailable(err)
 			}
-			s.pause(ctx, nil, min(lifecycle.Backoff(failures-1), s.cfg.placeLasts()/4))
+			s.pause(ctx, nil, min(service.Backoff(failures-1), s.cfg.placeLasts()/4))
 			continue
 		case a.holds():
 			return grant{claim: c, token: a.number, sent: sent, lasts: s.cfg.TTL, waited: noted}, true, nil
@@ -91,7 +91,7 @@ func (s single) pollAfter(a answer) time.Duration {
 	if a.leaseLeft >= 0 {
 		after = min(after, a.leaseLeft+2*time.Millisecond)
 	}
-	if s.server.subscriber.State() != pubsub.Live {
+	if s.server.subscriber.State() != link.Live {
 		after = min(after, deafPoll)
 	}
 	return after
@@ -117,7 +117,7 @@ func (s single) release(ctx context.Context, c *claim) (bool, error) {
 			return held || perhapsDone, nil
 		}
 		perhapsDone = perhapsDone || !command.ChangedNothing(err)
-		if failures+1 == attempts || errors.Is(err, context.DeadlineExceeded) || !lifecycle.Sleep(ctx, lifecycle.Backoff(failures)) {
+		if failures+1 == attempts || errors.Is(err, context.DeadlineExceeded) || !service.Sleep(ctx, service.Backoff(failures)) {
 			s.server.behind.add(c)
 			return false, unavailable(err)
 		}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // handOff is the message "<owner> <ticket> <token>": the lock was handed to that waiter.
@@ -14,7 +14,7 @@ type handOff struct{ ticket, token int64 }
 
 // waiter is one Acquire that listens for its hand-off.
 type waiter struct {
-	woken   lifecycle.Signal
+	woken   service.Signal
 	handOff atomic.Pointer[handOff]
 }
 
@@ -25,7 +25,7 @@ type waiters struct {
 }
 
 func (ws *waiters) add(owner string) *waiter {
-	w := &waiter{woken: lifecycle.NewSignal()}
+	w := &waiter{woken: service.NewSignal()}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.byOwner[owner] = w

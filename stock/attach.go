@@ -7,8 +7,8 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/internal/token"
-	"github.com/shopcache/shopcache/internal/topology"
 )
 
 const shardsPerPrimary = 4

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -212,7 +212,7 @@ func (sh *shard) awaitDelivery(ctx context.Context, consumer string, upTo shardS
 		if least >= upTo.events {
 			return nil
 		}
-		if !lifecycle.Sleep(ctx, relayPoll/2) {
+		if !service.Sleep(ctx, relayPoll/2) {
 			return unavailable(fmt.Errorf("%s: %w", lagging(consumer, known || len(delivered) > 0 && consumer == ""), whyEnded(ctx)))
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -114,8 +114,8 @@ func (s *Store) ReplayDeadLetters(ctx context.Context, consumer string, handle f
 		if _, bad := errors.AsType[*badEventError](err); bad {
 			continue
 		}
-		if _, panicked := errors.AsType[*lifecycle.PanicError](err); panicked {
-			s.logger.ErrorContext(ctx, "a dead letter's handler panicked", "error", err, lifecycle.StackOf(err))
+		if _, panicked := errors.AsType[*service.PanicError](err); panicked {
+			s.logger.ErrorContext(ctx, "a dead letter's handler panicked", "error", err, service.StackOf(err))
 		}
 		if err != nil {
 			return replayed, err

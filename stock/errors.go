@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 // Refusals: the call took nothing. Each comes as a [*RefusalError].

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // A release that changes anything pinned here no longer finds what earlier ones stored.

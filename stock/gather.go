@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // gatherTimeouts is how many RedisTimeouts a call may spend competing for units.
@@ -56,7 +56,7 @@ func (g *gathering) round(ctx context.Context) error {
 		return errContended
 	}
 	if g.rounds > 3 {
-		lifecycle.Sleep(ctx, rand.N(time.Duration(min(g.rounds, 20))*time.Millisecond))
+		service.Sleep(ctx, rand.N(time.Duration(min(g.rounds, 20))*time.Millisecond))
 	}
 	return ended(ctx)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/rueidis"
 	"pgregory.net/rapid"
 
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 const modelCut = syscall.ECONNRESET

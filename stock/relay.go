@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lease"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/lease"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/token"
 )
 
@@ -51,7 +51,7 @@ func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx cont
 	trouble := s.relayTrouble(consumer)
 	for failures := 1; ; failures++ {
 		at, err := s.attachJournal(ctx, consumer, false)
-		pause := lifecycle.Backoff(failures)
+		pause := service.Backoff(failures)
 		switch {
 		case err == nil:
 			trouble.Note(ctx, nil)
@@ -62,14 +62,14 @@ func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx cont
 			err, pause = nil, relayPoll
 		}
 		trouble.Note(ctx, err)
-		if !lifecycle.Sleep(ctx, pause) {
+		if !service.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}
 }
 
-func (s *Store) relayTrouble(consumer string) *lifecycle.Trouble {
-	return &lifecycle.Trouble{
+func (s *Store) relayTrouble(consumer string) *service.Trouble {
+	return &service.Trouble{
 		Logger: s.logger.With("consumer", consumer),
 		Begins: "events cannot be delivered; retrying",
 		Ends:   "events are being delivered again",
@@ -117,7 +117,7 @@ func (r *relay) run(ctx context.Context) error {
 			s.counters.relayErrors.Add(1)
 			trouble.Note(ctx, err, shard)
 			failures++
-			pause = lifecycle.Backoff(failures)
+			pause = service.Backoff(failures)
 		case !r.batchFailed:
 			trouble.Note(ctx, nil, shard)
 			failures = 0
@@ -125,7 +125,7 @@ func (r *relay) run(ctx context.Context) error {
 		if delivered {
 			pause = 0
 		}
-		if pause > 0 && !lifecycle.Sleep(ctx, pause) {
+		if pause > 0 && !service.Sleep(ctx, pause) {
 			return nil
 		}
 	}
@@ -219,7 +219,7 @@ func (r *relay) deliver(ctx context.Context, events []Event) (dead []string, err
 }
 
 func callHandler(ctx context.Context, handle func(context.Context, []Event) error, events []Event) (err error) {
-	defer lifecycle.Recover(&err, "the handler")
+	defer service.Recover(&err, "the handler")
 	return handle(ctx, events)
 }
 

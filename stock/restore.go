@@ -7,8 +7,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lease"
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/redis/lease"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 var (
@@ -54,7 +54,7 @@ func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (
 			return false, err
 		}
 		if turn == nil {
-			if !lifecycle.Sleep(ctx, relayPoll) {
+			if !service.Sleep(ctx, relayPoll) {
 				return false, unavailable(fmt.Errorf("waiting for another instance's restore: %w", whyEnded(ctx)))
 			}
 			continue
@@ -155,7 +155,7 @@ func (at *site) restore(turn *lease.Turn, records iter.Seq2[string, error]) (boo
 	if err := inParallel(r.lost, func(sh *shard) error { return r.purge(turn, sh) }); err != nil {
 		return false, err
 	}
-	if !lifecycle.Sleep(turn, leaseTTL-time.Since(fenced)) {
+	if !service.Sleep(turn, leaseTTL-time.Since(fenced)) {
 		return false, ended(turn)
 	}
 	if r.histories, err = at.readHistories(records, r.lost, r.now); err != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/command"
+	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
 // writesPerCall bounds one script of a restore.

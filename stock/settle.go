@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -66,7 +66,7 @@ func (at *site) comeToRest(ctx context.Context, sku string) (Level, error) {
 		case d.phase == phaseOpen:
 			return Level{}, fmt.Errorf("%w: the sale of SKU %q was opened again", ErrConflict, unescape(sku))
 		case level.Held > 0:
-			if !lifecycle.Sleep(ctx, sweepEvery/2) {
+			if !service.Sleep(ctx, sweepEvery/2) {
 				return Level{}, halfDone(fmt.Errorf("waiting for %d held units: %w", level.Held, whyEnded(ctx)))
 			}
 			continue

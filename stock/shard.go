@@ -8,8 +8,8 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // site is a store as found in Redis.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -156,8 +156,8 @@ func (t *shortages) watched() (skus []string) {
 
 // watchShortages keeps SoldOut true while there are still no units.
 func (s *Store) watchShortages() {
-	trouble := lifecycle.Trouble{Logger: s.logger, Begins: "sold-out SKUs cannot be watched", Ends: "sold-out SKUs are being watched again"}
-	for lifecycle.Sleep(s.closing, watchEvery) {
+	trouble := service.Trouble{Logger: s.logger, Begins: "sold-out SKUs cannot be watched", Ends: "sold-out SKUs are being watched again"}
+	for service.Sleep(s.closing, watchEvery) {
 		for skus := range slices.Chunk(s.shortages.watched(), snapshotSKUs) {
 			none := &finding{began: time.Now(), mark: s.shortages.restocks.Load()}
 			levels := map[string]Level{}

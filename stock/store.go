@@ -11,8 +11,8 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
-	"github.com/shopcache/shopcache/internal/lifecycle"
 	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -38,9 +38,9 @@ type Store struct {
 	consumers  knownConsumers
 	counters   counters
 
-	work      lifecycle.Group // calls, which Close lets finish
-	running   lifecycle.Group // goroutines, which it then waits for
-	pool      *lifecycle.Pool
+	work      service.Group // calls, which Close lets finish
+	running   service.Group // goroutines, which it then waits for
+	pool      *service.Pool
 	closing   context.Context
 	stop      context.CancelFunc
 	closeOnce sync.Once
@@ -65,7 +65,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		return nil, invalid("%w", err)
 	}
 	s.closing, s.stop = context.WithCancel(context.Background())
-	s.pool = lifecycle.NewPool(s.closing, &s.running)
+	s.pool = service.NewPool(s.closing, &s.running)
 	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
 	for i := range s.fetching {
 		s.fetching[i] = newTurns(s, s.runFetch)
@@ -85,12 +85,12 @@ func (s *Store) Close() (err error) {
 		defer s.stopMetrics()
 		s.work.Shut()
 		s.stop()
-		finish, cancel := context.WithTimeout(context.Background(), lifecycle.FinishWithin)
+		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
 		defer cancel()
 		if left := s.work.Wait(finish); left > 0 {
 			err = fmt.Errorf("%w: %d calls were still running at Close", ErrOutcomeUnknown, left)
 		}
-		stop, cancel := context.WithTimeout(context.Background(), lifecycle.StopWithin)
+		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
 		defer cancel()
 		s.running.Wait(stop)
 	})
@@ -121,7 +121,7 @@ func (s *Store) enterLong(ctx context.Context) (_ context.Context, leave func(*e
 	if !s.work.Enter() {
 		return nil, nil, ErrClosed
 	}
-	ctx, cancel := lifecycle.Either(ctx, s.closing)
+	ctx, cancel := service.Either(ctx, s.closing)
 	return ctx, func(err *error) {
 		cancel()
 		if s.closing.Err() != nil {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 
 // sweep waits for the store to exist, and starts a sweeper on each shard.
 func (s *Store) sweep() {
-	trouble := lifecycle.Trouble{Logger: s.logger, Begins: "the store cannot be read, so holds are not swept", Ends: "the store can be read again"}
-	for lifecycle.Sleep(s.closing, sweepEvery) {
+	trouble := service.Trouble{Logger: s.logger, Begins: "the store cannot be read, so holds are not swept", Ends: "the store can be read again"}
+	for service.Sleep(s.closing, sweepEvery) {
 		at, err := s.attach(s.closing, false)
 		if errors.Is(err, errNoStore) {
 			err = nil
@@ -40,7 +40,7 @@ func (s *Store) sweep() {
 func (sh *shard) keepSweeping(ctx context.Context) {
 	logger := sh.store.logger.With("shard", sh.index)
 	failing := false
-	for pause := time.Duration(0); lifecycle.Sleep(ctx, pause); {
+	for pause := time.Duration(0); service.Sleep(ctx, pause); {
 		more, err := sh.sweep(ctx)
 		// Instances drift apart, so that they seldom sweep the same holds.
 		pause = sweepEvery/2 + rand.N(sweepEvery)

@@ -8,7 +8,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/audit"
-	"github.com/shopcache/shopcache/internal/miniserver"
+	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
 // connect stands in for rueidis.NewClient with the address of a real server.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/audit"
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // patience is a timeout that a loaded machine does not reach.

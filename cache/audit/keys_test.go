@@ -14,7 +14,7 @@ import (
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/audit"
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/command"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/topology"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // node is one primary, and what is known of it.
@@ -54,7 +54,7 @@ func (a *auditor) findPrimaries(ctx context.Context) (topology.Layout, error) {
 func (a *auditor) readLayout(ctx context.Context) (topology.Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.cfg.RedisTimeout)
 	defer cancel()
-	var askers lifecycle.Group
+	var askers service.Group
 	defer askers.Wait(ctx)
 	return topology.Read(ctx, a.client, &askers)
 }

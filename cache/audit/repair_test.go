@@ -14,7 +14,7 @@ import (
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/audit"
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 const bareLease = "v1 token 0 - lease\n"

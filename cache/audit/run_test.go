@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache/audit"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // readOnly is the ACL that docs/doctor.md gives.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/audit"
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestJudgesTheEvictionPolicyByWhatIsAtStake(t *testing.T) {

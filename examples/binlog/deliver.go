@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/shopcache/shopcache/internal/lifecycle"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -102,7 +102,7 @@ func (f *follower) rebuild(ctx context.Context, t *table) error {
 			return err
 		}
 		f.logger.Warn("cannot rebuild yet; second invalidations wait for it", "table", t.String(), "error", err)
-		if !lifecycle.Sleep(ctx, pause) {
+		if !service.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

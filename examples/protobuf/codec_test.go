@@ -10,7 +10,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/examples/protobuf"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestMessageComesBackFromRedis(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 )
 

@@ -21,7 +21,7 @@ import (
 
 	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/internal/proctest"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // asShop in the environment makes the test binary act as the program itself.

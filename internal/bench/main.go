@@ -22,7 +22,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/bench/harness"
 	"github.com/shopcache/shopcache/internal/bench/report"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // maxTurnTime keeps a turn well within the lifetime of the entries it reads.

@@ -25,8 +25,8 @@ var (
 func read(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
-	require.NoError(t, fs.WalkDir(repository, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" {
+	require.NoError(t, fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
+		if name == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != extension {

@@ -20,8 +20,8 @@ import (
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/lifecycle"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // appVariable holds an appConfig, and makes this program an application process.
@@ -151,7 +151,7 @@ func (a *app) work(copies int, pause time.Duration, step func(context.Context, *
 // every runs a job at intervals for as long as the packages are open.
 func (a *app) every(interval time.Duration, job func()) {
 	a.jobs.Go(func() {
-		for lifecycle.Sleep(a.life, interval) {
+		for service.Sleep(a.life, interval) {
 			job()
 		}
 	})
@@ -163,7 +163,7 @@ func (a *app) startWorkers() (stop func()) {
 	for i, w := range a.workers {
 		workers.Go(func() {
 			random := rand.New(rand.NewPCG(a.Seed, uint64(a.Proc<<16|i)))
-			for lifecycle.Sleep(working, w.pause) {
+			for service.Sleep(working, w.pause) {
 				ctx, cancel := context.WithTimeout(context.Background(), patience)
 				w.step(ctx, random)
 				cancel()
@@ -188,7 +188,7 @@ func (a *app) probe() error {
 // insist tries until it succeeds or ctx ends, and returns the last error.
 func insist(ctx context.Context, try func() error) error {
 	for {
-		if err := try(); err == nil || !lifecycle.Sleep(ctx, 50*time.Millisecond) {
+		if err := try(); err == nil || !service.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
 	}

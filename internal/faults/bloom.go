@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/bloom"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // A row of the cache is a version that each commit raises. Rows named "brief" go

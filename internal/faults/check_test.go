@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // ms gives a span in milliseconds since the start of a made-up history.

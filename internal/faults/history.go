@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // instant is Unix time, from the clock that all the processes and Redis share.

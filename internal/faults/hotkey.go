@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/hotkey"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 )
 
 // Twice a second there is a new key, and each process hits it in one burst. Only

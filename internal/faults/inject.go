@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/faultproxy"
-	"github.com/shopcache/shopcache/internal/redistest"
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
+	"github.com/shopcache/shopcache/internal/testkit/faultproxy"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // An injector causes a fault and ends it. f starts out as touching the target's

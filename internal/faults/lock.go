@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/topology"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/lock"
 )
 

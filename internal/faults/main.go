@@ -21,7 +21,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 var deployments = map[string]redistest.Kind{"cluster": redistest.Cluster, "sentinel": redistest.Single}

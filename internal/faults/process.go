@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/faultproxy"
+	"github.com/shopcache/shopcache/internal/testkit/faultproxy"
 )
 
 // process is the parent's handle on an application process. That ends when its

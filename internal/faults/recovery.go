@@ -22,7 +22,7 @@ const (
 
 type usage struct {
 	goroutines, heap int64
-	// spare is those of the goroutines that wait for work in a lifecycle.Pool. Polls take
+	// spare is those of the goroutines that wait for work in a service.Pool. Polls take
 	// turns on them, so after a burst more stay than a quiet start ever made.
 	spare  int64
 	stacks string

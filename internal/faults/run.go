@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/examples/internal/redisflag"
-	"github.com/shopcache/shopcache/internal/miniserver"
+	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
 // Redis is a server, Sentinel group or Cluster, and the clients opened on it.

@@ -13,7 +13,7 @@ import (
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
 	"github.com/shopcache/shopcache/examples/shop/internal/report"
-	"github.com/shopcache/shopcache/internal/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) { redistest.Main(m) }
