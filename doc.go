@@ -1,5 +1,6 @@
-// Package shopcache is the map of a library that gets a shop's backend through
-// a flash sale. It holds no code; import the package that you need.
+// Package shopcache gets a shop's backend through a flash sale. [Connect] opens
+// the Redis client, [Close] shuts everything down, and the errors here match those
+// of every package. The work is done by these:
 //
 //   - [github.com/shopcache/shopcache/cache] reads rows through process memory
 //     and Redis, with one load per key and no old value behind an invalidation.

@@ -28,10 +28,10 @@ type addition struct{ hashes []uint64 }
 // If Redis does not confirm, or ctx ends first, the error is ErrPending and the
 // Filter keeps trying by itself.
 func (f *Filter) Add(ctx context.Context, keys ...string) error {
-	if !f.work.Enter() {
+	if !f.svc.Enter() {
 		return ErrClosed
 	}
-	defer f.work.Leave()
+	defer f.svc.Leave()
 	if len(keys) > maxAddKeys {
 		return invalid("there are %d keys; the limit is %d", len(keys), maxAddKeys)
 	}
@@ -54,7 +54,7 @@ func (f *Filter) Add(ctx context.Context, keys ...string) error {
 	}
 	if failed != nil {
 		f.retry.Raise()
-		if f.closing.Err() != nil { // the retries end with Close, which reports how they went
+		if f.svc.Closing.Err() != nil { // the retries end with Close, which reports how they went
 			failed = fmt.Errorf("%w: %w", ErrClosed, failed)
 		}
 		return fmt.Errorf("%w: %w", ErrPending, failed)
@@ -134,13 +134,13 @@ func (f *Filter) retryAdds() {
 	for {
 		select {
 		case <-f.retry:
-		case <-f.stopping.Done():
+		case <-f.svc.Stopping.Done():
 			return
 		}
 		for f.memory.pendingKeys() > 0 {
-			err := f.deliver(f.stopping)
-			trouble.Note(f.stopping, err)
-			if err != nil && !service.Sleep(f.stopping, retryEvery) {
+			err := f.deliver(f.svc.Stopping)
+			trouble.Note(f.svc.Stopping, err)
+			if err != nil && !service.Sleep(f.svc.Stopping, retryEvery) {
 				return
 			}
 		}

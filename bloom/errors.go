@@ -3,6 +3,8 @@ package bloom
 import (
 	"errors"
 	"fmt"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 var (
@@ -10,14 +12,14 @@ var (
 	// instance, and is being retried; others may say "absent" meanwhile.
 	ErrPending = errors.New("bloom: add pending")
 	// ErrUnavailable means that Redis failed or refused during a Rebuild. It wraps the cause.
-	ErrUnavailable = errors.New("bloom: unavailable")
+	ErrUnavailable = errs.New("bloom: unavailable", errs.Unavailable)
 	// ErrUnreadable means that the stored filter is damaged or from a later release.
 	// It was left alone.
 	ErrUnreadable = errors.New("bloom: the stored filter is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
-	ErrInvalid = errors.New("bloom: invalid argument")
+	ErrInvalid = errs.New("bloom: invalid argument", errs.Invalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
-	ErrClosed = errors.New("bloom: closed")
+	ErrClosed = errs.New("bloom: closed", errs.Closed)
 
 	errDamaged = errors.New("a chunk of the stored filter has the wrong size; a Rebuild replaces it")
 	errChanged = errors.New("the stored filter was changed or evicted meanwhile")

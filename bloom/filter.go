@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
-	"time"
 
 	"github.com/redis/rueidis"
 
@@ -28,13 +26,7 @@ type Filter struct {
 	turn     chan struct{} // has an element during a Rebuild
 	retry    service.Signal
 
-	work    service.Group // calls, which Close lets finish
-	running service.Group // goroutines, which it then stops
-	// Close ends closing at once, and stopping when it has delivered what it could.
-	closing, stopping  context.Context
-	beginClosing, stop context.CancelFunc
-	stopMetrics        func()
-	closeOnce          sync.Once
+	svc *service.Service
 }
 
 // New checks the config and returns a Filter. It does not wait for Redis, and says
@@ -51,27 +43,26 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: service.NewSignal()},
 	}
 	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
-	if f.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+	f.svc = service.New()
+	if err := metrics.Register(f.svc, cfg.MeterProvider, source); err != nil {
 		return nil, invalid("%w", err)
 	}
-	f.closing, f.beginClosing = context.WithCancel(context.Background())
-	f.stopping, f.stop = context.WithCancel(context.Background())
 	if client == nil {
 		return f, nil
 	}
 
 	keys := newKeyspace(cfg.Name)
-	f.redis = &remote{keys: keys, logger: f.logger, Pipeline: pipeline.New(f.stopping, pipeline.Config{
+	f.redis = &remote{keys: keys, logger: f.logger, Pipeline: pipeline.New(f.svc, pipeline.Config{
 		// Heartbeats go through every primary, so their keys must not have the filter's tag.
-		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, Running: &f.running, NoBreaker: true,
+		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, NoBreaker: true,
 	})}
 	f.redis.known.Store(&header{})
-	f.redis.subscriber = link.Start(f.stopping, link.Config{
-		Client: client, Pipeline: f.redis.Pipeline, Channel: keys.channel(), Logger: f.logger, Running: &f.running,
+	f.redis.subscriber = f.redis.Link().Subscribe(f.svc, link.Listener{
+		Prefix: "bloom:" + cfg.Name + ":", Channel: keys.channel(), Logger: f.logger,
 		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },
 	})
-	f.running.Go(f.follow)
-	f.running.Go(f.retryAdds)
+	f.svc.Go(f.follow)
+	f.svc.Go(f.retryAdds)
 	return f, nil
 }
 
@@ -93,27 +84,12 @@ func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil }
 // and stops the Filter's goroutines. It returns ErrPending if Adds were left
 // undelivered; only a Rebuild makes up for them. The client stays open. Afterwards
 // MayContain is always true, other calls return ErrClosed, and Close returns nil.
-func (f *Filter) Close() (err error) {
-	f.closeOnce.Do(func() {
-		defer f.stopMetrics()
-		f.work.Shut()
-		f.beginClosing()
-		f.memory.close()
-		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-		defer cancel()
-		f.work.Wait(finish)
-		for f.memory.pendingKeys() > 0 {
-			if !service.Sleep(finish, 5*time.Millisecond) {
-				break
-			}
-		}
+func (f *Filter) Close() error {
+	return f.svc.Close(service.Shutdown{Begin: f.memory.close, Finish: func(ctx context.Context, _ int) error {
+		service.Until(ctx, func() bool { return f.memory.pendingKeys() == 0 })
 		if keys := f.memory.undelivered(); keys > 0 {
-			err = fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, keys)
+			return fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, keys)
 		}
-		f.stop()
-		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
-		defer cancel()
-		f.running.Wait(stop)
-	})
-	return err
+		return nil
+	}})
 }

@@ -19,7 +19,7 @@ var errNotListening = errors.New("the subscription is not live")
 
 // follow keeps the copy in memory equal to the stored filter, or out of use.
 func (f *Filter) follow() {
-	ctx := f.closing
+	ctx := f.svc.Closing
 	trouble := service.Trouble{
 		Logger: f.logger, Begins: "the stored filter cannot be read, so every answer is maybe", Ends: "the stored filter can be read again",
 	}

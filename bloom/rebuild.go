@@ -33,15 +33,15 @@ func (f *Filter) Rebuild(ctx context.Context, keys iter.Seq2[string, error]) err
 
 // rebuildIf waits for its turn, and rebuilds if that is still due.
 func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], due func(context.Context) (bool, error)) (done bool, err error) {
-	if !f.work.Enter() {
+	if !f.svc.Enter() {
 		return false, ErrClosed
 	}
-	defer f.work.Leave()
+	defer f.svc.Leave()
 	if keys == nil {
 		return false, invalid("the keys are nil")
 	}
 	caller := ctx
-	ctx, cancel := service.Either(ctx, f.closing)
+	ctx, cancel := service.Either(ctx, f.svc.Closing)
 	defer cancel()
 	defer func() {
 		switch {
@@ -49,7 +49,7 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 			f.counters.rebuilds.Add(1)
 			f.warnIfFull(ctx)
 		case err == nil:
-		case f.closing.Err() != nil:
+		case f.svc.Closing.Err() != nil:
 			err = ErrClosed
 		case caller.Err() != nil:
 			err = caller.Err()

@@ -29,7 +29,7 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 	if keys == nil {
 		return invalid("the keys are nil")
 	}
-	ctx, cancel := service.Either(ctx, f.closing)
+	ctx, cancel := service.Either(ctx, f.svc.Closing)
 	defer cancel()
 	due := func(ctx context.Context) (bool, error) { return f.due(ctx, every) }
 	trouble := service.Trouble{Logger: f.logger, Begins: "a scheduled rebuild failed", Ends: "scheduled rebuilds work again"}
@@ -51,7 +51,7 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 			pause, failures = min(pause<<min(failures, 16), longestRetry), failures+1
 		}
 	}
-	if f.closing.Err() != nil {
+	if f.svc.Closing.Err() != nil {
 		return ErrClosed
 	}
 	return ctx.Err()

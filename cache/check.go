@@ -65,7 +65,7 @@ func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error)
 	}
 
 	// An entry that a writer was about to invalidate is gone or replaced by now.
-	waiting, cancel := service.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.svc.Closing)
 	defer cancel()
 	if !service.Sleep(waiting, writerGrace+l.cfg.InvalidateAgain) {
 		return v, l.admit(ctx)

@@ -30,10 +30,10 @@ func (l *Loader[K, V]) InvalidatePrefix(ctx context.Context, prefix string) erro
 }
 
 func (l *Loader[K, V]) clearCalled(ctx context.Context, start string) error {
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		return ErrClosed
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	defer l.repeats.add(repeat{start: start})
 	return l.clear(ctx, start)
 }

@@ -3,24 +3,26 @@ package cache
 import (
 	"errors"
 	"fmt"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 var (
 	// ErrNotFound means that there is no such row. Load returns it, and Get passes it on.
 	ErrNotFound = errors.New("cache: not found")
 	// ErrOverloaded means that the source is at MaxLoads and there is nothing to serve instead.
-	ErrOverloaded = errors.New("cache: too many loads")
+	ErrOverloaded = errs.New("cache: too many loads", errs.Unavailable)
 	// ErrPending means that Redis has not confirmed an invalidation. The Loader
 	// keeps retrying, and until then does not trust Redis for those keys. Other
 	// instances may serve the old value meanwhile.
 	ErrPending = errors.New("cache: invalidation pending")
 	// ErrUnavailable means that Redis failed a call that has no use without it, such
 	// as Warm or Inspect. Reads and invalidations never return it.
-	ErrUnavailable = errors.New("cache: unavailable")
+	ErrUnavailable = errs.New("cache: unavailable", errs.Unavailable)
 	// ErrClosed is returned by calls after Close.
-	ErrClosed = errors.New("cache: closed")
+	ErrClosed = errs.New("cache: closed", errs.Closed)
 	// ErrInvalid means that a key, a batch or a Config was refused. Nothing was changed.
-	ErrInvalid = errors.New("cache: invalid argument")
+	ErrInvalid = errs.New("cache: invalid argument", errs.Invalid)
 )
 
 func invalid(format string, args ...any) error {

@@ -21,7 +21,7 @@ func (l *Loader[K, V]) filteredOut(ctx context.Context, id string, who reader) b
 	if l.cfg.Filter == nil || who.mode != plain {
 		return false
 	}
-	return !l.cfg.Filter.MayContain(ctx, l.keys.spelled(id)) && l.closing.Err() == nil
+	return !l.cfg.Filter.MayContain(ctx, l.keys.spelled(id)) && l.svc.Closing.Err() == nil
 }
 
 func (l *Loader[K, V]) addToFilter(ctx context.Context, ids []string) error {

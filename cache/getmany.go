@@ -26,7 +26,7 @@ func (l *Loader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 }
 
 func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[K]V, error) {
-	if l.closing.Err() != nil {
+	if l.svc.Closing.Err() != nil {
 		return nil, ErrClosed
 	}
 	if err := checkBatch(len(keys)); err != nil {

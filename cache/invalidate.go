@@ -16,10 +16,10 @@ import (
 // If Redis does not confirm, or ctx ends first, the error is ErrPending and the
 // Loader finishes the job by itself.
 func (l *Loader[K, V]) Invalidate(ctx context.Context, keys ...K) error {
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		return ErrClosed
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	ids, err := l.ids(keys)
 	if err != nil {
 		return err

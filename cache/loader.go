@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -37,8 +36,7 @@ type Loader[K comparable, V any] struct {
 	replicas   *replicas // nil without ReplicaClient
 	subscriber *link.Subscriber
 
-	filtered    *outcome[V] // of every read that the filter answers
-	stopMetrics func()
+	filtered *outcome[V] // of every read that the filter answers
 
 	flights   flights[K, V]
 	leases    leases
@@ -47,12 +45,7 @@ type Loader[K comparable, V any] struct {
 	repeats   repeats
 	places    chan struct{} // one element for each running load
 
-	work    service.Group // what Close lets finish
-	running service.Group // what it then stops
-	pool    *service.Pool
-	// Close ends closing at once, and aborting when its patience is over.
-	closing, aborting context.Context
-	closeOnce         func() error
+	svc *service.Service
 }
 
 // New checks the config and returns a Loader. It does not wait for Redis.
@@ -102,47 +95,39 @@ func newLoader[K comparable, V any](client rueidis.Client, cfg Config[K, V], rep
 		repeats:   repeats{delay: cfg.InvalidateAgain, all: keys.prefix, changed: service.NewSignal()},
 		places:    make(chan struct{}, cfg.MaxLoads),
 
-		filtered:    &outcome[V]{copy: &localCopy[V]{}, origin: fromFilter},
-		stopMetrics: func() {},
+		filtered: &outcome[V]{copy: &localCopy[V]{}, origin: fromFilter},
+		svc:      service.New(),
 	}
 	l.start(client)
-	stop, err := metrics.Register(cfg.MeterProvider, metrics.Source[Stats]{
+	err = metrics.Register(l.svc, cfg.MeterProvider, metrics.Source[Stats]{
 		Package: "cache", Name: reportAs, Stats: l.Stats, Describe: Stats.describe,
 	})
 	if err != nil {
 		return nil, errors.Join(invalid("%w", err), l.Close())
 	}
-	l.stopMetrics = stop
 	return l, nil
 }
 
 func (l *Loader[K, V]) start(client rueidis.Client) {
-	var beginClosing, abort context.CancelFunc
-	l.closing, beginClosing = context.WithCancel(context.Background())
-	l.aborting, abort = context.WithCancel(context.Background())
-	l.closeOnce = sync.OnceValue(func() error { return l.shutDown(beginClosing, abort) })
-
-	l.pool = service.NewPool(l.aborting, &l.running)
-	lanes := pipeline.Config{Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger, Running: &l.running}
+	lanes := pipeline.Config{Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.keys.prefix, Logger: l.logger}
 	l.redis = remote{
-		Pipeline: pipeline.New(l.aborting, lanes),
+		Pipeline: pipeline.New(l.svc, lanes),
 		channel:  l.keys.channel(),
 		origin:   token.New(),
 		encoding: encodingOf(l.cfg.Schema, l.cfg.Codec),
 	}
-	l.subscriber = link.Start(l.aborting, link.Config{
-		Client: client, Pipeline: l.redis.Pipeline, Channel: l.redis.channel,
-		OnMessage: l.onMessage, OnState: l.onState, Logger: l.logger, Running: &l.running,
+	l.redis.clock = l.redis.Link().RedisTime
+	l.subscriber = l.redis.Link().Subscribe(l.svc, link.Listener{
+		Channel: l.redis.channel, Prefix: l.keys.prefix, OnMessage: l.onMessage, OnState: l.onState, Logger: l.logger,
 	})
-	l.redis.clock = l.subscriber.RedisTime
-	l.running.Go(func() { l.leases.run(l.aborting, l.redis) })
-	l.running.Go(func() { l.retryPending(l.aborting) })
+	l.svc.Go(func() { l.leases.run(l.svc.Stopping, l.redis) })
+	l.svc.Go(func() { l.retryPending(l.svc.Stopping) })
 	if l.cfg.InvalidateAgain > 0 {
-		l.running.Go(func() { l.sendRepeats(l.aborting) })
+		l.svc.Go(func() { l.sendRepeats(l.svc.Stopping) })
 	}
 	if l.cfg.ReplicaClient != nil {
 		lanes.Client, lanes.Logger = l.cfg.ReplicaClient, l.logger.With("client", "replicas")
-		l.replicas = newReplicas(l.aborting, lanes)
+		l.replicas = newReplicas(l.svc, lanes)
 	}
 }
 
@@ -153,11 +138,11 @@ func (l *Loader[K, V]) admit(ctx context.Context) error {
 		select {
 		case <-l.subscriber.Settled():
 		case <-time.After(l.cfg.RedisTimeout - time.Since(l.local.started)):
-		case <-l.closing.Done():
+		case <-l.svc.Closing.Done():
 		case <-ctx.Done():
 		}
 	}
-	if l.closing.Err() != nil {
+	if l.svc.Closing.Err() != nil {
 		return ErrClosed
 	}
 	return ctx.Err()
@@ -169,36 +154,18 @@ func (l *Loader[K, V]) admit(ctx context.Context) error {
 // repeated sooner than InvalidateAgain. The clients, the Filter and HotKeys stay
 // open. Later calls return ErrClosed, and a second Close returns nil.
 func (l *Loader[K, V]) Close() error {
-	if !l.work.Enter() {
-		_ = l.closeOnce() // wait for the first call, which reports
-		return nil
-	}
-	l.work.Leave()
-	return l.closeOnce()
+	repeatBy := time.Now().Add(repeatsWithin)
+	return l.svc.Close(service.Shutdown{
+		Begin:  l.local.close,
+		Finish: func(ctx context.Context, _ int) error { return l.finish(ctx, repeatBy) },
+	})
 }
 
-func (l *Loader[K, V]) shutDown(beginClosing, abort context.CancelFunc) error {
-	l.work.Shut()
-	beginClosing()
-	l.local.close()
+func (l *Loader[K, V]) finish(ctx context.Context, repeatBy time.Time) error {
 	defer l.private.close()
-	defer l.stopMetrics()
-
-	repeatBy := time.Now().Add(repeatsWithin)
-	finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-	defer cancel()
-	l.work.Wait(finish)
 	early := l.repeats.hurry(repeatBy)
 	// In this order: a repeat that fails is pending before it leaves the queue.
-	for (l.repeats.size() > 0 || l.pending.some.Load()) && finish.Err() == nil {
-		service.Sleep(finish, 5*time.Millisecond)
-	}
-	abort()
-
-	stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
-	defer cancel()
-	l.work.Wait(stop)
-	l.running.Wait(stop)
+	service.Until(ctx, func() bool { return l.repeats.size() == 0 && !l.pending.some.Load() })
 
 	switch keys, clearing := l.pending.size(); {
 	case clearing:

@@ -94,12 +94,12 @@ func (l *Loader[K, V]) launch(ctx context.Context, led []*flight[K, V]) {
 	if len(rest) == 0 {
 		return
 	}
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		l.abandon(rest, ErrClosed)
 		return
 	}
-	l.pool.Go(func() {
-		defer l.work.Leave()
+	l.svc.Go(func() {
+		defer l.svc.Leave()
 		l.drive(context.WithoutCancel(ctx), rest)
 	})
 }
@@ -127,7 +127,7 @@ func (l *Loader[K, V]) drive(ctx context.Context, asking []*flight[K, V]) {
 			return
 		}
 		if len(loading) > 0 {
-			l.work.Go(func() { l.load(ctx, loading) })
+			l.svc.Continue(func() { l.load(ctx, loading) })
 		}
 
 		if poke == nil {
@@ -137,7 +137,7 @@ func (l *Loader[K, V]) drive(ctx context.Context, asking []*flight[K, V]) {
 			select {
 			case <-poke:
 			case <-time.After(pollEvery):
-			case <-l.closing.Done():
+			case <-l.svc.Closing.Done():
 				l.abandon(asking, ErrClosed)
 				return
 			}

@@ -36,7 +36,7 @@ func (l *Loader[K, V]) onMessage(text string) {
 		l.flights.wake(m.id)
 	case m.verb == verbDrop:
 		l.forget(m.id)
-		l.trace(l.closing, "invalidate", m.id, "heard from another instance")
+		l.trace(l.svc.Closing, "invalidate", m.id, "heard from another instance")
 	default:
 		l.forgetAll()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // collect returns each series of a cache as "instrument" or "instrument result".
@@ -87,7 +88,7 @@ func TestEachStatHasItsOwnSeries(t *testing.T) {
 	}
 	stats.PendingClear = true
 	reader := sdk.NewManualReader()
-	_, err := metrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), metrics.Source[cache.Stats]{
+	err := metrics.Register(service.New(), sdk.NewMeterProvider(sdk.WithReader(reader)), metrics.Source[cache.Stats]{
 		Package: "cache", Name: "items", Stats: func() cache.Stats { return stats }, Describe: cache.DescribeStats,
 	})
 	require.NoError(t, err)

@@ -17,10 +17,10 @@ import (
 // A key whose load fails keeps its old value, and the first such error is
 // returned. One whose result Redis does not take is invalidated.
 func (l *Loader[K, V]) Refresh(ctx context.Context, keys ...K) error {
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		return ErrClosed
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	requests, err := l.requests(keys)
 	if err != nil {
 		return err
@@ -72,10 +72,10 @@ type refreshes struct {
 // near its end. With MaxLoads refreshes under way it does nothing, and a later
 // read tries again.
 func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
-	if len(due) == 0 || !l.work.Enter() {
+	if len(due) == 0 || !l.svc.Enter() {
 		return
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	r := &l.refreshes
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -96,11 +96,11 @@ func (l *Loader[K, V]) refresh(ctx context.Context, due []*flight[K, V]) {
 		return
 	}
 	r.jobs++
-	l.work.Go(func() {
+	l.svc.Continue(func() {
 		ctx := outsideScopes(context.WithoutCancel(ctx))
 		l.drive(ctx, slices.Clone(started))
 		if slices.ContainsFunc(started, func(f *flight[K, V]) bool { return l.flights.wait(ctx, seat[K, V]{flight: f}).copy == nil }) {
-			service.Sleep(l.closing, pause)
+			service.Sleep(l.svc.Closing, pause)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()

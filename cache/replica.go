@@ -1,10 +1,8 @@
 package cache
 
 import (
-	"context"
 	"hash/maphash"
 	"sync/atomic"
-	"time"
 
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
@@ -15,8 +13,6 @@ const (
 	confirmedKeys = 1 << 18
 	// tagBits of a confirmation say which key and stamp it is for.
 	tagBits = 16
-	// probeEvery is how often a replica that does not answer is tried.
-	probeEvery = 250 * time.Millisecond
 )
 
 // replicas is the way to Redis's replicas. A nil one is never used.
@@ -31,18 +27,8 @@ type replicas struct {
 	seed      maphash.Seed
 }
 
-func newReplicas(ctx context.Context, cfg pipeline.Config) *replicas {
-	r := &replicas{Pipeline: pipeline.New(ctx, cfg), confirmed: make([]atomic.Uint64, confirmedKeys), seed: maphash.MakeSeed()}
-	cfg.Running.Go(func() {
-		for service.Sleep(ctx, probeEvery) {
-			if r.OpenBreakers() > 0 {
-				for _, group := range r.Primaries() {
-					group.Probe(readCommand(group.Key)).Ready(ctx)
-				}
-			}
-		}
-	})
-	return r
+func newReplicas(owner *service.Service, cfg pipeline.Config) *replicas {
+	return &replicas{Pipeline: pipeline.New(owner, cfg), confirmed: make([]atomic.Uint64, confirmedKeys), seed: maphash.MakeSeed()}
 }
 
 // mayHave reports whether an entry was confirmed for the id under this stamp.

@@ -46,7 +46,7 @@ func (l *Loader[K, V]) takePlace(flights []*flight[K, V]) (bool, error) {
 		case l.places <- struct{}{}:
 			return true, nil
 		case <-poke:
-		case <-l.closing.Done():
+		case <-l.svc.Closing.Done():
 			return false, ErrClosed
 		case <-patience:
 			l.counters.overloads.Add(1)
@@ -70,7 +70,7 @@ func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], 
 	answered := make(chan answer[V], 1)
 	began := time.Now()
 	l.counters.loads.Add(1)
-	l.pool.Go(func() {
+	l.svc.Go(func() {
 		a := answer[V]{err: errExited}
 		defer func() {
 			scope.end()
@@ -89,7 +89,7 @@ func (l *Loader[K, V]) readSource(ctx context.Context, flights []*flight[K, V], 
 	case a = <-answered:
 	case <-ctx.Done():
 		a.err = fmt.Errorf("no answer within %v (LoadTimeout): %w", l.cfg.LoadTimeout, ctx.Err())
-	case <-l.aborting.Done():
+	case <-l.svc.Stopping.Done():
 		a.err = ErrClosed
 	}
 	l.counters.loadTime.Add(int64(time.Since(began)))

@@ -82,7 +82,7 @@ func (l *Loader[K, V]) Stats() Stats {
 		PendingClear:         clearing,
 		RedisErrors:          l.redis.Failures(),
 		OpenBreakers:         int64(l.redis.OpenBreakers()),
-		Subscribed:           l.subscriber.State() == link.Live && l.closing.Err() == nil,
+		Subscribed:           l.subscriber.State() == link.Live && l.svc.Closing.Err() == nil,
 		LocalEntries:         int64(l.local.size()),
 	}
 }

@@ -58,7 +58,7 @@ func (l *Loader[K, V]) KeepWarm(ctx context.Context, every time.Duration, keys i
 		return invalid("the interval is %v; it must be at least 1ms, and below the shortest TTL, %v", every, longest)
 	}
 
-	waiting, cancel := service.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.svc.Closing)
 	defer cancel()
 	limiter := options.limiter() // one for all rounds, or a short interval would beat Rate
 	for failing := false; ; {
@@ -95,7 +95,7 @@ func (l *Loader[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], optio
 	if err := l.admit(ctx); err != nil {
 		return Warmed{}, err
 	}
-	waiting, cancel := service.Either(ctx, l.closing)
+	waiting, cancel := service.Either(ctx, l.svc.Closing)
 	defer cancel()
 
 	var (

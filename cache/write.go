@@ -18,10 +18,10 @@ import (
 // Write returns commit's error, or ErrPending if commit
 // succeeded and Redis has not confirmed the change.
 func (l *Loader[K, V]) Write(ctx context.Context, key K, commit func(ctx context.Context) (V, error)) (err error) {
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		return ErrClosed
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	id, err := l.id(key)
 	if err != nil {
 		return err

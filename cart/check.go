@@ -23,7 +23,7 @@ type CheckReport struct {
 // after giving a Database to a store that had none. If the database refuses to load
 // some carts, Check compares the others and then returns ErrUnavailable.
 func (s *Store) Check(ctx context.Context) (report CheckReport, err error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return report, ErrClosed
 	}
 	defer s.leave(ctx, &err)
@@ -31,7 +31,7 @@ func (s *Store) Check(ctx context.Context) (report CheckReport, err error) {
 		return report, invalid("there is no Database to check")
 	}
 	// A scan can take longer than Close has, so Close does not wait for it.
-	ctx, cancel := service.Either(ctx, s.closing)
+	ctx, cancel := service.Either(ctx, s.svc.Closing)
 	defer cancel()
 	var refused error
 	layout, err := s.redis.Refresh(ctx)

@@ -31,12 +31,12 @@ type loaded struct {
 // newLoadQueue lets restores share queries, and keeps a wiped Redis from flooding the database.
 func (s *Store) newLoadQueue() *batch.Queue[string, loaded] {
 	send := func(ctx context.Context, owners []string) ([]loaded, error) {
-		ctx, cancel := service.Either(ctx, s.stopped)
+		ctx, cancel := service.Either(ctx, s.svc.Stopping)
 		defer cancel()
 		return s.loadRecords(ctx, s.newEffort(loadPatience), owners), nil
 	}
 	return batch.New(batch.Config[string, loaded]{
-		Send: send, Timeout: s.cfg.DatabaseTimeout, Senders: &s.running,
+		Send: send, Timeout: s.cfg.DatabaseTimeout, Senders: s.svc,
 		MaxWeight: databaseBatch, Eager: 4, MaxInFlight: 8, MaxWaiting: 128,
 	})
 }
@@ -158,7 +158,7 @@ func (s *Store) callDatabase(ctx context.Context, method string, call func(conte
 		return call(ctx)
 	}
 	answered := make(chan error, 1)
-	s.running.Go(func() {
+	s.svc.Go(func() {
 		err := guarded()
 		s.logPanic(method, err)
 		answered <- err

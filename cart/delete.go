@@ -31,7 +31,7 @@ func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 	case s.cfg.Database == nil:
 		return nil
 	}
-	saving, cancel := service.Either(ctx, s.stopped)
+	saving, cancel := service.Either(ctx, s.svc.Stopping)
 	defer cancel()
 	if err := s.save(saving, s.newEffort(fullPatience), claimsOn(at)); err != nil {
 		return &failure{ErrPending, err}

@@ -3,6 +3,8 @@ package cart
 import (
 	"errors"
 	"fmt"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 // Refusals: the call changed nothing. Each comes as a [*RefusalError].
@@ -15,11 +17,11 @@ var (
 var (
 	// ErrOutcomeUnknown means that the call may have taken effect. Repeat a Merge or
 	// a Delete; repeat an Update only if it has a Once.
-	ErrOutcomeUnknown = errors.New("cart: outcome unknown")
+	ErrOutcomeUnknown = errs.New("cart: outcome unknown", errs.OutcomeUnknown)
 	// ErrUnavailable means that Redis, or the database when it was needed, failed
 	// or refused, as an ACL can. The call changed no cart. Nor did one that returns
 	// only the error of its ctx, or only ErrClosed.
-	ErrUnavailable = errors.New("cart: unavailable")
+	ErrUnavailable = errs.New("cart: unavailable", errs.Unavailable)
 	// ErrPending means that Redis has changes which the database has not taken yet.
 	// Any running Store keeps trying.
 	ErrPending = errors.New("cart: not saved yet")
@@ -27,9 +29,9 @@ var (
 	// was left alone, and only Delete removes it.
 	ErrUnreadable = errors.New("cart: the stored cart is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
-	ErrInvalid = errors.New("cart: invalid argument")
+	ErrInvalid = errs.New("cart: invalid argument", errs.Invalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
-	ErrClosed = errors.New("cart: closed")
+	ErrClosed = errs.New("cart: closed", errs.Closed)
 )
 
 // RefusalError gives the facts of a refusal. Fields that do not bear on it are zero.

@@ -14,14 +14,14 @@ import (
 // Flush returns once the database has every change that was made before the call,
 // on any instance. Otherwise it returns ErrPending. Without a Database it does nothing.
 func (s *Store) Flush(ctx context.Context) (err error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return ErrClosed
 	}
 	defer s.leave(ctx, &err)
 	if s.cfg.Database == nil {
 		return nil
 	}
-	ctx, cancel := service.Either(ctx, s.stopped)
+	ctx, cancel := service.Either(ctx, s.svc.Stopping)
 	defer cancel()
 	return s.flush(ctx)
 }

@@ -44,7 +44,7 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 	}
 	var seen, loaded string
 	for resends, restores := 0, 0; ; {
-		if err := cmp.Or(ctx.Err(), s.stopped.Err()); err != nil {
+		if err := cmp.Or(ctx.Err(), s.svc.Stopping.Err()); err != nil {
 			return fail(err)
 		}
 		message, err := s.redis.Do(ctx, s.call(script, at, seen, loaded, args)).ToMessage()

@@ -31,13 +31,7 @@ type Store struct {
 	// The config, as the scripts take it.
 	idleTTL, maxAge, maxQuantity, maxLines string
 
-	work             service.Group   // calls, which Close lets finish
-	running          service.Group   // goroutines, which it then stops
-	closing          context.Context // ends when Close begins
-	stopped          context.Context // ends when Close has stopped waiting for calls
-	beginClose, stop context.CancelFunc
-	stopMetrics      func()
-	closeOnce        sync.Once
+	svc *service.Service
 }
 
 // New checks the config and returns a Store. It waits for neither Redis nor the database.
@@ -58,19 +52,17 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		maxLines:    strconv.Itoa(cfg.MaxLines),
 	}
 	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
-	var err error
-	if s.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+	s.svc = service.New()
+	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
 		return nil, invalid("%w", err)
 	}
-	s.closing, s.beginClose = context.WithCancel(context.Background())
-	s.stopped, s.stop = context.WithCancel(context.Background())
-	s.redis = pipeline.New(s.stopped, pipeline.Config{
-		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, Running: &s.running, NoBreaker: true,
+	s.redis = pipeline.New(s.svc, pipeline.Config{
+		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, NoBreaker: true,
 	})
 	if cfg.Database != nil {
 		s.loading = s.newLoadQueue()
-		s.running.Go(func() { s.keepFlushing(s.stopped) })
-		s.running.Go(func() { s.keepCounting(s.stopped) })
+		s.svc.Go(func() { s.keepFlushing(s.svc.Closing) })
+		s.svc.Go(func() { s.keepCounting(s.svc.Stopping) })
 	}
 	return s, nil
 }
@@ -79,23 +71,13 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 // stops the Store's goroutines. It returns ErrPending if carts were left unsaved:
 // they stay in Redis for the next Store. The client stays open. Later calls, and those
 // that Close cuts short, return ErrClosed. A second Close returns nil.
-func (s *Store) Close() (err error) {
-	s.closeOnce.Do(func() {
-		defer s.stopMetrics()
-		s.work.Shut()
-		s.beginClose()
-		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-		defer cancel()
-		s.work.Wait(finish)
-		s.stop()
-		if s.cfg.Database != nil {
-			err = s.flush(finish)
+func (s *Store) Close() error {
+	return s.svc.Close(service.Shutdown{Finish: func(ctx context.Context, _ int) error {
+		if s.cfg.Database == nil {
+			return nil
 		}
-		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
-		defer cancel()
-		s.running.Wait(stop)
-	})
-	return err
+		return s.flush(ctx)
+	}})
 }
 
 // enter admits a call about one owner. Unless it fails, the caller must defer leave.
@@ -103,7 +85,7 @@ func (s *Store) enter(owner string) (address, error) {
 	if err := checkName("the owner", owner); err != nil {
 		return address{}, err
 	}
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return address{}, ErrClosed
 	}
 	return s.keys.address(owner), nil
@@ -113,12 +95,12 @@ func (s *Store) enter(owner string) (address, error) {
 // error says so, and does not pass for an outage. What the error says about the
 // carts, that the outcome is unknown or that they are not saved yet, stays.
 func (s *Store) leave(ctx context.Context, err *error) {
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	if *err == nil {
 		return
 	}
 	reason := ctx.Err()
-	if reason == nil && s.closing.Err() != nil {
+	if reason == nil && s.svc.Closing.Err() != nil {
 		reason = ErrClosed
 	}
 	f, failed := errors.AsType[*failure](*err)

@@ -14,7 +14,7 @@ func (d *Detector) announce() {
 	for {
 		select {
 		case <-d.changed:
-		case <-d.closing.Done():
+		case <-d.svc.Closing.Done():
 			return
 		}
 		v := d.verdict.Load()
@@ -47,11 +47,11 @@ func tell(callback func(Entry), entries []Entry) {
 func (d *Detector) guard(name string, callback func(Entry)) func(Entry) {
 	trouble := service.Trouble{Logger: d.logger, Begins: name + " panicked", Ends: name + " works again"}
 	return func(e Entry) {
-		if callback == nil || d.closing.Err() != nil {
+		if callback == nil || d.svc.Closing.Err() != nil {
 			return
 		}
 		var err error
-		defer func() { trouble.Note(d.closing, err) }()
+		defer func() { trouble.Note(d.svc.Closing, err) }()
 		defer service.Recover(&err, name)
 		callback(e)
 	}

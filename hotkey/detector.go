@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/redis/rueidis"
@@ -30,9 +29,8 @@ type Detector struct {
 	tooLong, turnedHot, redisErrors atomic.Int64
 	shared                          atomic.Bool
 
-	running service.Group
-	closing context.Context
-	close   func() error
+	svc    *service.Service
+	finish func(context.Context, int) error
 }
 
 // New checks the config and returns a Detector. It does not wait for Redis. With a
@@ -46,38 +44,30 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	}
 	d.verdict.Store(&verdict{})
 	source := metrics.Source[Stats]{Package: "hotkey", Name: cfg.Name, Stats: d.Stats, Describe: Stats.describe}
-	stopMetrics, err := metrics.Register(cfg.MeterProvider, source)
-	if err != nil {
+	d.svc = service.New()
+	if err := metrics.Register(d.svc, cfg.MeterProvider, source); err != nil {
 		return nil, invalid("%w", err)
 	}
-	closing, stop := context.WithCancel(context.Background())
-	connected, disconnect := context.WithCancel(context.Background())
-	d.closing = closing
 	if client != nil {
-		d.fleet = &fleet{cfg: &d.cfg, keys: keysOf(&cfg), instance: token.New(), Pipeline: pipeline.New(connected, pipeline.Config{
-			Client: client, Timeout: redisTimeout, Prefix: "hotkey:" + cfg.Name + ":", Logger: d.logger, Running: &d.running, NoBreaker: true,
+		d.fleet = &fleet{cfg: &d.cfg, keys: keysOf(&cfg), instance: token.New(), Pipeline: pipeline.New(d.svc, pipeline.Config{
+			Client: client, Timeout: redisTimeout, Prefix: "hotkey:" + cfg.Name + ":", Logger: d.logger, NoBreaker: true,
 		})}
 	}
-	var sliding sync.WaitGroup
+	var sliding, announcing service.Group
 	s := d.newSlider()
 	sliding.Go(s.run)
-	d.running.Go(d.announce)
+	announcing.Go(d.announce)
 
-	d.close = sync.OnceValue(func() error {
-		defer stopMetrics()
-		ctx, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-		defer cancel()
-		stop()
-		sliding.Wait()
+	d.finish = func(ctx context.Context, _ int) error {
+		sliding.Wait(context.Background())
 		d.verdict.Store(&verdict{})
 		d.shared.Store(false)
 		err := s.finish(ctx)
-		disconnect()
-		if d.running.Wait(ctx) > 0 {
-			err = errors.Join(err, errors.New("hotkey: a callback or a Redis call is still running"))
+		if announcing.Wait(ctx) > 0 {
+			err = errors.Join(err, errors.New("hotkey: a callback is still running"))
 		}
 		return err
-	})
+	}
 	return d, nil
 }
 
@@ -126,4 +116,4 @@ func (d *Detector) Stats() Stats {
 // It reports hits that Redis did not take, and a callback that has not returned, so
 // do not call it from one. Afterwards no key is hot. The client stays open, and Close
 // can be called twice.
-func (d *Detector) Close() error { return d.close() }
+func (d *Detector) Close() error { return d.svc.Close(service.Shutdown{Finish: d.finish}) }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 var (
@@ -11,11 +13,11 @@ var (
 	// Managed services and ACLs often do not allow what Sample needs.
 	ErrRefused = errors.New("hotkey: the server refused")
 	// ErrUnavailable means that Redis did not answer.
-	ErrUnavailable = errors.New("hotkey: unavailable")
+	ErrUnavailable = errs.New("hotkey: unavailable", errs.Unavailable)
 	// ErrInvalid means that an argument or the Config was refused.
-	ErrInvalid = errors.New("hotkey: invalid argument")
+	ErrInvalid = errs.New("hotkey: invalid argument", errs.Invalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
-	ErrClosed = errors.New("hotkey: closed")
+	ErrClosed = errs.New("hotkey: closed", errs.Closed)
 )
 
 func invalid(format string, args ...any) error {

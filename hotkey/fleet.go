@@ -83,14 +83,14 @@ func (f *fleet) read(ctx context.Context, c command.Command, scale func(number i
 // cache from it. It needs a client. If ctx ends first, the error is ctx's.
 func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
 	switch {
-	case d.closing.Err() != nil:
+	case d.svc.Closing.Err() != nil:
 		return nil, ErrClosed
 	case d.fleet == nil:
 		return nil, invalid("a Detector without a client keeps no ranking")
 	case n <= 0:
 		return nil, nil
 	}
-	reading, cancel := service.Either(ctx, d.closing)
+	reading, cancel := service.Either(ctx, d.svc.Closing)
 	defer cancel()
 	_, entries, err := d.fleet.read(reading, rankingScript.Call(d.fleet.keys.ranking(), strconv.Itoa(n-1)), func(age int64) float64 {
 		return math.Exp2(-float64(age) / float64(d.cfg.RankingHalfLife.Milliseconds()))
@@ -98,7 +98,7 @@ func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
 	switch {
 	case err == nil:
 		return entries, nil
-	case d.closing.Err() != nil:
+	case d.svc.Closing.Err() != nil:
 		return nil, ErrClosed
 	case ctx.Err() != nil:
 		return nil, ctx.Err()

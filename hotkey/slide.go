@@ -39,12 +39,12 @@ func (d *Detector) newSlider() *slider {
 func (s *slider) now() int64 { return s.offset + time.Since(s.origin).Milliseconds() }
 
 func (s *slider) sleepUntil(at int64) bool {
-	return service.Sleep(s.closing, time.Duration(at-s.offset)*time.Millisecond-time.Since(s.origin))
+	return service.Sleep(s.svc.Closing, time.Duration(at-s.offset)*time.Millisecond-time.Since(s.origin))
 }
 
 func (s *slider) run() {
 	if s.fleet != nil {
-		ctx, cancel := context.WithTimeout(s.closing, s.cfg.slice()/2)
+		ctx, cancel := context.WithTimeout(s.svc.Closing, s.cfg.slice()/2)
 		_, _ = s.readTotals(ctx, 0) // for the clock; a failure shows at the first slice
 		cancel()
 	}
@@ -84,7 +84,7 @@ func (s *slider) exchange(ended countedSlice, last int64) map[string]int64 {
 	if s.fleet == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(s.closing, s.cfg.slice()*3/4)
+	ctx, cancel := context.WithTimeout(s.svc.Closing, s.cfg.slice()*3/4)
 	defer cancel()
 	var totals map[string]int64
 	err := s.fleet.report(ctx, ended)
@@ -92,10 +92,10 @@ func (s *slider) exchange(ended countedSlice, last int64) map[string]int64 {
 		totals, err = s.readTotals(ctx, last)
 	}
 
-	if s.closing.Err() != nil {
+	if s.svc.Closing.Err() != nil {
 		return nil
 	}
-	s.trouble.Note(s.closing, err)
+	s.trouble.Note(s.svc.Closing, err)
 	if err != nil {
 		s.redisErrors.Add(1)
 	}

@@ -47,12 +47,12 @@ func (l *Locker) Do(ctx context.Context, key string, fn func(ctx context.Context
 }
 
 func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, error) {
-	if !l.work.Enter() {
+	if !l.svc.Enter() {
 		return nil, ErrClosed
 	}
-	defer l.work.Leave()
+	defer l.svc.Leave()
 	lock, err := l.nestOrTake(ctx, key, wait)
-	if err != nil && l.closing.Err() != nil {
+	if err != nil && l.svc.Closing.Err() != nil {
 		// Close also shows as a nested wait's ended ctx, or as a Redis call that was cut short.
 		return nil, ErrClosed
 	}

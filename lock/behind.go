@@ -29,16 +29,16 @@ type behind struct {
 func (b *behind) start(l *Locker, s *server) {
 	b.ttl, b.added, b.claims = l.cfg.TTL, service.NewSignal(), map[*claim]time.Time{}
 	b.trouble = service.Trouble{Logger: s.logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
-	l.running.Go(func() {
+	l.svc.Go(func() {
 		for {
 			select {
 			case <-b.added:
-			case <-l.stopping.Done():
+			case <-l.svc.Stopping.Done():
 				return
 			}
 			for {
-				b.retry(l.stopping, s)
-				if b.size() == 0 || !service.Sleep(l.stopping, retryEvery) {
+				b.retry(l.svc.Stopping, s)
+				if b.size() == 0 || !service.Sleep(l.svc.Stopping, retryEvery) {
 					break
 				}
 			}

@@ -3,6 +3,8 @@ package lock
 import (
 	"errors"
 	"fmt"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 var (
@@ -12,15 +14,15 @@ var (
 	// cause of a lost lock's context.
 	ErrNotHeld = errors.New("lock: not held any more")
 	// ErrQueueFull is from Acquire: 10,000 others are waiting for this key.
-	ErrQueueFull = fmt.Errorf("lock: the queue is full at %d waiters", maxQueue)
+	ErrQueueFull = errs.New(fmt.Sprintf("lock: the queue is full at %d waiters", maxQueue), errs.Unavailable)
 	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
 	// not answer, or refused; it wraps the cause. Whatever the call may have taken is
 	// released behind.
-	ErrUnavailable = errors.New("lock: unavailable")
+	ErrUnavailable = errs.New("lock: unavailable", errs.Unavailable)
 	// ErrInvalid means that a key or the Config was refused.
-	ErrInvalid = errors.New("lock: invalid argument")
+	ErrInvalid = errs.New("lock: invalid argument", errs.Invalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
-	ErrClosed = errors.New("lock: closed")
+	ErrClosed = errs.New("lock: closed", errs.Closed)
 
 	errLostToClose = fmt.Errorf("%w: %w", ErrNotHeld, ErrClosed)
 )

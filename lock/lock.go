@@ -81,11 +81,11 @@ func (l *Lock) Release(ctx context.Context) error {
 
 func (l *Lock) releaseOutermost(ctx context.Context) error {
 	locker := l.name.locker
-	if !locker.work.Enter() {
+	if !locker.svc.Enter() {
 		l.lease.End(errLostToClose)
 		return errLostToClose
 	}
-	defer locker.work.Leave()
+	defer locker.svc.Leave()
 
 	l.lease.End(context.Canceled)
 	lost := context.Cause(l.lease)
@@ -105,7 +105,7 @@ func (l *Lock) releaseOutermost(ctx context.Context) error {
 		locker.noteLoss(l)
 		return ErrNotHeld
 	}
-	if err != nil && locker.closing.Err() != nil {
+	if err != nil && locker.svc.Closing.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrClosed, err)
 	}
 	return err

@@ -31,14 +31,7 @@ type Locker struct {
 	mu   sync.Mutex
 	held map[*Lock]bool // outermost locks; nil after Close
 
-	work    service.Group // calls, which Close lets finish
-	running service.Group // goroutines, which it then stops
-	pool    *service.Pool
-	// Close ends closing at once, and stopping when it has released what it could.
-	closing, stopping  context.Context
-	beginClosing, stop context.CancelFunc
-	stopMetrics        func()
-	closeOnce          sync.Once
+	svc *service.Service
 }
 
 // backend is where a Locker keeps its locks.
@@ -85,9 +78,7 @@ func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 		waiters: waiters{byOwner: map[string]*waiter{}},
 		held:    map[*Lock]bool{},
 	}
-	l.closing, l.beginClosing = context.WithCancel(context.Background())
-	l.stopping, l.stop = context.WithCancel(context.Background())
-	l.pool = service.NewPool(l.stopping, &l.running)
+	l.svc = service.New()
 	return l, nil
 }
 
@@ -95,7 +86,7 @@ func (l *Locker) newClaim(key string) *claim { return newClaim(l.prefix, key, l.
 
 // interrupted says why a wait must end, if it must.
 func (l *Locker) interrupted(ctx context.Context) error {
-	if l.closing.Err() != nil {
+	if l.svc.Closing.Err() != nil {
 		return ErrClosed
 	}
 	return ctx.Err()
@@ -109,7 +100,7 @@ func (l *Locker) pause(ctx context.Context, woken service.Signal, d time.Duratio
 	case <-woken:
 	case <-timer.C:
 	case <-ctx.Done():
-	case <-l.closing.Done():
+	case <-l.svc.Closing.Done():
 	}
 }
 
@@ -117,28 +108,13 @@ func (l *Locker) pause(ctx context.Context, woken service.Signal, d time.Duratio
 // away, within five seconds in all. It reports releases that Redis did not confirm;
 // those leases run out by themselves. The clients stay open. Later calls return
 // ErrClosed, and a second Close returns nil.
-func (l *Locker) Close() (err error) {
-	l.closeOnce.Do(func() {
-		l.work.Shut()
-		l.beginClosing()
-		l.stopMetrics()
-		l.releaseAll()
-
-		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-		defer cancel()
-		l.work.Wait(finish)
-		for l.unreleased() > 0 {
-			if !service.Sleep(finish, 5*time.Millisecond) {
-				err = unavailable(fmt.Errorf("%d locks or places were left to run out", l.unreleased()))
-				break
-			}
+func (l *Locker) Close() error {
+	return l.svc.Close(service.Shutdown{Begin: l.releaseAll, Finish: func(ctx context.Context, _ int) error {
+		if !service.Until(ctx, func() bool { return l.unreleased() == 0 }) {
+			return unavailable(fmt.Errorf("%d locks or places were left to run out", l.unreleased()))
 		}
-		l.stop()
-		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
-		defer cancel()
-		l.running.Wait(stop)
-	})
-	return err
+		return nil
+	}})
 }
 
 // releaseAll ends every context before it releases any lock.

@@ -80,8 +80,8 @@ func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 	}
 	t := m.poll(ctx, func(s *server) vote {
 		defer c.unanswered.Add(-1)
-		a, err := s.acquire(m.stopping, c, 0, floor)
-		s.voting.Note(m.stopping, err)
+		a, err := s.acquire(m.svc.Stopping, c, 0, floor)
+		s.voting.Note(m.svc.Stopping, err)
 		if floor == 0 && a.word == replyKept {
 			// The claim is new, so the server can only have it from another client. A slow
 			// request that the second round overtook looks the same, but is no longer counted.
@@ -168,7 +168,7 @@ func (m majority) renew(ctx context.Context, c *claim, token int64) (bool, error
 
 func (m majority) release(ctx context.Context, c *claim) (bool, error) {
 	t := m.poll(ctx, func(s *server) vote {
-		held, err := s.startRelease(c).Wait(m.stopping).AsBool()
+		held, err := s.startRelease(c).Wait(m.svc.Stopping).AsBool()
 		if err != nil {
 			s.behind.add(c)
 		}

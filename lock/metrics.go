@@ -8,14 +8,12 @@ import (
 
 // withMetrics is the last step of building a Locker, and closes it if it fails.
 func (l *Locker) withMetrics() (*Locker, error) {
-	stop, err := metrics.Register(l.cfg.MeterProvider, metrics.Source[Stats]{
+	err := metrics.Register(l.svc, l.cfg.MeterProvider, metrics.Source[Stats]{
 		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe,
 	})
 	if err != nil {
-		l.stopMetrics = func() {}
 		return nil, errors.Join(invalid("%w", err), l.Close())
 	}
-	l.stopMetrics = stop
 	return l, nil
 }
 

@@ -52,16 +52,16 @@ type server struct {
 // newServer connects a Locker to Redis. A breaker suits only a server that others can stand in for.
 func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker bool) *server {
 	cfg := pipeline.Config{
-		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger, Running: &l.running, NoBreaker: !breaker,
+		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger, NoBreaker: !breaker,
 	}
-	s := &server{plain: pipeline.New(l.stopping, cfg), ttl: millis(l.cfg.TTL), logger: logger}
+	s := &server{plain: pipeline.New(l.svc, cfg), ttl: millis(l.cfg.TTL), logger: logger}
 	s.voting = service.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
 	s.replicated = s.plain
 	if cfg.Replicas, cfg.NoBreaker = l.cfg.MinReplicas, true; cfg.Replicas > 0 {
-		s.replicated = pipeline.New(l.stopping, cfg)
+		s.replicated = pipeline.New(l.svc, cfg)
 	}
-	s.subscriber = link.Start(l.stopping, link.Config{
-		Client: client, Pipeline: s.plain, Channel: l.channel, Logger: logger, Running: &l.running,
+	s.subscriber = s.plain.Link().Subscribe(l.svc, link.Listener{
+		Prefix: l.prefix, Channel: l.channel, Logger: logger,
 		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.rouse() },
 	})
 	s.behind.start(l, s)

@@ -32,7 +32,7 @@ func (m majority) poll(ctx context.Context, ask func(*server) vote) (t tally) {
 	votes := make(chan vote, len(m.servers))
 	began := time.Now()
 	for _, s := range m.servers {
-		m.pool.Go(func() { votes <- ask(s) })
+		m.svc.Go(func() { votes <- ask(s) })
 	}
 	var impatient <-chan time.Time
 	for open := len(m.servers); open > 0 && t.yes < m.quorum() && (t.yes+open >= m.quorum() || t.yes+t.no < m.quorum()); open-- {

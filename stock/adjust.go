@@ -24,7 +24,7 @@ func (s *Store) Adjust(ctx context.Context, adjustment Adjustment) error {
 	if err != nil {
 		return err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 
 	origin := at.shardFor(sku)
 	wanted := []Line{{adjustment.SKU, -delta}}

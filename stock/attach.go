@@ -85,7 +85,7 @@ func (s *Store) findShards(ctx context.Context) (id identity, found bool, err er
 	if id.shards == 0 {
 		id.shards = 1
 		if s.client.Mode() == rueidis.ClientModeCluster {
-			layout, err := topology.Read(ctx, s.client, &s.running)
+			layout, err := topology.Read(ctx, s.client, s.svc)
 			if err != nil {
 				return id, false, unavailable(err)
 			}

@@ -67,20 +67,20 @@ func (k *knownConsumers) set(name string, known bool) error {
 // with several, add them all before the first Relay. A name holds letters,
 // digits, '_', '.' and '-'.
 func (s *Store) AddConsumer(ctx context.Context, consumer string) error {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	return s.setConsumer(ctx, consumer, true)
 }
 
 // RemoveConsumer drops a consumer with its dead letters, and stops keeping events
 // for it. Its running Relays return ErrUnknownConsumer.
 func (s *Store) RemoveConsumer(ctx context.Context, consumer string) error {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	if err := s.setConsumer(ctx, consumer, false); !errors.Is(err, errNoStore) {
 		return err
 	}
@@ -147,10 +147,10 @@ func (sh *shard) consumerCall(script *command.Script, consumer string, args ...s
 
 // Consumers lists the journal's consumers by name.
 func (s *Store) Consumers(ctx context.Context) ([]Consumer, error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return nil, ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	at, err := s.attach(ctx, false)
 	if errors.Is(err, errNoStore) {
 		return nil, nil

@@ -11,10 +11,10 @@ import (
 // start-up. Another Item for an existing SKU is ErrConflict, and then none of
 // the items is created, unless a rival call is the cause.
 func (s *Store) Create(ctx context.Context, items ...Item) error {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	items, err := distinct(items)
 	if err != nil || len(items) == 0 {
 		return err

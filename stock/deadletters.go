@@ -49,14 +49,14 @@ func formatDeadLetter(event Event, bad *badEventError) string {
 func (s *Store) DeadLetters(ctx context.Context, consumer string) iter.Seq2[DeadLetter, error] {
 	consumer = strings.Clone(consumer) // the loop runs after this call has returned
 	return func(yield func(DeadLetter, error) bool) {
-		if s.closing.Err() != nil {
+		if s.svc.Closing.Err() != nil {
 			yield(DeadLetter{}, ErrClosed)
 			return
 		}
 		at, err := s.attachJournal(ctx, consumer, false)
 		for i := 0; err == nil && i < at.shards; i++ {
 			err = at.all[i].eachDeadLetter(ctx, consumer, func(letter DeadLetter) bool {
-				if s.closing.Err() != nil {
+				if s.svc.Closing.Err() != nil {
 					yield(DeadLetter{}, ErrClosed)
 					return false
 				}

@@ -14,7 +14,7 @@ import (
 func (s *Store) Delete(ctx context.Context, sku string) error {
 	name, at, err := s.enterFor(ctx, sku)
 	if err == nil {
-		defer s.work.Leave()
+		defer s.svc.Leave()
 		err = at.delete(ctx, name, func(definition) bool { return true })
 	}
 	if errors.Is(err, ErrUnknownSKU) {

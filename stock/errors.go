@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 )
 
@@ -31,18 +32,18 @@ var (
 	// ErrOutcomeUnknown means that the call may have taken effect, or may yet.
 	// Send it again, or Cancel the order. A refusal of the resent order does not
 	// settle it, since the first copy can still arrive.
-	ErrOutcomeUnknown = errors.New("stock: outcome unknown")
+	ErrOutcomeUnknown = errs.New("stock: outcome unknown", errs.OutcomeUnknown)
 	// ErrUnavailable means that the call took nothing, and can be tried again. It wraps
 	// the cause: Redis is down or full, or its ACL refuses a command. A call that took
 	// nothing because its own ctx ended matches the error of ctx instead.
-	ErrUnavailable = errors.New("stock: unavailable")
+	ErrUnavailable = errs.New("stock: unavailable", errs.Unavailable)
 	// ErrConflict means that this ID or SKU already exists with other contents.
 	ErrConflict = errors.New("stock: conflict")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
-	ErrInvalid = errors.New("stock: invalid argument")
+	ErrInvalid = errs.New("stock: invalid argument", errs.Invalid)
 	// ErrLost means that Redis no longer has the store, or one of its shards.
 	// The call took nothing. See [Store.Restore].
-	ErrLost = errors.New("stock: Redis has lost the store's state")
+	ErrLost = errs.New("stock: Redis has lost the store's state", errs.Unavailable)
 	// ErrUnreadable means that stored data is damaged or from a later release. It was left alone.
 	ErrUnreadable = errors.New("stock: stored data is in an unknown format")
 	// ErrUnknownConsumer ends the Relay of a consumer that was removed.
@@ -50,7 +51,7 @@ var (
 	// ErrDeadLetters refuses a Repair: the database lacks events that Redis still has.
 	ErrDeadLetters = errors.New("stock: dead letters must be replayed first")
 	// ErrClosed is returned by calls after Close, and by those that Close cuts short.
-	ErrClosed = errors.New("stock: closed")
+	ErrClosed = errs.New("stock: closed", errs.Closed)
 )
 
 // RefusalError gives the facts of a refusal. Fields that do not bear on it are zero.

@@ -97,10 +97,10 @@ func (r reply) receipt() Receipt {
 
 // followUp makes a call on an order that should exist.
 func (s *Store) followUp(ctx context.Context, buyer, orderID string, call shape) (reply, error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return reply{}, ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	if err := checkOrderName(buyer, orderID); err != nil {
 		return reply{}, err
 	}

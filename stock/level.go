@@ -21,10 +21,10 @@ func (s *Store) Level(ctx context.Context, sku string) (Level, error) {
 // Levels is Level for up to 100,000 SKUs. It leaves unknown ones out, so it fits
 // a cache's LoadMany.
 func (s *Store) Levels(ctx context.Context, skus []string) (map[string]Level, error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return nil, ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	if err := checkSKUs(skus); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ const (
 // ends after the first error.
 func (s *Store) SKUs(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		if s.closing.Err() != nil {
+		if s.svc.Closing.Err() != nil {
 			yield("", ErrClosed)
 			return
 		}
@@ -88,7 +88,7 @@ func (s *Store) SKUs(ctx context.Context) iter.Seq2[string, error] {
 		for i := 0; err == nil && i < at.shards; i++ {
 			err = at.all[i].list(ctx, roleOrigin, func(page []string) error {
 				for _, name := range page {
-					if s.closing.Err() != nil {
+					if s.svc.Closing.Err() != nil {
 						return ErrClosed
 					}
 					if !yield(unescape(name), nil) {

@@ -20,7 +20,7 @@ const (
 
 func newQueue[In, Out any](s *Store, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	return batch.New(batch.Config[In, Out]{
-		Send: send, Timeout: s.cfg.RedisTimeout, Senders: s.pool,
+		Send: send, Timeout: s.cfg.RedisTimeout, Senders: s.svc,
 		MaxWeight: batchWeight, Eager: eagerBatches, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
 	})
 }
@@ -30,7 +30,7 @@ func newQueue[In, Out any](s *Store, send func(context.Context, []In) ([]Out, er
 func newTurns[In, Out any](s *Store, run func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	send := func(ctx context.Context, items []In) ([]Out, error) { return run(withOwnDeadline(ctx), items) }
 	return batch.New(batch.Config[In, Out]{
-		Send: send, Timeout: 4 * s.cfg.RedisTimeout, Senders: &s.running,
+		Send: send, Timeout: 4 * s.cfg.RedisTimeout, Senders: s.svc,
 		MaxWeight: 1 << 12, Eager: 1, MaxInFlight: 1, MaxWaiting: 16,
 	})
 }

@@ -30,10 +30,10 @@ func (s *Store) Reserve(ctx context.Context, order Order) (Receipt, error) {
 }
 
 func (s *Store) order(ctx context.Context, verb string, order Order) (Receipt, error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	lines, err := canonical(order.Lines)
 	if err = cmp.Or(checkOrderName(order.Buyer, order.ID), err); err != nil {
 		return Receipt{}, err

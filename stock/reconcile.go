@@ -202,7 +202,7 @@ func (s *Store) Repair(ctx context.Context, difference Difference) error {
 	if err != nil {
 		return err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	if len(difference.fixes) == 0 || difference.fixes[len(difference.fixes)-1].shard >= at.shards {
 		return invalid("the Difference is not from this store's Reconcile")
 	}

@@ -17,7 +17,7 @@ func (s *Store) Rules(ctx context.Context, sku string) (Rules, error) {
 	if err != nil {
 		return Rules{}, err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	d, err := at.shardFor(name).definition(ctx, name)
 	if err == nil && !d.exists() {
 		return Rules{}, unknownSKU(name)
@@ -36,7 +36,7 @@ func (s *Store) SetRules(ctx context.Context, sku string, rules Rules) error {
 	if err != nil {
 		return err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	return at.redefine(ctx, name, func(d *definition) { d.rules, d.phase, d.deleteAt = rules, phaseOpen, 0 })
 }
 
@@ -47,7 +47,7 @@ func (s *Store) CloseSale(ctx context.Context, sku string) error {
 	if err != nil {
 		return err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 	return at.redefine(ctx, name, closeSale)
 }
 

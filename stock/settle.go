@@ -29,7 +29,7 @@ func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (_ 
 	if err != nil {
 		return Level{}, err
 	}
-	defer s.work.Leave()
+	defer s.svc.Leave()
 
 	if err := at.redefine(ctx, name, closeSale); err != nil {
 		return Level{}, err

@@ -59,7 +59,7 @@ type finding struct {
 // accepted before the SKU sold out.
 func (s *Store) SoldOut(sku string) bool {
 	entry := s.shortages.get(sku)
-	if entry == nil || s.closing.Err() != nil {
+	if entry == nil || s.svc.Closing.Err() != nil {
 		return false
 	}
 	entry.touch()
@@ -157,12 +157,12 @@ func (t *shortages) watched() (skus []string) {
 // watchShortages keeps SoldOut true while there are still no units.
 func (s *Store) watchShortages() {
 	trouble := service.Trouble{Logger: s.logger, Begins: "sold-out SKUs cannot be watched", Ends: "sold-out SKUs are being watched again"}
-	for service.Sleep(s.closing, watchEvery) {
+	for service.Sleep(s.svc.Closing, watchEvery) {
 		for skus := range slices.Chunk(s.shortages.watched(), snapshotSKUs) {
 			none := &finding{began: time.Now(), mark: s.shortages.restocks.Load()}
 			levels := map[string]Level{}
-			err := s.site.Load().readLevels(s.closing, skus, levels)
-			trouble.Note(s.closing, err)
+			err := s.site.Load().readLevels(s.svc.Closing, skus, levels)
+			trouble.Note(s.svc.Closing, err)
 			if err != nil {
 				break // the readings lapse by themselves
 			}

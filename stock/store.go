@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/redis/rueidis"
@@ -38,14 +37,7 @@ type Store struct {
 	consumers  knownConsumers
 	counters   counters
 
-	work      service.Group // calls, which Close lets finish
-	running   service.Group // goroutines, which it then waits for
-	pool      *service.Pool
-	closing   context.Context
-	stop      context.CancelFunc
-	closeOnce sync.Once
-
-	stopMetrics func()
+	svc *service.Service
 }
 
 // New checks the config and returns a Store. It does not wait for Redis. The
@@ -59,20 +51,18 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	}
 	cfg.Name = strings.Clone(cfg.Name)
 	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
-	var err error
+	s.svc = service.New()
 	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
-	if s.stopMetrics, err = metrics.Register(cfg.MeterProvider, source); err != nil {
+	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
 		return nil, invalid("%w", err)
 	}
-	s.closing, s.stop = context.WithCancel(context.Background())
-	s.pool = service.NewPool(s.closing, &s.running)
 	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
 	for i := range s.fetching {
 		s.fetching[i] = newTurns(s, s.runFetch)
 	}
 	s.placing.orders = map[string]*placement{}
-	s.running.Go(s.sweep)
-	s.running.Go(s.watchShortages)
+	s.svc.Go(s.sweep)
+	s.svc.Go(s.watchShortages)
 	return s, nil
 }
 
@@ -80,27 +70,19 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 // Store's goroutines. It reports calls that were still waiting for Redis. Holds
 // stay as they are, and the client stays open. Later calls return ErrClosed,
 // and a second Close returns nil.
-func (s *Store) Close() (err error) {
-	s.closeOnce.Do(func() {
-		defer s.stopMetrics()
-		s.work.Shut()
-		s.stop()
-		finish, cancel := context.WithTimeout(context.Background(), service.FinishWithin)
-		defer cancel()
-		if left := s.work.Wait(finish); left > 0 {
-			err = fmt.Errorf("%w: %d calls were still running at Close", ErrOutcomeUnknown, left)
+func (s *Store) Close() error {
+	return s.svc.Close(service.Shutdown{Finish: func(_ context.Context, unfinished int) error {
+		if unfinished > 0 {
+			return fmt.Errorf("%w: %d calls were still running at Close", ErrOutcomeUnknown, unfinished)
 		}
-		stop, cancel := context.WithTimeout(context.Background(), service.StopWithin)
-		defer cancel()
-		s.running.Wait(stop)
-	})
-	return err
+		return nil
+	}})
 }
 
 // enterFor admits a call about one SKU, and returns the SKU's name and the site.
-// Unless it fails, the caller must call s.work.Leave.
+// Unless it fails, the caller must call s.svc.Leave.
 func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return "", nil, ErrClosed
 	}
 	err := checkName("the SKU", sku)
@@ -109,7 +91,7 @@ func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error)
 		at, err = s.attachFor(ctx, sku)
 	}
 	if err != nil {
-		s.work.Leave()
+		s.svc.Leave()
 	}
 	return escape(sku), at, err
 }
@@ -118,15 +100,15 @@ func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error)
 // The call defers leave with its error. Whichever step Close cut short, and that
 // can be the application's own code, the error then matches ErrClosed.
 func (s *Store) enterLong(ctx context.Context) (_ context.Context, leave func(*error), _ error) {
-	if !s.work.Enter() {
+	if !s.svc.Enter() {
 		return nil, nil, ErrClosed
 	}
-	ctx, cancel := service.Either(ctx, s.closing)
+	ctx, cancel := service.Either(ctx, s.svc.Closing)
 	return ctx, func(err *error) {
 		cancel()
-		if s.closing.Err() != nil {
+		if s.svc.Closing.Err() != nil {
 			*err = cutShort(*err)
 		}
-		s.work.Leave()
+		s.svc.Leave()
 	}, nil
 }

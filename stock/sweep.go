@@ -22,15 +22,15 @@ const (
 // sweep waits for the store to exist, and starts a sweeper on each shard.
 func (s *Store) sweep() {
 	trouble := service.Trouble{Logger: s.logger, Begins: "the store cannot be read, so holds are not swept", Ends: "the store can be read again"}
-	for service.Sleep(s.closing, sweepEvery) {
-		at, err := s.attach(s.closing, false)
+	for service.Sleep(s.svc.Closing, sweepEvery) {
+		at, err := s.attach(s.svc.Closing, false)
 		if errors.Is(err, errNoStore) {
 			err = nil
 		}
-		trouble.Note(s.closing, err)
+		trouble.Note(s.svc.Closing, err)
 		if at != nil {
 			for _, sh := range at.all {
-				s.running.Go(func() { sh.keepSweeping(s.closing) })
+				s.svc.Go(func() { sh.keepSweeping(s.svc.Closing) })
 			}
 			return
 		}

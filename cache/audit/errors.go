@@ -1,16 +1,17 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 var (
 	// ErrUnavailable means that the audit is incomplete: a primary did not answer,
 	// every check was refused, or ctx ended. It comes with a Report of what was seen.
-	ErrUnavailable = errors.New("audit: unavailable")
+	ErrUnavailable = errs.New("audit: unavailable", errs.Unavailable)
 	// ErrInvalid means that the client or the Config was refused. Nothing was changed.
-	ErrInvalid = errors.New("audit: invalid argument")
+	ErrInvalid = errs.New("audit: invalid argument", errs.Invalid)
 )
 
 func invalid(cause error) error { return fmt.Errorf("%w: %w", ErrInvalid, cause) }

@@ -16,7 +16,7 @@ import (
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/examples/internal/cmdline"
 	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const usage = `Usage: binlog -mysql DSN -redis URL [-again DURATION] TABLE...
@@ -134,7 +134,7 @@ func (o *options) complete(dsn, redis string) (err error) {
 	if o.mysql, err = mysqlflag.Parse(dsn); err != nil {
 		return err
 	}
-	if o.redis, err = redisflag.Parse(redis); err != nil {
+	if o.redis, err = redisaddress.Parse(redis); err != nil {
 		return fmt.Errorf("-redis: %w", err)
 	}
 	for i := range o.mappings {

@@ -20,7 +20,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const (
@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitOK
 	}
-	_, _ = fmt.Fprintln(stderr, "binlog:", strings.ReplaceAll(redisflag.Redact(opts.redis, err.Error()), "\n", "; "))
+	_, _ = fmt.Fprintln(stderr, "binlog:", strings.ReplaceAll(redisaddress.Redact(opts.redis, err.Error()), "\n", "; "))
 	return status
 }
 
@@ -61,7 +61,7 @@ func connectAndFollow(ctx context.Context, opts options, log io.Writer) error {
 	return follow(ctx, client, opts, slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 			if err, ok := attr.Value.Any().(error); ok {
-				return slog.String(attr.Key, redisflag.Redact(opts.redis, err.Error()))
+				return slog.String(attr.Key, redisaddress.Redact(opts.redis, err.Error()))
 			}
 			return attr
 		},

@@ -14,7 +14,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/audit"
 	"github.com/shopcache/shopcache/examples/internal/cmdline"
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const usage = `Usage: doctor -redis URL [flags]
@@ -80,7 +80,7 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return options{}, errors.New("-format must be text, json or html")
 	}
 	var err error
-	if opts.redis, err = redisflag.Parse(*address); err != nil {
+	if opts.redis, err = redisaddress.Parse(*address); err != nil {
 		return options{}, fmt.Errorf("-redis: %w", err)
 	}
 	return opts, nil

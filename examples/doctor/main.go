@@ -20,8 +20,8 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/audit"
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
 	"github.com/shopcache/shopcache/hotkey"
+	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const (
@@ -74,7 +74,7 @@ func examine(ctx context.Context, opts options, stderr io.Writer) (audit.Report,
 	client, err := connect(&opts.redis)
 	if err != nil {
 		return audit.Report{}, fmt.Errorf("cannot connect to Redis at %s: %s",
-			strings.Join(opts.redis.InitAddress, ","), redisflag.Redact(opts.redis, err.Error()))
+			strings.Join(opts.redis.InitAddress, ","), redisaddress.Redact(opts.redis, err.Error()))
 	}
 	defer client.Close()
 

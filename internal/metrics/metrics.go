@@ -9,6 +9,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const scope = "github.com/shopcache/shopcache/"
@@ -22,11 +24,10 @@ type Source[S any] struct {
 	Describe func(S, *Report)
 }
 
-// Register starts reporting, and returns the function that ends it. Without a
-// provider it does nothing.
-func Register[S any](provider metric.MeterProvider, source Source[S]) (stop func(), err error) {
+// Register reports until the owner stops. Without a provider it does nothing.
+func Register[S any](owner *service.Service, provider metric.MeterProvider, source Source[S]) error {
 	if provider == nil {
-		return func() {}, nil
+		return nil
 	}
 	declared := &Report{
 		meter:       provider.Meter(scope + source.Package),
@@ -43,16 +44,17 @@ func Register[S any](provider metric.MeterProvider, source Source[S]) (stop func
 		source.Describe(source.Stats(), &Report{instruments: declared.instruments, observer: observer, name: source.Name})
 		return nil
 	}, all...)
-	stop = func() {
+	stop := func() {
 		if registration != nil {
 			_ = registration.Unregister() // the provider reports its own failures
 		}
 	}
 	if err = errors.Join(declared.err, err); err != nil {
 		stop()
-		return nil, fmt.Errorf("MeterProvider: %w", err)
+		return fmt.Errorf("MeterProvider: %w", err)
 	}
-	return stop, nil
+	owner.OnStop(stop)
+	return nil
 }
 
 // Report takes the values of one collection. The first has no observer, and creates the instruments.

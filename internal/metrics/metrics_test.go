@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 func source(stats func() int64, describe func(int64, *metrics.Report)) metrics.Source[int64] {
@@ -39,7 +40,9 @@ func collect(t *testing.T, reader sdk.Reader) (lines []string) {
 func TestEachCollectionReadsStatsOnceUntilStop(t *testing.T) {
 	reader := sdk.NewManualReader()
 	var reads int64
-	stop, err := metrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), source(
+	owner := service.New()
+	stop := func() { _ = owner.Close(service.Shutdown{}) }
+	err := metrics.Register(owner, sdk.NewMeterProvider(sdk.WithReader(reader)), source(
 		func() int64 { reads++; return reads },
 		func(n int64, r *metrics.Report) {
 			r.Counter("orders", "", "Orders.").By("outcome", "sold", n).By("outcome", "refused", 10*n)
@@ -64,14 +67,12 @@ func TestEachCollectionReadsStatsOnceUntilStop(t *testing.T) {
 }
 
 func TestNoProviderCallsNothing(t *testing.T) {
-	stop, err := metrics.Register(nil, source(nil, nil))
-	require.NoError(t, err)
-	assert.NotPanics(t, stop)
+	assert.NoError(t, metrics.Register(service.New(), nil, source(nil, nil)))
 }
 
 func TestRefusedInstrumentLeavesNothingRegistered(t *testing.T) {
 	reader := sdk.NewManualReader()
-	_, err := metrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), source(
+	err := metrics.Register(service.New(), sdk.NewMeterProvider(sdk.WithReader(reader)), source(
 		func() int64 { return 1 },
 		func(n int64, r *metrics.Report) {
 			r.Gauge("good", "", "").Is(n)

@@ -1,16 +1,17 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"math/rand/v2"
 	"strconv"
-	"sync/atomic"
 	"time"
 
+	"github.com/redis/rueidis"
+
 	"github.com/shopcache/shopcache/internal/redis/command"
-	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
 
 //go:embed heartbeat.lua
@@ -21,27 +22,41 @@ var (
 	errNoEcho       = errors.New("a heartbeat did not come back")
 )
 
-// beat sends a heartbeat through every primary. The subscription is live if
-// each one that Redis took comes back: a primary that we cannot reach says
-// nothing about what we hear.
-func (s *Subscriber) beat(ctx context.Context, sub *subscription) (State, error) {
-	ctx, cancel := context.WithTimeout(ctx, beatWithin)
-	defer cancel()
+// heart sends the heartbeats. Only the hub's goroutine uses it.
+type heart struct {
+	link    *Link
+	count   uint64
+	reached string // a hash tag of a primary that answered lately
+}
 
-	primaries := s.cfg.Pipeline.Primaries()
-	calls := make([]pipeline.Call, len(primaries))
-	texts := make([]string, len(primaries))
+// near returns a key on a primary that is worth connecting to. At first any will do.
+func (h *heart) near(anyKey string) string { return cmp.Or(h.reached, anyKey) }
+
+// pulse is one primary's reply to a heartbeat.
+type pulse struct {
+	tag, text string
+	reply     rueidis.RedisResult
+	received  time.Time
+}
+
+// beat sends a heartbeat through every primary. The session is live if each one
+// that Redis took comes back: a primary that we cannot reach says nothing about
+// what we hear.
+func (h *heart) beat(s *session, a anchor) (State, error) {
+	ctx, cancel := context.WithTimeout(h.link.svc.Stopping, beatWithin)
+	defer cancel()
 	sent := time.Now()
-	for i, primary := range primaries {
-		s.beats++
-		texts[i] = strconv.FormatUint(s.beats, 10)
-		calls[i] = primary.Probe(heartbeatScript.Call([]string{primary.Key}, s.private, texts[i]))
-	}
+	pulses := h.send(a)
 
 	var failure error
 	expected := map[string]bool{}
-	for i, call := range calls {
-		now, err := call.Wait(ctx).AsInt64()
+	for range cap(pulses) {
+		p, ok := receive(ctx, pulses)
+		if !ok {
+			failure = cmp.Or(failure, ctx.Err())
+			break
+		}
+		now, err := p.reply.AsInt64()
 		if command.Replied(err) && !command.NotServing(err) {
 			return Deaf, err
 		}
@@ -50,54 +65,62 @@ func (s *Subscriber) beat(ctx context.Context, sub *subscription) (State, error)
 			continue
 		}
 		if len(expected) == 0 {
-			s.clock.learn(now, sent, time.Now())
+			h.link.clock.learn(now, sent, p.received)
 		}
-		expected[texts[i]] = true
+		expected[p.text] = true
 		if rand.IntN(len(expected)) == 0 {
-			s.reached = primaries[i].Key
+			h.reached = p.tag
 		}
 	}
 	if len(expected) == 0 {
 		return Unreachable, failure
 	}
+	return awaitEchoes(ctx, s, expected)
+}
 
-	// The buffer comes first: a silent primary may have used up the round's time.
+// send runs each heartbeat on a goroutine of its own, since the client can stay in
+// a dial past its deadline. Stopping the link does not cancel one: rueidis shares
+// a dial among all who need the connection, so that would fail them too.
+func (h *heart) send(a anchor) <-chan pulse {
+	tags := h.link.View().Tags
+	pulses := make(chan pulse, len(tags))
+	for _, tag := range tags {
+		h.count++
+		text := strconv.FormatUint(h.count, 10)
+		h.link.svc.Go(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), beatWithin)
+			defer cancel()
+			reply := command.Send(ctx, h.link.client, heartbeatScript.Call([]string{a.prefix + tag}, a.channel, text))[0]
+			pulses <- pulse{tag: tag, text: text, reply: reply, received: time.Now()}
+		})
+	}
+	return pulses
+}
+
+func awaitEchoes(ctx context.Context, s *session, expected map[string]bool) (State, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
 	for len(expected) > 0 {
-		if len(sub.echoes) > 0 {
-			delete(expected, <-sub.echoes)
-			continue
+		text, ok := receive(ctx, s.echoes)
+		if !ok {
+			return Deaf, cmp.Or(context.Cause(s.ctx), errNoEcho)
 		}
-		select {
-		case text := <-sub.echoes:
-			delete(expected, text)
-		case <-sub.ctx.Done():
-			return Deaf, context.Cause(sub.ctx)
-		case <-ctx.Done():
-			return Deaf, errNoEcho
-		}
+		delete(expected, text)
 	}
 	return Live, nil
 }
 
-// clock follows Redis's clock on top of this process's monotonic one.
-type clock struct {
-	origin time.Time
-	redis  atomic.Int64 // Redis time at origin, in Unix nanoseconds
-}
-
-func (c *clock) start() {
-	c.origin = time.Now()
-	c.redis.Store(c.origin.UnixNano())
-}
-
-func (c *clock) at(t time.Time) int64 {
-	return (c.redis.Load() + int64(t.Sub(c.origin))) / int64(time.Millisecond)
-}
-
-// learn takes a reading that Redis made between sent and received. It moves
-// the clock only as far as the reading demands, so a slow reply does no harm.
-func (c *clock) learn(millis int64, sent, received time.Time) {
-	least := millis*int64(time.Millisecond) - int64(received.Sub(c.origin))
-	most := (millis+1)*int64(time.Millisecond) - int64(sent.Sub(c.origin))
-	c.redis.Store(min(max(c.redis.Load(), least), most))
+// receive takes what is in the buffer even after ctx has ended, since one silent
+// primary may have used up the round's time.
+func receive[T any](ctx context.Context, from <-chan T) (value T, ok bool) {
+	if len(from) > 0 {
+		return <-from, true
+	}
+	select {
+	case value = <-from:
+		return value, true
+	case <-ctx.Done():
+		return value, false
+	}
 }

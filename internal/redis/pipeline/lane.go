@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,11 +12,13 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
-	tripAfter = 3 // batches in a row with no answer
-	openFor   = 500 * time.Millisecond
+	tripAfter  = 3 // batches in a row with no answer
+	openFor    = 500 * time.Millisecond
+	probeEvery = 100 * time.Millisecond
 
 	// A batch holds up to 128 small commands, or about a megabyte.
 	batchWeight    = 128
@@ -28,16 +31,20 @@ const (
 
 var errOpen = fmt.Errorf("%w: Redis is not answering (circuit breaker open)", batch.ErrNotSent)
 
+// probeScript needs no right beyond running a script.
+var probeScript = command.NewScript("return 1")
+
 // lane is the way to one primary.
 type lane struct {
-	pipeline         *Pipeline
-	commands, probes *batch.Queue[command.Command, rueidis.RedisResult]
-	breaker          *gobreaker.TwoStepCircuitBreaker[struct{}]
-	open             atomic.Bool // open or half open
+	pipeline *Pipeline
+	addr     string
+	commands *batch.Queue[command.Command, rueidis.RedisResult]
+	breaker  *gobreaker.TwoStepCircuitBreaker[struct{}]
+	open     atomic.Bool // open or half open
 }
 
 func newLane(p *Pipeline, addr string) *lane {
-	l, logger := &lane{pipeline: p}, p.cfg.Logger
+	l, logger := &lane{pipeline: p, addr: addr}, p.cfg.Logger
 	if addr != "" {
 		logger = logger.With("primary", addr)
 	}
@@ -48,29 +55,45 @@ func newLane(p *Pipeline, addr string) *lane {
 			l.open.Store(to != gobreaker.StateClosed)
 			if from == gobreaker.StateClosed {
 				logger.Warn("Redis is not answering; circuit breaker opened")
+				p.svc.Go(l.probe)
 			} else if to == gobreaker.StateClosed {
 				logger.Info("Redis answers again; circuit breaker closed")
 			}
 		},
 	})
-	cfg := batch.Config[command.Command, rueidis.RedisResult]{
-		Send:        l.send,
-		Timeout:     p.cfg.Timeout,
-		MaxWeight:   batchWeight,
-		Eager:       eagerBatches,
-		MaxInFlight: maxInFlight,
-		MaxWaiting:  maxWaiting,
-		Senders:     p.senders,
-	}
-	l.probes = batch.New(cfg)
-	cfg.Send = func(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
+	l.commands = l.newQueue(func(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
 		if l.open.Load() {
 			return nil, errOpen
 		}
 		return l.send(ctx, commands)
-	}
-	l.commands = batch.New(cfg)
+	})
 	return l
+}
+
+func (l *lane) newQueue(send func(context.Context, []command.Command) ([]rueidis.RedisResult, error)) *batch.Queue[command.Command, rueidis.RedisResult] {
+	return batch.New(batch.Config[command.Command, rueidis.RedisResult]{
+		Send:        send,
+		Timeout:     l.pipeline.cfg.Timeout,
+		MaxWeight:   batchWeight,
+		Eager:       eagerBatches,
+		MaxInFlight: maxInFlight,
+		MaxWaiting:  maxWaiting,
+		Senders:     l.pipeline.svc,
+	})
+}
+
+// probe tries the primary until the breaker has closed, so that no user's call
+// pays for finding out. It gives up on a server that is a primary no longer.
+func (l *lane) probe() {
+	p, probes := l.pipeline, l.newQueue(l.send)
+	for service.Sleep(p.svc.Stopping, probeEvery) && l.open.Load() {
+		r := p.current()
+		i := slices.Index(r.lanes, l)
+		if i < 0 {
+			return
+		}
+		probes.Add(probeScript.Call([]string{p.cfg.Prefix + r.view.Tags[i]}), 1).Ready(p.svc.Stopping)
+	}
 }
 
 func weigh(c command.Command) int {

@@ -6,6 +6,7 @@ package pipeline
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,13 +15,9 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/internal/service"
-)
-
-const (
-	refreshEvery = 5 * time.Second
-	refreshRetry = 250 * time.Millisecond
 )
 
 // Config describes a Pipeline.
@@ -29,34 +26,26 @@ type Config struct {
 	Timeout time.Duration // of each command, its wait in the lane included
 	Prefix  string        // of the keys that route a script to a primary; none is ever written
 	Logger  *slog.Logger
-	Running *service.Group // counts the pipeline's goroutines
 	// NoBreaker is for owners that have nothing to fall back on, and so must always try.
 	NoBreaker bool
 	// Replicas makes a command's success count only once so many replicas have it.
 	Replicas int
 }
 
-// Pipeline routes commands to lanes. An open breaker closes only through
-// Probe, so that no user's call pays for finding out.
+// Pipeline routes commands to lanes.
 type Pipeline struct {
 	cfg      Config
+	svc      *service.Service
+	link     *link.Link
 	routes   atomic.Pointer[routes]
-	senders  *service.Pool
 	reroute  sync.Mutex
 	failures atomic.Int64
 }
 
+// routes has a lane for each primary of one view.
 type routes struct {
-	layout    topology.Layout
-	primaries []Primary
-	owners    []uint16 // nil with one primary
-}
-
-// Primary is a server that a script can be aimed at by declaring Key.
-type Primary struct {
-	Addr string
-	Key  string
-	lane *lane
+	view  *link.View
+	lanes []*lane
 }
 
 // Call is a command on its way. One that was started never equals the zero Call.
@@ -65,43 +54,25 @@ type Call struct {
 	started bool // the ticket of a command that a full lane refused is zero
 }
 
-// New returns a pipeline that follows the cluster's layout until ctx ends.
-func New(ctx context.Context, cfg Config) *Pipeline {
-	p := &Pipeline{cfg: cfg, senders: service.NewPool(ctx, cfg.Running)}
+// New returns a pipeline on the client's link. It works until its owner stops.
+func New(owner *service.Service, cfg Config) *Pipeline {
+	p := &Pipeline{cfg: cfg, svc: owner, link: link.Open(owner, cfg.Client)}
 	p.routes.Store(&routes{})
-	p.adopt(topology.Whole())
-	if cfg.Client.Mode() == rueidis.ClientModeCluster {
-		cfg.Running.Go(func() {
-			for pause := time.Duration(0); service.Sleep(ctx, pause); {
-				pause = refreshEvery
-				if _, err := p.Refresh(ctx); err != nil {
-					pause = refreshRetry
-				}
-			}
-		})
-	}
 	return p
 }
 
+// Link returns the client's link.
+func (p *Pipeline) Link() *link.Link { return p.link }
+
 // Start queues a command, which has at least one key. It does not block.
 func (p *Pipeline) Start(c command.Command) Call {
-	r := p.routes.Load()
-	primary := &r.primaries[0]
-	if r.owners != nil {
-		primary = &r.primaries[r.owners[topology.Slot(c.Keys[0])]]
-	}
-	return Call{ticket: primary.lane.commands.Add(c, weigh(c)), started: true}
+	r := p.current()
+	return Call{ticket: r.lanes[r.view.Owner(c.Keys[0])].commands.Add(c, weigh(c)), started: true}
 }
 
 // Do sends a command and waits for its result.
 func (p *Pipeline) Do(ctx context.Context, c command.Command) rueidis.RedisResult {
 	return p.Start(c).Wait(ctx)
-}
-
-// Probe sends a command past the primary's queue, and past its breaker when
-// that is ready for a trial.
-func (p Primary) Probe(c command.Command) Call {
-	return Call{ticket: p.lane.probes.Add(c, 1), started: true}
 }
 
 // Ready waits for the result, or returns false when ctx ends first.
@@ -116,18 +87,11 @@ func (c Call) Wait(ctx context.Context) rueidis.RedisResult {
 	return result
 }
 
-// Primaries returns the primaries as last seen.
-func (p *Pipeline) Primaries() []Primary { return p.routes.Load().primaries }
-
 // Refresh reads the layout from Redis and routes by it.
 func (p *Pipeline) Refresh(ctx context.Context) (topology.Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer cancel()
-	layout, err := topology.Read(ctx, p.cfg.Client, p.cfg.Running)
-	if err == nil {
-		p.adopt(layout)
-	}
-	return layout, err
+	return p.link.Refresh(ctx)
 }
 
 // KeyOn returns a key that routes a script to the primary.
@@ -135,29 +99,24 @@ func (p *Pipeline) KeyOn(primary topology.Primary) string {
 	return p.cfg.Prefix + "{" + primary.Tag(0) + "}"
 }
 
-func (p *Pipeline) adopt(layout topology.Layout) {
+// current returns the routes for the link's view. A primary that stays keeps its lane.
+func (p *Pipeline) current() *routes {
+	if r := p.routes.Load(); r.view == p.link.View() {
+		return r
+	}
 	p.reroute.Lock()
 	defer p.reroute.Unlock()
-	old := p.routes.Load()
-	if layout.Equal(old.layout) {
-		return
-	}
-	lanes := map[string]*lane{}
-	for _, primary := range old.primaries {
-		lanes[primary.Addr] = primary.lane
-	}
-	next := &routes{layout: layout}
-	for _, primary := range layout {
-		l := lanes[primary.Addr]
-		if l == nil {
-			l = newLane(p, primary.Addr)
+	old, next := p.routes.Load(), &routes{view: p.link.View()}
+	for _, primary := range next.view.Layout {
+		kept := slices.IndexFunc(old.lanes, func(l *lane) bool { return l.addr == primary.Addr })
+		if kept >= 0 {
+			next.lanes = append(next.lanes, old.lanes[kept])
+		} else {
+			next.lanes = append(next.lanes, newLane(p, primary.Addr))
 		}
-		next.primaries = append(next.primaries, Primary{Addr: primary.Addr, Key: p.KeyOn(primary), lane: l})
-	}
-	if len(layout) > 1 {
-		next.owners = layout.Owners()
 	}
 	p.routes.Store(next)
+	return next
 }
 
 // Failures counts the commands that were sent and got an error or no answer.
@@ -166,8 +125,8 @@ func (p *Pipeline) Failures() int64 { return p.failures.Load() }
 // OpenBreakers counts the primaries that are being skipped.
 func (p *Pipeline) OpenBreakers() int {
 	open := 0
-	for _, primary := range p.Primaries() {
-		if primary.lane.open.Load() {
+	for _, l := range p.current().lanes {
+		if l.open.Load() {
 			open++
 		}
 	}

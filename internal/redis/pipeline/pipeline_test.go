@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,11 +36,11 @@ func TestMain(m *testing.M) {
 
 // start returns a pipeline that knows the layout, and a prefix for the test's keys.
 func start(t *testing.T, client rueidis.Client, timeout time.Duration) (*pipeline.Pipeline, topology.Layout, string) {
-	var running service.Group
-	t.Cleanup(func() { running.Wait(context.Background()) })
+	svc := service.New()
+	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
 	prefix := redistest.Name(t) + ":"
-	p := pipeline.New(t.Context(), pipeline.Config{
-		Client: client, Timeout: timeout, Prefix: prefix, Logger: slog.New(slog.DiscardHandler), Running: &running,
+	p := pipeline.New(svc, pipeline.Config{
+		Client: client, Timeout: timeout, Prefix: prefix, Logger: slog.New(slog.DiscardHandler),
 	})
 	for {
 		layout, err := p.Refresh(t.Context())
@@ -107,9 +108,19 @@ func TestBreakerSkipsOnePrimaryUntilAProbeSucceeds(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		client, link := srv.Link(t)
-		p, _, _ := start(t, client, patience)
-		exists := func(primary pipeline.Primary) error { return p.Do(t.Context(), plain("EXISTS", primary.Key)).Error() }
-		primaries := p.Primaries()
+		var once sync.Once
+		trial, probing := make(chan struct{}), make(chan struct{})
+		p, primaries, _ := start(t, redistest.Tap(client, func(_ context.Context, cmds [][]string, send func()) error {
+			if strings.HasPrefix(cmds[0][0], "EVAL") {
+				once.Do(func() { close(trial) })
+				<-probing
+			}
+			send()
+			return nil
+		}), patience)
+		exists := func(primary topology.Primary) error {
+			return p.Do(t.Context(), plain("EXISTS", p.KeyOn(primary))).Error()
+		}
 		require.Len(t, primaries, len(srv.Addrs()))
 		lost := primaries[0]
 
@@ -128,15 +139,11 @@ func TestBreakerSkipsOnePrimaryUntilAProbeSucceeds(t *testing.T) {
 		link.Restore()
 		_, err := p.Refresh(t.Context())
 		require.NoError(t, err)
-		for began := time.Now(); time.Since(began) < 600*time.Millisecond; time.Sleep(glance) {
-			require.ErrorIs(t, exists(lost), batch.ErrNotSent, "a user's call is never the trial")
-		}
-		assert.EqualValues(t, 3, p.Failures())
+		<-trial
+		require.ErrorIs(t, exists(lost), batch.ErrNotSent, "a user's call is never the trial")
 
-		require.Eventually(t, func() bool {
-			return lost.Probe(plain("EXISTS", lost.Key)).Wait(t.Context()).Error() == nil
-		}, patience, glance)
-		assert.Zero(t, p.OpenBreakers())
+		close(probing)
+		require.Eventually(t, func() bool { return p.OpenBreakers() == 0 }, patience, glance)
 		assert.NoError(t, exists(lost))
 	})
 }

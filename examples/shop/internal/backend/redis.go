@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
@@ -32,7 +32,7 @@ func OpenRedis(ctx context.Context, address string) (*Redis, error) {
 		}
 		return &Redis{Label: "miniredis in this process", option: server.ClientOption(), embedded: server}, nil
 	}
-	option, err := redisflag.Parse(address)
+	option, err := redisaddress.Parse(address)
 	if err != nil {
 		return nil, fmt.Errorf("-redis: %w", err)
 	}
@@ -61,7 +61,7 @@ func (r *Redis) Embedded() bool { return r.embedded != nil }
 func (r *Redis) Connect() (rueidis.Client, error) {
 	client, err := rueidis.NewClient(r.option)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %s", r.Label, redisflag.Redact(r.option, err.Error()))
+		return nil, fmt.Errorf("cannot connect to %s: %s", r.Label, redisaddress.Redact(r.option, err.Error()))
 	}
 	r.clients = append(r.clients, client)
 	return client, nil

@@ -1,17 +1,8 @@
-// Package lifecycle counts running work, so that Close can wait for it with a deadline.
 package service
 
 import (
 	"context"
 	"sync"
-	"time"
-)
-
-// Close has five seconds in all: it finishes pending work during the first
-// span, and waits for cancelled work to stop during the second.
-const (
-	FinishWithin = 4 * time.Second
-	StopWithin   = 800 * time.Millisecond
 )
 
 // Group is a wait group that can refuse newcomers and be waited on with a
@@ -47,13 +38,18 @@ func (g *Group) Leave() {
 // Go runs fn on a counted goroutine, also in a shut group: work that was
 // admitted may need to start more.
 func (g *Group) Go(fn func()) {
-	g.mu.Lock()
-	g.running++
-	g.mu.Unlock()
+	g.join()
 	go func() {
 		defer g.Leave()
 		fn()
 	}()
+}
+
+// join counts one piece of work, also in a shut group.
+func (g *Group) join() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.running++
 }
 
 // Shut makes Enter refuse from now on.
@@ -80,31 +76,4 @@ func (g *Group) Wait(ctx context.Context) int {
 		g.mu.Lock()
 	}
 	return g.running
-}
-
-// Sleep waits for d, and returns false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Signal wakes one waiter without ever blocking the sender. Signals that
-// nobody has taken yet count as one.
-type Signal chan struct{}
-
-// NewSignal returns a Signal that has not been raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise wakes the waiter, now or when it next looks. A nil Signal ignores it.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -1,4 +1,4 @@
-package redisflag_test
+package address_test
 
 import (
 	"testing"
@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	"github.com/shopcache/shopcache/internal/redis/address"
 )
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
@@ -17,7 +17,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 		"rediss://a:1?addr=b:2":     {"a:1", "b:2"},
 		"unix:///run/redis/my.sock": {"/run/redis/my.sock"},
 	} {
-		option, err := redisflag.Parse(text)
+		option, err := address.Parse(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, option.InitAddress)
 	}
@@ -25,8 +25,19 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 
 func TestAPortOutOfRangeIsRefusedAndNotQuoted(t *testing.T) {
 	for _, text := range []string{"db:654321", "user:654321", "a:1,b:654321", "a:1?addr=b:654321", "db:0"} {
-		_, err := redisflag.Parse(text)
+		_, err := address.Parse(text)
 		require.ErrorContains(t, err, "from 1 to 65535", text)
 		assert.NotContains(t, err.Error(), "654321")
 	}
+}
+
+func FuzzParseNeverQuotesItsInput(f *testing.F) {
+	for _, seed := range []string{"db", "redis://u:p@a:1,b:2/3?master_set=m", "u:p/w@db", "://", "unix://"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := address.Parse(text + "hunter2"); err != nil {
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	})
 }

@@ -1,8 +1,9 @@
-// Package redisflag reads the -redis flag of the example programs, and keeps its
-// passwords out of their messages.
-package redisflag
+// Package address reads a Redis address as people type it, and keeps its passwords
+// out of messages.
+package address
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/url"
@@ -23,7 +24,8 @@ var (
 )
 
 // Parse is rueidis.ParseURL that also takes an address with no scheme,
-// hosts separated by commas, and a password for the Sentinels.
+// hosts separated by commas, and a password for the Sentinels. It sets the options
+// that the library works best with.
 func Parse(address string) (rueidis.ClientOption, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(address), "://")
 	if !found {
@@ -38,7 +40,7 @@ func Parse(address string) (rueidis.ClientOption, error) {
 		return rueidis.ClientOption{}, errEscape
 	}
 	hostsAt := strings.LastIndex(authority, "@") + 1
-	prefix := scheme + "://" + authority[:hostsAt]
+	prefix := strings.ToLower(scheme) + "://" + authority[:hostsAt]
 
 	var option rueidis.ClientOption
 	var addresses []string
@@ -59,6 +61,9 @@ func Parse(address string) (rueidis.ClientOption, error) {
 	}
 	option.InitAddress = addresses
 	option.DisableCache = true // shopcache needs no CLIENT TRACKING, which some services lack
+	option.Dialer.Timeout = cmp.Or(option.Dialer.Timeout, 2*time.Second)
+	// Without a timer, a client whose calls all time out never learns of a failover.
+	option.ClusterOption.ShardsRefreshInterval = time.Second
 
 	if option.Sentinel.MasterSet != "" {
 		_, rawQuery, _ := strings.Cut(tail, "?")
@@ -68,7 +73,7 @@ func Parse(address string) (rueidis.ClientOption, error) {
 		}
 		option.Sentinel.Password = query.Get("sentinel_password")
 		option.Sentinel.TLSConfig = option.TLSConfig
-		option.Sentinel.TopologyRefreshInterval = 5 * time.Second
+		option.Sentinel.TopologyRefreshInterval = time.Second
 	}
 	return option, nil
 }

@@ -1,10 +1,10 @@
 package link_test
 
 import (
-	"context"
 	"flag"
 	"log/slog"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/internal/redis/link"
-	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
@@ -27,33 +26,48 @@ func TestMain(m *testing.M) {
 
 type listener struct {
 	*link.Subscriber
+	link     *link.Link
+	svc      *service.Service
 	t        *testing.T
 	srv      *redistest.Server
 	channel  string
 	states   chan link.State
 	messages chan string
-	stop     context.CancelFunc
-	running  service.Group
 }
 
-// listen subscribes through one client, and sends its heartbeats through another.
+// split subscribes through one client, and sends everything else through another.
+type split struct {
+	rueidis.Client
+	hearing rueidis.Client
+}
+
+func (s split) Dedicate() (rueidis.DedicatedClient, func()) { return s.hearing.Dedicate() }
+
 func listen(t *testing.T, srv *redistest.Server, hearing, beating rueidis.Client) *listener {
-	ctx, stop := context.WithCancel(t.Context())
+	return listenOn(t, srv, split{beating, hearing}, redistest.Name(t))
+}
+
+func listenOn(t *testing.T, srv *redistest.Server, client rueidis.Client, channel string) *listener {
 	l := &listener{
-		t: t, srv: srv, channel: redistest.Name(t), stop: stop,
-		states: make(chan link.State, 1000), messages: make(chan string, 1000),
+		t: t, srv: srv, channel: channel, svc: service.New(),
+		states: make(chan link.State, 1000), messages: make(chan string),
 	}
-	logger := slog.New(slog.DiscardHandler)
-	l.Subscriber = link.Start(ctx, link.Config{
-		Client: hearing, Channel: l.channel, Logger: logger, Running: &l.running,
-		Pipeline: pipeline.New(ctx, pipeline.Config{
-			Client: beating, Timeout: 500 * time.Millisecond, Prefix: l.channel, Logger: logger, Running: &l.running,
-		}),
-		OnMessage: func(text string) { l.messages <- text },
-		OnState:   func(state link.State) { l.states <- state },
+	t.Cleanup(l.stop)
+	l.link = link.Open(l.svc, client)
+	l.Subscriber = l.link.Subscribe(l.svc, link.Listener{
+		Channel: channel, Prefix: channel, Logger: slog.New(slog.DiscardHandler),
+		OnState: func(state link.State) { l.states <- state },
+		OnMessage: func(text string) {
+			select {
+			case l.messages <- text:
+			case <-l.svc.Stopping.Done():
+			}
+		},
 	})
 	return l
 }
+
+func (l *listener) stop() { _ = l.svc.Close(service.Shutdown{}) }
 
 func next[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
@@ -105,12 +119,9 @@ func TestLiveUntilStopped(t *testing.T) {
 			l.hears("text \xff\n" + strconv.Itoa(i))
 		}
 		now := time.Now()
-		assert.InDelta(t, now.UnixMilli(), l.RedisTime(now), 5)
+		assert.InDelta(t, now.UnixMilli(), l.link.RedisTime(now), 5)
 
 		l.stop()
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		defer cancel()
-		assert.Zero(t, l.running.Wait(ctx))
 		require.Eventually(t, func() bool {
 			var channels []string
 			for _, reply := range srv.OnEach(t, "PUBSUB", "CHANNELS", l.channel+"*") {
@@ -137,16 +148,16 @@ func TestFaultIsNoticedAndOutlived(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
-				hearing, link := srv.Link(t)
+				hearing, network := srv.Link(t)
 				beating := hearing
 				if !c.allLinks {
 					beating = srv.Client(t)
 				}
 				l := listen(t, srv, hearing, beating)
 				l.await(link.Live)
-				c.fault(link)
+				c.fault(network)
 				l.await(c.want)
-				link.Restore()
+				network.Restore()
 				l.await(link.Live)
 				l.hears("text")
 			})
@@ -157,11 +168,11 @@ func TestFaultIsNoticedAndOutlived(t *testing.T) {
 func TestNewSubscriptionIsAnnouncedAfterTheShortestGap(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
-		hearing, link := srv.Link(t)
+		hearing, network := srv.Link(t)
 		l := listen(t, srv, hearing, srv.Client(t))
 		l.await(link.Live)
-		link.Cut()
-		link.Restore()
+		network.Cut()
+		network.Restore()
 		l.await(link.Live)
 		l.hears("text")
 	})
@@ -170,12 +181,12 @@ func TestNewSubscriptionIsAnnouncedAfterTheShortestGap(t *testing.T) {
 func TestStartsWithRedisDown(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
-		client, link := srv.Link(t)
-		link.Cut()
+		client, network := srv.Link(t)
+		network.Cut()
 		l := listen(t, srv, client, client)
 		next(t, l.Settled())
 		assert.Equal(t, link.Unreachable, l.State())
-		link.Restore()
+		network.Restore()
 		l.await(link.Live)
 		l.hears("text")
 	})
@@ -188,8 +199,8 @@ func TestLiveWithOnePrimaryOutOfReach(t *testing.T) {
 			return // it has no other primary
 		}
 		for i := range srv.Addrs() {
-			client, link := srv.Link(t)
-			link.Node(i).Cut()
+			client, network := srv.Link(t)
+			network.Node(i).Cut()
 			l := listen(t, srv, client, client)
 			l.await(link.Live)
 			l.hears("text")
@@ -205,5 +216,82 @@ func TestDeafWithoutTheRightToPublish(t *testing.T) {
 	l := listen(t, srv, client, client)
 	l.await(link.Deaf)
 	srv.OnEach(t, "ACL", "SETUSER", "default", "+publish")
+	l.await(link.Live)
+}
+
+func TestAllOnOneClientShareOneSubscriptionUntilTheLastStops(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	client := srv.Client(t)
+	subscriptions := func() int {
+		list, _ := srv.OnEach(t, "CLIENT", "LIST", "TYPE", "pubsub")[0].ToString()
+		return strings.Count(list, "\n")
+	}
+	var all []*listener
+	for i := range 1100 { // past the 1,024 dedicated connections that a client allows
+		all = append(all, listenOn(t, srv, client, "channel"+strconv.Itoa(i%1099)))
+	}
+	for _, l := range all {
+		next(t, l.Settled())
+		if l.State() != link.Live {
+			l.await(link.Live)
+		}
+	}
+	assert.Equal(t, 1, subscriptions())
+
+	last := all[1099]
+	for _, l := range all[:1099] {
+		l.stop()
+	}
+	last.hears("text")
+	last.stop()
+	require.Eventually(t, func() bool { return subscriptions() == 0 }, patience, 5*time.Millisecond)
+}
+
+func TestASlowSubscriberHoldsUpNoOtherAndIsTold(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
+		client := srv.Client(t)
+		slow, quick := listenOn(t, srv, client, redistest.Name(t)), listenOn(t, srv, client, redistest.Name(t))
+		slow.await(link.Live)
+		quick.await(link.Live)
+		for range 30 {
+			srv.OnEach(t, "PUBLISH", slow.channel, "text")
+		}
+		quick.hears("text 1")
+		slow.await(link.Deaf)
+		quick.hears("text 2")
+
+		for range 30 * len(srv.Addrs()) {
+			next(t, slow.messages)
+		}
+		slow.await(link.Live)
+	})
+}
+
+func TestAnACLThatRefusesOneChannelLeavesTheOthersLive(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	srv.OnEach(t, "ACL", "SETUSER", "default", "resetchannels", "resetkeys", "&allowed*", "~allowed*")
+	client := srv.Client(t)
+	refused := listenOn(t, srv, client, "refused")
+	refused.await(link.Deaf)
+	allowed := listenOn(t, srv, client, "allowed")
+	allowed.await(link.Live)
+	allowed.hears("text")
+	assert.Equal(t, link.Deaf, refused.State())
+
+	srv.OnEach(t, "ACL", "SETUSER", "default", "&refused*", "~refused*")
+	refused.await(link.Live)
+	refused.hears("text")
+}
+
+func TestAClientThatCannotBeComparedGetsALinkOfItsOwn(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Mini)
+	l := listenOn(t, srv, struct {
+		rueidis.Client
+		hook func()
+	}{Client: srv.Client(t)}, "channel")
 	l.await(link.Live)
 }

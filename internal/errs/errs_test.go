@@ -1,0 +1,26 @@
+package errs_test
+
+import (
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/internal/errs"
+)
+
+func TestAFailureMatchesItsKindItsClassAndItsCause(t *testing.T) {
+	down, unknown := errs.New("p: unavailable", errs.Unavailable), errs.New("p: outcome unknown", errs.OutcomeUnknown)
+	err := errs.Wrapf(down, "reading: %w", io.EOF)
+	assert.EqualError(t, err, "p: unavailable: reading: EOF")
+	for _, target := range []error{down, errs.Unavailable, io.EOF} {
+		assert.ErrorIs(t, err, target)
+	}
+	assert.NotErrorIs(t, err, errs.New("q: unavailable", errs.Unavailable))
+
+	err = errs.Relabel(err, unknown)
+	assert.ErrorIs(t, err, errs.OutcomeUnknown)
+	assert.NotErrorIs(t, err, errs.Unavailable)
+	assert.ErrorIs(t, err, io.EOF)
+	assert.NoError(t, errs.Wrap(down, nil))
+}
