@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/examples/internal/wait"
 )
 
 const (
@@ -102,7 +102,7 @@ func (f *follower) rebuild(ctx context.Context, t *table) error {
 			return err
 		}
 		f.logger.Warn("cannot rebuild yet; second invalidations wait for it", "table", t.String(), "error", err)
-		if !service.Sleep(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return ctx.Err()
 		}
 	}

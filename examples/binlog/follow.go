@@ -9,7 +9,7 @@ import (
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/examples/internal/wait"
 )
 
 const (
@@ -85,7 +85,7 @@ func (f *follower) keepTrying(ctx context.Context) error {
 			logged = err.Error()
 			f.logger.Warn("interrupted; will resume from the saved position", "error", err)
 		}
-		if !service.Sleep(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return ctx.Err()
 		}
 	}

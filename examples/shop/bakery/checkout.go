@@ -137,7 +137,7 @@ func (c *Carts) Pay(ctx context.Context, buyer, checkoutID string) (Bill, error)
 	if err != nil {
 		return Bill{}, err
 	}
-	if bought.finished { // Once alone would not do: a cart remembers only its last 64 updates
+	if bought.finished { // Once alone would not do: a cart remembers only its last 2,000 updates
 		return bought.paidBill(), nil
 	}
 	receipt, err := c.sale.Pay(ctx, buyer, cartOrderID(checkoutID))

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/rpc"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/redis/rueidis"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shopcache/shopcache/cart"
+)
+
+// Every Update adds one of a line of its own, and one to the line "total". Every
+// merge brings one of a line of its own from a guest. No cart gets anywhere near the
+// 2,000 updates after which it would forget a request.
+const (
+	cartUpdate = "cart.update" // all attempts; ID is its line, N the version and Items the cart that came back
+	cartMerge  = "cart.merge"  // likewise, from filling the cart of the guest Who
+	cartGet    = "cart.get"    // N and Items likewise
+	cartSaved  = "cart.saved"  // the database took version N
+	cartFinal  = "cart.final"  // a Get after the last Flush; M is the database's version
+
+	cartsEvery = 2 * time.Second
+	total      = "total"
+	guestLine  = "guest"
+)
+
+var cartSlots = sync.OnceValue(func() []uint16 { return spreadSlots(64) })
+
+func cartSlot(owner string) uint16 { return cartSlots()[xxhash.Sum64String(owner)%64] }
+
+func cartConfig(db *rpc.Client) cart.Config {
+	return cart.Config{Name: "carts", Database: cartTable{db}, FlushEvery: 500 * time.Millisecond}
+}
+
+func (o op) withCart(c cart.Cart) op {
+	o.N, o.Items = c.Version, map[string]int64{}
+	for _, line := range c.Lines {
+		o.Items[line.SKU] = line.Quantity
+	}
+	return o
+}
+
+func openCart(a *app) error {
+	config := cartConfig(a.db)
+	config.Logger = a.logger
+	carts, err := cart.New(a.client, config)
+	if err != nil {
+		return err
+	}
+	a.closers = append(a.closers, carts.Close)
+	a.probes = append(a.probes, carts.Flush, func(ctx context.Context) error {
+		_, err := carts.Update(ctx, "probe"+a.newID(), cart.Add("probe", 1))
+		return err
+	})
+
+	// Owners take turns, so each gets at most 17 of a process's steps.
+	var turn int
+	a.work(1, 40*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
+		turn++
+		o := op{Kind: cartUpdate, Key: fmt.Sprintf("user%s.%d", period(cartsEvery), turn%3), ID: a.newID()}
+		var got cart.Cart
+		send := func() (err error) {
+			got, err = carts.Update(ctx, o.Key, cart.Once(o.ID), cart.Add(o.ID, 1), cart.Add(total, 1))
+			return err
+		}
+		var err error
+		if random.IntN(5) == 0 {
+			o.Kind, o.ID, o.Who = cartMerge, guestLine+o.ID, guestLine+o.ID
+			send = func() error {
+				// A double click: both calls find the same pending merge, and the cart must show it once.
+				var twin sync.WaitGroup
+				twin.Go(func() { _, _ = carts.Merge(ctx, o.Who, o.Key, cart.MergeAdd) })
+				defer twin.Wait()
+				merged, err := carts.Merge(ctx, o.Who, o.Key, cart.MergeAdd)
+				got = merged.Cart
+				return err
+			}
+		}
+		if o = a.begin(o); o.Kind == cartMerge {
+			err = insist(ctx, func() error { _, err := carts.Update(ctx, o.Who, cart.Once(o.ID), cart.Add(o.ID, 1)); return err })
+		}
+		for sends := 1 + random.IntN(2); sends > 0 && err == nil; sends-- {
+			err = insist(ctx, send)
+		}
+		a.end(o.withCart(got), outcome(err, nil))
+	})
+	a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
+		earlier := int64(now()/cartsEvery) - random.Int64N(8)
+		o := a.call(op{Kind: cartGet, Key: fmt.Sprintf("user%d.%d", earlier, random.IntN(3))})
+		if got, err := carts.Get(ctx, o.Key); err == nil {
+			a.end(o.withCart(got), ok)
+		}
+	})
+	return nil
+}
+
+func auditCarts(ctx context.Context, r *run, client rueidis.Client) error {
+	db, err := rpc.Dial("tcp", r.config.Database)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	carts, err := cart.New(client, cartConfig(db))
+	if err != nil {
+		return err
+	}
+	defer carts.Close()
+	if err := insist(ctx, func() error { return carts.Flush(ctx) }); err != nil {
+		return err
+	}
+	var reads errgroup.Group
+	reads.SetLimit(16)
+	for owner := range byKey(r.of(cartUpdate, cartMerge)) {
+		reads.Go(func() error {
+			return insist(ctx, func() error {
+				o := op{Kind: cartFinal, Key: owner, span: span{Start: now()}, Result: ok}
+				got, err := carts.Get(ctx, owner)
+				if err != nil {
+					return err
+				}
+				for _, record := range query[[]cart.Record](db, "LoadCarts", []string{owner}) {
+					o.M = record.Version
+				}
+				o.End = now()
+				r.add(o.withCart(got))
+				return nil
+			})
+		})
+	}
+	return reads.Wait()
+}
+
+func checkCart(r *report) {
+	var (
+		once   = r.promise("cart: an update or a merge counts once, all or nothing", "carts returned")
+		kept   = r.promise("cart: no update or merge is lost", "changes")
+		stored = r.promise("cart: the database gets every cart's last version", "carts")
+		saves  = byKey(r.of(cartSaved))
+	)
+	for owner, ops := range byKey(r.of(cartUpdate, cartMerge, cartGet, cartFinal)) {
+		slot := cartSlot(owner)
+		// A merge can come undone in one of its two carts, and its repeat then counts again.
+		torn := func(o op) bool {
+			return o.Kind == cartMerge && slices.ContainsFunc([]uint16{slot, cartSlot(o.Who)}, func(slot uint16) bool {
+				return r.suffered(rolledBack, slot, o.span) || r.suffered(wiped, slot, o.span)
+			})
+		}
+		loose, wentBack := map[string]bool{}, false
+		for _, o := range ops {
+			loose[o.ID] = torn(o)
+			wentBack = wentBack || o.ID != "" && r.suffered(rolledBack, slot, o.span)
+		}
+		for _, o := range ops {
+			if o.Result != ok {
+				continue
+			}
+			exact, excused := true, false
+			var updates int64
+			for line, quantity := range o.Items {
+				if line == total {
+					continue
+				}
+				if !strings.HasPrefix(line, guestLine) {
+					updates++
+				}
+				excused = excused || loose[line] && quantity != 1
+				exact = exact && (quantity == 1 || loose[line])
+			}
+			exact = exact && updates == o.Items[total]
+			once.judge(exact && !excused, exact && excused, "%v", o)
+
+			if o.Kind == cartFinal {
+				stored.judge(o.N == o.M, wentBack, "%v", o)
+			} else if o.Kind != cartGet {
+				i := slices.IndexFunc(ops, func(later op) bool {
+					return later.Result == ok && (later.Start > o.End || later.span == o.span) && (later.Items[o.ID] == 0 || later.N < o.N)
+				})
+				excused := torn(o) || r.suffered(rolledBack, slot, o.span) || wipedUnsaved(r, o, saves[owner])
+				kept.judge(i < 0, excused, "%v is missing from %v", o, ops[max(i, 0)])
+			}
+		}
+	}
+}
+
+// wipedUnsaved reports whether Redis lost a cart after a change, and before the database had that.
+func wipedUnsaved(r *report, change op, saves []op) bool {
+	unsaved := span{change.Start, now()}
+	if i := slices.IndexFunc(saves, func(save op) bool { return save.N >= change.N }); i >= 0 {
+		unsaved.End = max(saves[i].End, change.End)
+	}
+	return r.suffered(wiped, cartSlot(change.Key), unsaved)
+}

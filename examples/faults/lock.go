@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/shopcache/shopcache/lock"
+)
+
+const (
+	// lockHold starts with Acquire. N is the token, and Inner the stretch in which the
+	// holder saw its context alive, which is empty if it never did.
+	lockHold = "lock.hold"
+	lockTTL  = time.Second
+)
+
+// The stock and the locks come in two variants, named at the start of their keys.
+const (
+	plain = "plain"
+	safe  = "safe" // with MinReplicas
+)
+
+var (
+	minReplicas = map[string]int{plain: 0, safe: 1}
+	lockKeys    = []string{"plain-a", "plain-b", "plain-c", "safe-a", "safe-b", "safe-c"}
+)
+
+func variantOf(key string) string {
+	variant, _, _ := strings.Cut(key, "-")
+	return variant
+}
+
+func lockSlot(key string) uint16 { return slotOf(key) }
+
+func openLock(a *app) error {
+	for _, variant := range []string{plain, safe} {
+		locks, err := lock.New(a.client, lock.Config{Name: variant, TTL: lockTTL, MinReplicas: minReplicas[variant], Logger: a.logger})
+		if err != nil {
+			return err
+		}
+		a.closers = append(a.closers, locks.Close)
+		for _, key := range lockKeys {
+			if variantOf(key) != variant {
+				continue
+			}
+			a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { hold(ctx, a, locks, key, random) })
+			a.probes = append(a.probes, func(ctx context.Context) error {
+				return locks.Do(ctx, key+a.newID(), func(context.Context) error { return nil })
+			})
+		}
+	}
+	return nil
+}
+
+// hold keeps a lock for a moment, or now and then for longer than its TTL.
+func hold(ctx context.Context, a *app, locks *lock.Locker, key string, random *rand.Rand) {
+	length, acquire := 30*time.Millisecond, locks.Acquire
+	if dice := random.IntN(16); dice == 0 {
+		length = 5 * lockTTL / 2
+	} else if dice < 4 {
+		acquire = locks.TryAcquire
+	}
+	o := a.call(op{Kind: lockHold, Key: key})
+	held, err := acquire(ctx, key)
+	if err != nil {
+		return
+	}
+	o.N, o.Inner.Start = held.Token(), now()
+	// The time is read first, so the context was alive at that time.
+	for at := o.Inner.Start; held.Context().Err() == nil && o.Inner.End < o.Inner.Start+length; at = now() {
+		o.Inner.End = at
+		time.Sleep(10 * time.Millisecond)
+	}
+	a.end(o, outcome(held.Release(ctx), nil))
+}
+
+func checkLock(r *report) {
+	alone := map[string]*tally{
+		plain: r.promise("lock: a holder's context ends before the next holder begins", "holds"),
+		safe:  r.promise("lock: the same with MinReplicas", "holds"),
+	}
+	rising := r.promise("lock: fencing tokens rise", "holds")
+	for key, holds := range byKey(r.of(lockHold)) {
+		variant, slot := variantOf(key), lockSlot(key)
+		void := func(h op) bool {
+			return r.suffered(wiped, slot, h.span) || variant == plain && r.suffered(rolledBack, slot, h.span)
+		}
+		var granted floor
+		for _, h := range holds {
+			granted.raise(h.Inner.Start, h.N)
+		}
+		for i, h := range holds {
+			rising.judge(h.N > granted.before(h.Start), false, "token %d had been granted before %v", granted.before(h.Start), h)
+			if h.Inner.End == 0 {
+				continue
+			}
+			var rival op
+			for _, later := range holds[i+1:] {
+				if later.Start > h.Inner.End {
+					break
+				}
+				if later.Inner.End != 0 && later.Inner.overlaps(h.Inner) && (rival.N == 0 || !void(later)) {
+					rival = later
+				}
+			}
+			alone[variant].judge(rival.N == 0, void(h) || rival.N != 0 && void(rival), "%v beside %v", h, rival)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// usageOp compares a process with its start. Key says when, N is the goroutines
+	// that it has gained, and M the bytes of heap.
+	usageOp        = "usage"
+	atRest, closed = "at rest", "closed"
+	// heapSlack allows for what is bounded but starts empty: the local level, the
+	// detector's slices, and rueidis's buffers for nodes that it had not used yet.
+	heapSlack = 8 << 20
+)
+
+type usage struct {
+	goroutines, heap int64
+	// spare is those of the goroutines that wait for work in the library. Polls take
+	// turns on them, so after a burst more stay than a quiet start ever made.
+	spare  int64
+	stacks string
+}
+
+// measure leaves out the goroutines that read and write a connection of rueidis's,
+// since it starts those when a connection first gets busy. Their buffers count.
+func measure() usage {
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	var dump strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&dump, 2) // a Builder takes everything
+	return usageOf(dump.String(), int64(memory.HeapAlloc))
+}
+
+func usageOf(stacks string, heap int64) usage {
+	u := usage{heap: heap, stacks: stacks}
+	for stack := range strings.SplitSeq(stacks, "\n\n") {
+		if !strings.Contains(stack, "rueidis.(*pipe)._background") {
+			u.goroutines++
+		}
+		_, frames, _ := strings.Cut(stack, "\n")
+		if top, _, _ := strings.Cut(frames, "\n"); strings.Contains(top, "lifecycle.(*Pool).work(") {
+			u.spare++
+		}
+	}
+	return u
+}
+
+// gained counts new goroutines. Spare ones count only after Close.
+func (u usage) gained(before usage, afterClose bool) int64 {
+	if afterClose {
+		return u.goroutines - before.goroutines
+	}
+	return u.goroutines - u.spare - (before.goroutines - before.spare)
+}
+
+// usualUsage is the median of some samples. The first can lack the sweepers, which start
+// late, and others have the goroutines that come and go with heartbeats and polls.
+func usualUsage() usage {
+	samples := make([]usage, 21)
+	for i := range samples {
+		time.Sleep(50 * time.Millisecond)
+		samples[i] = measure()
+		samples[i].stacks = ""
+	}
+	slices.SortFunc(samples, func(a, b usage) int { return int(a.gained(b, false)) })
+	return samples[len(samples)/2]
+}
+
+// awaitUsage waits until the process uses no more than it did, and records the difference.
+func (a *app) awaitUsage(when string, before usage) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience/3)
+	defer cancel()
+	o := a.call(op{Kind: usageOp, Key: when})
+	err := insist(ctx, func() error {
+		u := measure()
+		if o.N, o.M = u.gained(before, when == closed), u.heap-before.heap; o.N > 0 || o.M > heapSlack {
+			return errors.New(u.stacks)
+		}
+		return nil
+	})
+	a.end(o, outcome(err, nil))
+}
+
+func checkRecovery(r *report) {
+	works := r.promise("Everything works again after each fault, with no restart", "probes")
+	for _, o := range r.of(orderRecover, orderClose) {
+		works.judge(o.Result == ok, false, "%v", o)
+	}
+	back := r.promise("Goroutines and memory are back, at rest and after Close", "measurements")
+	for _, o := range r.of(usageOp) {
+		back.judge(o.N <= 0 && o.M <= heapSlack, false, "process %d, %s, has gained %d goroutines and %d bytes: %s", o.Proc, o.Key, o.N, o.M, o.Result)
+	}
+}
