@@ -1,2 +1,2 @@
-// Package guides holds, as tests, the code of docs/testing.md and docs/migrating.md.
+// Package guides holds, as tests, the code of the README, docs/testing.md and docs/migrating.md.
 package guides

@@ -8,26 +8,18 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
-
-func besides(old *redis.Client) (rueidis.Client, error) {
-	o := old.Options()
-	return rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: []string{o.Addr}, Username: o.Username, Password: o.Password, SelectDB: o.DB, TLSConfig: o.TLSConfig,
-		DisableCache: true, // the library does not use client tracking
-	})
-}
 
 func TestBothCachesFollowAChange(t *testing.T) {
 	ctx, id, cents := t.Context(), 7, 450
 	old := redis.NewClient(&redis.Options{Addr: redistest.Start(t, redistest.Mini).Addrs()[0]})
 	t.Cleanup(func() { require.NoError(t, old.Close()) })
-	client, err := besides(old)
+	client, err := shopcache.Connect(old.Options().Addr)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	prices, err := cache.New(client, cache.Config[int, int]{

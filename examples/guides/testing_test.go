@@ -8,16 +8,13 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/stock"
 )
 
 func startRedis(t *testing.T) (*miniredis.Miniredis, rueidis.Client) {
 	server := miniredis.RunT(t)
-	client, err := rueidis.NewClient(rueidis.ClientOption{
-		InitAddress:  []string{server.Addr()},
-		DisableCache: true, // miniredis has no client tracking
-		AlwaysRESP2:  true, // subscriptions fail on its RESP3
-	})
+	client, err := shopcache.Connect(server.Addr())
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return server, client

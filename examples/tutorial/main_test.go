@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// start runs the shop, and returns a function that sends it a request and checks the answer.
+func start(t *testing.T, redisAddress string) func(request, body string, status int, answer string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- run(ctx, redisAddress, listener) }()
+	t.Cleanup(func() {
+		stop()
+		assert.NoError(t, <-done)
+	})
+	return func(request, body string, status int, answer string) {
+		t.Helper()
+		method, path, _ := strings.Cut(request, " ")
+		r, err := http.NewRequestWithContext(ctx, method, "http://"+listener.Addr().String()+path, strings.NewReader(body))
+		require.NoError(t, err)
+		response, err := http.DefaultClient.Do(r)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		t.Logf("%s: %d %s", request, response.StatusCode, text)
+		assert.Equal(t, status, response.StatusCode, request)
+		assert.Contains(t, string(text), answer, request)
+	}
+}
+
+func TestTheTutorialsRequests(t *testing.T) {
+	send := start(t, miniredis.RunT(t).Addr())
+	send("GET /products/cake", "", 404, "not found")
+	send("PUT /products/cake", `{"Name":"Plum cake","Cents":2400,"Units":3}`, 200, "Plum cake")
+	send("GET /products/cake", "", 200, `"Cents":2400`)
+	send("PUT /products/cake/price", `{"Cents":1900}`, 200, "1900")
+	send("GET /products/cake", "", 200, `"Cents":1900`)
+
+	for range 2 {
+		send("PUT /buyers/ada/cart/changes/1", `{"SKU":"cake","Add":2}`, 200, `"Quantity":2,`)
+		send("PUT /buyers/ada/orders/1", "", 200, `{"State":"held","Lines":[{"SKU":"cake","Units":2}],"Cents":3800}`)
+	}
+	send("PUT /buyers/bob/cart/changes/1", `{"SKU":"cake","Add":2}`, 200, `"Quantity":2,`)
+	send("PUT /buyers/bob/orders/1", "", 409, "not enough units")
+
+	send("PUT /buyers/ada/cart/changes/2", `{"SKU":"cake","Add":1}`, 200, `"Quantity":3,`)
+	for range 2 {
+		send("PUT /buyers/ada/orders/1/payment", "", 200, "sold")
+		send("GET /buyers/ada/cart", "", 200, `"Quantity":1,`)
+	}
+	send("PUT /buyers/ada/orders/1", "", 200, `"State":"sold"`)
+
+	send("PUT /buyers/eve/orders/1", "", 400, "invalid")
+	send("PUT /buyers/eve/orders/1/payment", "", 404, "unknown order")
+	send("PUT /buyers/eve/cart/changes/1", "{", 400, "invalid")
+	send("PUT /buyers/eve/cart/changes/1", `{"SKU":"cake","Add":100}`, 409, "limit")
+}
+
+func TestProductsAreServedWithoutRedis(t *testing.T) {
+	server := miniredis.RunT(t)
+	address := server.Addr()
+	server.Close()
+	table.Store("bun", product{Name: "Bun", Cents: 90})
+	send := start(t, address)
+	send("GET /products/bun", "", 200, "Bun")
+	send("GET /buyers/ada/cart", "", 503, "Service Unavailable")
+}
