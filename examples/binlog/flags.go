@@ -11,12 +11,10 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
-	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/examples/internal/cmdline"
 	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
-	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const usage = `Usage: binlog -mysql DSN -redis URL [-again DURATION] TABLE...
@@ -27,7 +25,7 @@ const maxAgain = 10 * time.Minute
 
 type options struct {
 	mysql    *mysql.Config
-	redis    rueidis.ClientOption
+	redis    string
 	again    time.Duration
 	mappings []mapping
 	// heartbeat is how often the server shows that a quiet log is alive. It has no flag.
@@ -47,9 +45,9 @@ func (m mapping) String() string { return m.schema + "." + m.table }
 // which could be a password. For -h it writes to help and returns flag.ErrHelp.
 func parseFlags(args []string, help io.Writer) (options, error) {
 	var (
-		opts       = options{again: 500 * time.Millisecond, heartbeat: time.Second}
-		dsn, redis string
-		refusal    error
+		opts    = options{again: 500 * time.Millisecond, heartbeat: time.Second}
+		dsn     string
+		refusal error
 	)
 	flags := flag.NewFlagSet("binlog", flag.ContinueOnError)
 	define := func(name, usage string, set func(text string) error) {
@@ -72,7 +70,7 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	}
 
 	define("mysql", "the primary database; `DSN` is user:password@tcp(host:port)/database", func(text string) error { return setOnce(&dsn, text) })
-	define("redis", "the caches' Redis server, Sentinel or Cluster, as a `URL` or host:port", func(text string) error { return setOnce(&redis, text) })
+	define("redis", "the caches' Redis server, Sentinel or Cluster, as a `URL` or host:port", func(text string) error { return setOnce(&opts.redis, text) })
 	define("again", "invalidate each key a second time after this `DURATION` (default 500ms)", func(text string) (err error) {
 		if opts.again, err = time.ParseDuration(text); err != nil || opts.again < time.Millisecond || opts.again > maxAgain {
 			return errors.New("wants a duration from 1ms to 10m")
@@ -115,10 +113,10 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return options{}, refusal
 	case err != nil:
 		return options{}, err
-	case dsn == "" || redis == "" || opts.mappings == nil:
+	case dsn == "" || opts.redis == "" || opts.mappings == nil:
 		return options{}, errors.New("-mysql, -redis and -table are required; see -h")
 	}
-	return opts, opts.complete(dsn, redis)
+	return opts, opts.complete(dsn)
 }
 
 func setOnce(field *string, text string) error {
@@ -129,13 +127,10 @@ func setOnce(field *string, text string) error {
 	return nil
 }
 
-// complete parses the addresses, and checks what no single flag shows.
-func (o *options) complete(dsn, redis string) (err error) {
+// complete parses the DSN, and checks what no single flag shows.
+func (o *options) complete(dsn string) (err error) {
 	if o.mysql, err = mysqlflag.Parse(dsn); err != nil {
 		return err
-	}
-	if o.redis, err = redisaddress.Parse(redis); err != nil {
-		return fmt.Errorf("-redis: %w", err)
 	}
 	for i := range o.mappings {
 		m := &o.mappings[i]

@@ -18,9 +18,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/redis/rueidis"
-
-	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
+	"github.com/shopcache/shopcache/examples/internal/redisflag"
 )
 
 const (
@@ -41,29 +39,20 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if errors.Is(err, flag.ErrHelp) {
 		return exitOK
 	}
-	status := exitUsage
-	if err == nil {
-		status, err = exitFailed, connectAndFollow(ctx, opts, stderr)
+	fail := func(status int, err error) int {
+		_, _ = fmt.Fprintln(stderr, "binlog:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		return status
 	}
-	if err == nil {
-		return exitOK
-	}
-	_, _ = fmt.Fprintln(stderr, "binlog:", strings.ReplaceAll(redisaddress.Redact(opts.redis, err.Error()), "\n", "; "))
-	return status
-}
-
-func connectAndFollow(ctx context.Context, opts options, log io.Writer) error {
-	client, err := rueidis.NewClient(opts.redis)
 	if err != nil {
-		return fmt.Errorf("cannot connect to Redis at %s: %w", strings.Join(opts.redis.InitAddress, ","), err)
+		return fail(exitUsage, err)
+	}
+	client, err := redisflag.Connect(ctx, opts.redis)
+	if err != nil {
+		return fail(exitFailed, err)
 	}
 	defer client.Close()
-	return follow(ctx, client, opts, slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{
-		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-			if err, ok := attr.Value.Any().(error); ok {
-				return slog.String(attr.Key, redisaddress.Redact(opts.redis, err.Error()))
-			}
-			return attr
-		},
-	})))
+	if err := follow(ctx, client, opts, slog.New(slog.NewTextHandler(stderr, nil))); err != nil {
+		return fail(exitFailed, err)
+	}
+	return exitOK
 }

@@ -101,7 +101,8 @@ func (s *servers) testSetup(t *testing.T) {
 		refused(t, exitFailed, "cannot use the database at "+nobody, with(args, "-mysql", "shop:secret@tcp("+nobody+")/shop")...)
 		refused(t, exitFailed, "Access denied", with(args, "-mysql", strings.Replace(s.mariadb.DSN(), mariadbtest.Password, "other-secret", 1))...)
 		refused(t, exitFailed, "cannot use the database", with(args, "-mysql", "shop;secret@tcp("+s.mariadb.Addr()+")/shop")...)
-		refused(t, exitFailed, "cannot connect to Redis at "+nobody, with(args, "-redis", ":secret@"+nobody)...)
+		refused(t, exitFailed, "connecting to Redis at "+nobody, with(args, "-redis", ":secret@"+nobody)...)
+		refused(t, exitFailed, "percent-encode", with(args, "-redis", "redis://:secret/@"+nobody)...)
 		refused(t, exitFailed, "WRONGPASS", with(args, "-redis", "nobody:secret@"+s.redis.Addrs()[0])...)
 	})
 
@@ -135,7 +136,6 @@ func TestBadFlags(t *testing.T) {
 		{"are required", nil},
 		{"are required", good[2:]},
 		{"-redis is empty", with(good, "-redis", " ")},
-		{"-redis: percent-encode", with(good, "-redis", "redis://:secret/@"+nobody)},
 		{"-mysql: want", with(good, "-mysql", "mysql://u:secret@"+nobody+"/shop")},
 		{"-mysql is given twice", plus("-mysql", "secret")},
 		{"name its database", with(good, "-mysql", "u:secret@tcp("+nobody+")/")},

@@ -5,8 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -18,6 +18,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/examples/internal/wait"
 	"github.com/shopcache/shopcache/hotkey"
@@ -50,11 +51,11 @@ type app struct {
 	filter *bloom.Filter
 	hot    *hotkey.Detector
 
-	life    context.Context // ends just before the closers run
+	life    context.Context // ends just before the parts are closed
 	jobs    sync.WaitGroup  // that run for as long
 	workers []worker
 	probes  []func(context.Context) error // each succeeds if its package works
-	closers []func() error
+	parts   []io.Closer
 	serial  atomic.Int64
 }
 
@@ -195,11 +196,8 @@ func insist(ctx context.Context, try func() error) error {
 }
 
 func (a *app) close() error {
-	var failures []error
-	for i := len(a.closers) - 1; i >= 0; i-- {
-		failures = append(failures, a.closers[i]())
-	}
+	err := shopcache.Close(a.parts...)
 	a.client.Close()
-	a.client, a.filter, a.hot, a.workers, a.probes, a.closers = nil, nil, nil, nil, nil, nil // so that they can be collected
-	return errors.Join(failures...)
+	a.client, a.filter, a.hot, a.workers, a.probes, a.parts = nil, nil, nil, nil, nil, nil // so that they can be collected
+	return err
 }

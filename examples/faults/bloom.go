@@ -28,7 +28,7 @@ func openBloom(a *app) (err error) {
 	if a.filter, err = bloom.New(a.client, bloom.Config{Name: "rows", Capacity: 200_000, Logger: a.logger}); err != nil {
 		return err
 	}
-	a.closers = append(a.closers, a.filter.Close)
+	a.parts = append(a.parts, a.filter)
 
 	var queried atomic.Int64
 	rows := scan(func() []string {

@@ -71,7 +71,7 @@ func openCache(a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	a.closers = append(a.closers, w.rows.Close)
+	a.parts = append(a.parts, w.rows)
 	a.work(5, 30*time.Millisecond, func(ctx context.Context, random *rand.Rand) { w.read(ctx, random, pickRow(random)) })
 	a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
 		key := pickRow(random)

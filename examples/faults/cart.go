@@ -55,7 +55,7 @@ func openCart(a *app) error {
 	if err != nil {
 		return err
 	}
-	a.closers = append(a.closers, carts.Close)
+	a.parts = append(a.parts, carts)
 	a.probes = append(a.probes, carts.Flush, func(ctx context.Context) error {
 		_, err := carts.Update(ctx, "probe"+a.newID(), cart.Add("probe", 1))
 		return err

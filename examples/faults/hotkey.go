@@ -38,7 +38,7 @@ func openHotkey(a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	a.closers = append(a.closers, a.hot.Close)
+	a.parts = append(a.parts, a.hot)
 	var last string
 	a.work(1, 50*time.Millisecond, func(context.Context, *rand.Rand) {
 		key := "burst" + period(burstEvery)

@@ -40,7 +40,7 @@ func openLock(a *app) error {
 		if err != nil {
 			return err
 		}
-		a.closers = append(a.closers, locks.Close)
+		a.parts = append(a.parts, locks)
 		for _, key := range lockKeys {
 			if variantOf(key) != variant {
 				continue

@@ -105,7 +105,7 @@ func openStock(a *app) error {
 		if err != nil {
 			return err
 		}
-		a.closers = append(a.closers, store.Close)
+		a.parts = append(a.parts, store)
 		w := &stockWorkload{a, variant, store}
 		restore := func() error {
 			ctx, cancel := context.WithTimeout(a.life, patience)

@@ -3,14 +3,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
-	"strings"
 
-	"github.com/redis/rueidis"
-
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
 )
 
@@ -24,13 +21,13 @@ func main() {
 }
 
 func run(ctx context.Context, address string) error {
-	client, err := connect(address)
+	client, err := shopcache.Connect(address)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 
-	prices, err := cache.New(client, cache.Config[int, int]{ // client is a rueidis.Client
+	prices, err := cache.New(client, cache.Config[int, int]{
 		Name: "price",
 		Load: func(_ context.Context, id int) (int, error) {
 			fmt.Println("SELECT cents FROM products WHERE id =", id)
@@ -44,15 +41,4 @@ func run(ctx context.Context, address string) error {
 	fmt.Println(prices.Get(ctx, 7))        // from memory
 	fmt.Println(prices.Invalidate(ctx, 7)) // after each commit
 	return prices.Close()
-}
-
-func connect(address string) (rueidis.Client, error) {
-	if !strings.Contains(address, "://") {
-		address = "redis://" + address
-	}
-	option, err := rueidis.ParseURL(address)
-	if err != nil { // its text may hold the password
-		return nil, errors.New("the address is neither host:port nor a redis:// URL")
-	}
-	return rueidis.NewClient(option)
 }

@@ -39,14 +39,14 @@ func TestBadCommandLines(t *testing.T) {
 		"empty value":          {[]string{"-redis", ""}, exitUsage, "-redis is empty"},
 		"URL for a port":       {[]string{"-serve", url}, exitUsage, "-serve: want a port"},
 		"port out of range":    {[]string{"-serve", "70000"}, exitUsage, "-serve: want a port"},
-		"Redis down":           {[]string{"-redis", url}, exitFailed, "cannot connect to Redis at " + closed},
-		"Sentinel down":        {[]string{"-redis", url + "?master_set=m"}, exitFailed, "cannot connect to Redis at " + closed},
-		"wrong scheme":         {[]string{"-redis", "http://:" + secret + "@" + closed}, exitFailed, "-redis: want"},
-		"bad escape":           {[]string{"-redis", "redis://:" + secret + "%zz@" + closed}, exitFailed, "-redis: want"},
-		"password and no host": {[]string{"-redis", "redis://:" + secret}, exitFailed, "-redis: want"},
+		"Redis down":           {[]string{"-redis", url}, exitFailed, "connecting to Redis at " + closed},
+		"Sentinel down":        {[]string{"-redis", url + "?master_set=m"}, exitFailed, "connecting to Redis at " + closed},
+		"wrong scheme":         {[]string{"-redis", "http://:" + secret + "@" + closed}, exitFailed, "the Redis address: want"},
+		"bad escape":           {[]string{"-redis", "redis://:" + secret + "%zz@" + closed}, exitFailed, "the Redis address: want"},
+		"password and no host": {[]string{"-redis", "redis://:" + secret}, exitFailed, "the Redis address: want"},
 		"slash in password":    {[]string{"-redis", "redis://" + closed + "/" + secret + "@" + closed}, exitFailed, "percent-encode /"},
 		"hash in password":     {[]string{"-redis", "redis://" + closed + "#" + secret + "@" + closed}, exitFailed, "percent-encode /"},
-		"empty host in list":   {[]string{"-redis", url + ","}, exitFailed, "-redis: want"},
+		"empty host in list":   {[]string{"-redis", url + ","}, exitFailed, "the Redis address: want"},
 		"MySQL down":           {[]string{"-mysql", "u:" + secret + "@tcp(" + closed + ")/db"}, exitFailed, "cannot connect to MySQL at " + closed},
 		"MySQL URL":            {[]string{"-mysql", "mysql://u:" + secret + "@" + closed + "/db"}, exitFailed, "-mysql: want"},
 		"scheme before a DSN":  {[]string{"-mysql", "mysql://u:" + secret + "@tcp(" + closed + ")/db"}, exitFailed, "-mysql: want"},
@@ -69,7 +69,7 @@ func TestRefusedRedisPasswordIsNotPrinted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			addr := redistest.Start(t, redistest.Single, args...).Addrs()[0]
-			assertRefused(t, shop(t, "-redis", ":"+secret+"@"+addr), exitFailed, "cannot connect to Redis at "+addr)
+			assertRefused(t, shop(t, "-redis", ":"+secret+"@"+addr), exitFailed, "connecting to Redis at "+addr)
 		})
 	}
 }

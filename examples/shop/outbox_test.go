@@ -69,7 +69,7 @@ func TestTheOutboxOutlivesAKilledWriter(t *testing.T) {
 				t.Errorf("the writer was not killed: %v", err)
 			}()
 		}
-		time.Sleep(patience)
+		bufio.NewScanner(os.Stdin).Scan() // until the parent kills this process
 		return
 	}
 	ctx, d := t.Context(), deploy(t)

@@ -1,23 +1,24 @@
 package bakery
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
 
-// answers says what a buyer is told for each error that an order or a cart can meet.
-// The first two are the only ones after which that call may have taken effect.
+// answers says what a buyer is told for each error. The first that matches counts,
+// and only after the first of all may the call have taken effect.
 var answers = []struct {
 	err          error
 	status       int
 	code, reason string
 }{
-	{stock.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
-	{cart.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
+	{shopcache.ErrOutcomeUnknown, http.StatusGatewayTimeout, "outcome_unknown", "this may have gone through; send the same request again"},
 
 	{stock.ErrUnknownSKU, http.StatusNotFound, "not_offered", "this product is not in the sale"},
 	{stock.ErrNotOnSale, http.StatusForbidden, "not_on_sale", "the sale is not open"},
@@ -34,14 +35,13 @@ var answers = []struct {
 	{cart.ErrQuantityLimit, http.StatusConflict, "quantity_limit", "that is more of one product than a cart holds"},
 	{cart.ErrTooManyLines, http.StatusConflict, "cart_full", "the cart has no room for another line"},
 
-	{stock.ErrLost, http.StatusServiceUnavailable, "unavailable", "the sale is paused; try again"},
-	{stock.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
-	{stock.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
-	{cart.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
-	{cart.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
+	{shopcache.ErrUnavailable, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
+	{shopcache.ErrClosed, http.StatusServiceUnavailable, "unavailable", "the shop is restarting; try again"},
+	{context.DeadlineExceeded, http.StatusServiceUnavailable, "unavailable", "the shop is busy; try again"},
+	{context.Canceled, http.StatusServiceUnavailable, "unavailable", "the request was cut short; try again"},
 }
 
-// answerTo returns the answer to an error of the stock or the carts, or nil for any other.
+// answerTo returns the answer to an error that it knows, or nil.
 func answerTo(err error) *refusal {
 	for _, answer := range answers {
 		if !errors.Is(err, answer.err) {
@@ -56,7 +56,7 @@ func answerTo(err error) *refusal {
 		}
 		return refused
 	}
-	if errors.Is(err, stock.ErrInvalid) || errors.Is(err, cart.ErrInvalid) {
+	if errors.Is(err, shopcache.ErrInvalid) {
 		return &refusal{status: http.StatusBadRequest, Reason: err.Error()} // it names the field
 	}
 	return nil

@@ -1,6 +1,7 @@
 package bakery
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -24,6 +26,11 @@ func TestAnswersSayWhetherToRetry(t *testing.T) {
 		{stock.ErrUnavailable, 503, "1"},
 		{errors.Join(cart.ErrUnavailable, cart.ErrOutcomeUnknown), 504, "1"},
 		{cart.ErrUnavailable, 503, "1"},
+		{context.DeadlineExceeded, 503, "1"},
+		{context.Canceled, 503, "1"},
+		{errors.Join(context.DeadlineExceeded, cart.ErrOutcomeUnknown), 504, "1"},
+		{cache.ErrOverloaded, 503, "1"},
+		{cart.ErrInvalid, 400, ""},
 		{cart.ErrPending, 202, ""},
 		{stock.ErrLost, 503, "1"},
 		{stock.ErrClosed, 503, "1"},

@@ -42,15 +42,11 @@ type CachedCatalog struct {
 	descriptions *cache.Loader[int64, Description]
 	filter       *bloom.Filter    // of the IDs that exist; both Loaders have the same keys, so they share it
 	hot          *hotkey.Detector // counts the reads of prices
-	parts        closers
 }
 
-// newCatalog puts two caches in front of cfg.Products. A price changes often and
+// start puts two caches in front of cfg.Products. A price changes often and
 // costs money when it is old; a description does neither.
-func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error) {
-	c := &CachedCatalog{store: cfg.Products}
-	defer c.parts.closeIf(&err)
-
+func (c *CachedCatalog) start(client rueidis.Client, cfg Config) (err error) {
 	c.filter, err = bloom.New(client, bloom.Config{
 		Name:          cfg.Name + filterName,
 		Capacity:      filterCapacity,
@@ -59,9 +55,8 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.parts.add(c.filter.Close)
 
 	c.hot, err = hotkey.New(client, hotkey.Config{
 		Name:          cfg.Name + pricesName,
@@ -70,14 +65,8 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.parts.add(func() error {
-		if err := c.hot.Close(); !errors.Is(err, hotkey.ErrUnavailable) { // a last few hits are no loss
-			return err
-		}
-		return nil
-	})
 
 	priceTTL := cmp.Or(cfg.PriceTTL, 10*time.Minute)
 	c.prices, err = cache.New(client, cache.Config[int64, Product]{
@@ -100,9 +89,8 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.parts.add(c.prices.Close)
 
 	c.descriptions, err = cache.New(client, cache.Config[int64, Description]{
 		Name:          cfg.Name + descriptionsName,
@@ -114,11 +102,7 @@ func newCatalog(client rueidis.Client, cfg Config) (_ *CachedCatalog, err error)
 		Logger:        cfg.Logger,
 		MeterProvider: cfg.MeterProvider,
 	})
-	if err != nil {
-		return nil, err
-	}
-	c.parts.add(c.descriptions.Close)
-	return c, nil
+	return err
 }
 
 // keepFilter runs on every instance until ctx ends. One of them rebuilds the

@@ -32,13 +32,11 @@ type outbox struct {
 	db                   *sql.DB
 	prices, descriptions *cache.Invalidator
 	every                time.Duration
-	parts                closers
 }
 
-// newOutbox takes the Loaders' filter, without which an inserted row would stay hidden.
-func newOutbox(client rueidis.Client, cfg Config, filter cache.Filter) (_ *outbox, err error) {
-	o := &outbox{db: cfg.Sale.Ledger.DB, every: cmp.Or(cfg.OutboxEvery, time.Second)}
-	defer o.parts.closeIf(&err)
+// start takes the Loaders' filter, without which an inserted row would stay hidden.
+func (o *outbox) start(client rueidis.Client, cfg Config, filter cache.Filter) error {
+	o.db, o.every = cfg.Sale.Ledger.DB, cmp.Or(cfg.OutboxEvery, time.Second)
 	for name, field := range map[string]**cache.Invalidator{pricesName: &o.prices, descriptionsName: &o.descriptions} {
 		invalidator, err := cache.NewInvalidator(client, cache.InvalidatorConfig{
 			Name:          cfg.Name + name,
@@ -48,12 +46,11 @@ func newOutbox(client rueidis.Client, cfg Config, filter cache.Filter) (_ *outbo
 			MeterProvider: cfg.MeterProvider,
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		*field = invalidator
-		o.parts.add(invalidator.Close)
 	}
-	return o, nil
+	return nil
 }
 
 // drain empties the outbox. It needs no lock: two workers, or a crash at any

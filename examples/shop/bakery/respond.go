@@ -53,8 +53,6 @@ func route[T any](logger *slog.Logger, handle func(*http.Request) (T, error)) ht
 		case refused != nil, errors.As(err, &refused):
 		case errors.Is(err, cache.ErrNotFound):
 			refused = &refusal{status: http.StatusNotFound, Reason: "no such product"}
-		case errors.Is(err, cache.ErrOverloaded):
-			refused = &refusal{status: http.StatusServiceUnavailable, retryAfter: time.Second, Reason: "the shop is busy; try again"}
 		default:
 			if r.Context().Err() == nil { // a client that hung up is no news
 				logger.Error("request failed", "route", r.Pattern, "error", err)

@@ -2,8 +2,8 @@ package bakery
 
 import (
 	"context"
-	"errors"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/stock"
 )
 
@@ -12,10 +12,10 @@ func (s *Sale) open(ctx context.Context) error {
 	if err := s.stockUp(ctx); err != nil {
 		return err
 	}
-	// ctx is for the start-up alone. The rest runs until close.
+	// ctx is for the start-up alone. The rest runs until Close.
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.running.Go(func() {
-		// Relay outlasts any outage. Short of close, it ends only if its consumer is removed.
+		// Relay outlasts any outage. Short of Close, it ends only if its consumer is removed.
 		if err := s.store.Relay(ctx, s.ledger.Books().Consumer, s.ledger.Record); ctx.Err() == nil {
 			s.logger.ErrorContext(ctx, "orders no longer reach the database", "error", err)
 		}
@@ -37,13 +37,13 @@ func (s *Sale) stockUp(ctx context.Context) error {
 	return s.store.Create(ctx, items...)
 }
 
-// close stops the Store last, since the others use it. Events that were not
-// relayed stay in Redis for another instance, or the next start.
-func (s *Sale) close() error {
+// Close stops the sale. Events that were not relayed
+// stay in Redis for another instance, or the next start.
+func (s *Sale) Close() error {
 	if s.stop != nil {
 		s.stop()
 	}
-	err := errors.Join(s.levels.Close(), s.store.Close())
+	err := shopcache.Close(s.levels, s.store)
 	s.running.Wait()
 	return err
 }

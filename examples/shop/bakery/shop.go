@@ -4,6 +4,8 @@ package bakery
 
 import (
 	"context"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -12,6 +14,7 @@ import (
 	"github.com/redis/rueidis"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cart"
@@ -43,7 +46,7 @@ type Shop struct {
 	outbox  *outbox
 	jobs    Jobs
 	logger  *slog.Logger
-	parts   closers
+	parts   []io.Closer // of the sale, the carts and the jobs
 
 	stop    context.CancelFunc // ends the jobs
 	running sync.WaitGroup
@@ -62,25 +65,29 @@ type Stats struct {
 }
 
 // New starts an instance. Call Open before serving.
-func New(client rueidis.Client, cfg Config) (_ *Shop, err error) {
-	s := &Shop{logger: cfg.Logger, stop: func() {}}
-	defer s.parts.closeIf(&err)
-	if s.Catalog, err = newCatalog(client, cfg); err != nil {
-		return nil, err
+func New(client rueidis.Client, cfg Config) (*Shop, error) {
+	s := &Shop{Catalog: &CachedCatalog{store: cfg.Products}, outbox: new(outbox), logger: cfg.Logger, stop: func() {}}
+	if err := s.start(client, cfg); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
-	s.parts.add(s.Catalog.parts.close)
-	if s.outbox, err = newOutbox(client, cfg, s.Catalog.filter); err != nil {
-		return nil, err
+	return s, nil
+}
+
+func (s *Shop) start(client rueidis.Client, cfg Config) (err error) {
+	if err := s.Catalog.start(client, cfg); err != nil {
+		return err
 	}
-	s.parts.add(s.outbox.parts.close)
+	if err := s.outbox.start(client, cfg, s.Catalog.filter); err != nil {
+		return err
+	}
 	if s.Sale, err = NewSale(client, cfg); err != nil {
-		return nil, err
+		return err
 	}
-	s.parts.add(s.Sale.close)
+	s.parts = append(s.parts, s.Sale)
 	if s.Carts, err = newCarts(client, cfg, s.Catalog, s.Sale); err != nil {
-		return nil, err
+		return err
 	}
-	s.parts.add(s.Carts.store.Close)
+	s.parts = append(s.parts, s.Carts.store)
 	ledger := cfg.Sale.Ledger
 	locks, err := lock.New(client, lock.Config{
 		Name:          ledger.Sale,
@@ -89,11 +96,11 @@ func New(client rueidis.Client, cfg Config) (_ *Shop, err error) {
 		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.parts.add(locks.Close)
+	s.parts = append(s.parts, locks)
 	s.jobs = Jobs{Locks: locks, DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
-	return s, nil
+	return nil
 }
 
 // Open opens the sale, and starts the jobs. ctx is for the start-up alone.
@@ -139,5 +146,9 @@ func (s *Shop) Stats() Stats {
 func (s *Shop) Close() error {
 	s.stop()
 	s.running.Wait()
-	return s.parts.close()
+	c := s.Catalog
+	err := shopcache.Close(append(s.parts, c.prices, c.descriptions, s.outbox.prices, s.outbox.descriptions)...)
+	_ = shopcache.Close(c.hot) // it fails only to send a last few hits, which are no loss
+	// The filter goes last, since a pending invalidation adds its key to it.
+	return errors.Join(err, shopcache.Close(c.filter))
 }

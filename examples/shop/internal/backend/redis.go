@@ -5,11 +5,11 @@ package backend
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/redis/rueidis"
 
-	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
+	"github.com/shopcache/shopcache"
+	"github.com/shopcache/shopcache/examples/internal/redisflag"
 	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 
@@ -18,7 +18,7 @@ type Redis struct {
 	// Label names it for people.
 	Label string
 
-	option   rueidis.ClientOption
+	address  string
 	embedded *miniserver.Server
 	clients  []rueidis.Client
 }
@@ -30,28 +30,14 @@ func OpenRedis(ctx context.Context, address string) (*Redis, error) {
 		if err != nil {
 			return nil, fmt.Errorf("start miniredis: %w", err)
 		}
-		return &Redis{Label: "miniredis in this process", option: server.ClientOption(), embedded: server}, nil
+		return &Redis{Label: "miniredis in this process", address: server.Addr(), embedded: server}, nil
 	}
-	option, err := redisaddress.Parse(address)
-	if err != nil {
-		return nil, fmt.Errorf("-redis: %w", err)
-	}
-	r := &Redis{Label: "Redis at " + strings.Join(option.InitAddress, ","), option: option}
-	defer r.Close() // only the probe's client
-	client, err := r.Connect()
+	client, err := redisflag.Connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	// A Sentinel takes the connection and has no keys.
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	if err := client.Do(ctx, client.B().Exists().Key("cache:"+shopName+".prices:1").Build()).Error(); err != nil {
-		if strings.Contains(err.Error(), "unknown command") {
-			return nil, fmt.Errorf("cannot use %s: it stores no keys; for a Sentinel, add ?master_set=NAME", r.Label)
-		}
-		return nil, fmt.Errorf("cannot use %s: %w", r.Label, err)
-	}
-	return r, nil
+	defer client.Close()
+	return &Redis{Label: redisflag.Label(client), address: address}, nil
 }
 
 // Embedded reports whether the server runs inside this process.
@@ -59,9 +45,9 @@ func (r *Redis) Embedded() bool { return r.embedded != nil }
 
 // Connect opens a client, which lasts until Close.
 func (r *Redis) Connect() (rueidis.Client, error) {
-	client, err := rueidis.NewClient(r.option)
+	client, err := shopcache.Connect(r.address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %s", r.Label, redisaddress.Redact(r.option, err.Error()))
+		return nil, err
 	}
 	r.clients = append(r.clients, client)
 	return client, nil
