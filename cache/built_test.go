@@ -49,17 +49,20 @@ func TestNothingIsBuiltOnALocalCopy(t *testing.T) {
 
 func TestNothingIsBuiltOnAnOlderRead(t *testing.T) {
 	everywhere(t, func(f *fixture) {
-		products := f.instanceOn(f.lagging())
-		nested, load := f.pausedGet(f.listing("early", products.Get).Get, 1)
+		f.expect(f.instance().Get, 1, "v1")
+		client, reply := f.delayReply(f.lagging())
+		products := f.instanceOn(client)
+		early := f.get(f.listing("early", products.Get).Get, 1)
+		reply.await()
 		f.change(f.instance(), "v2")
 		asking := make(chan struct{})
 		late := f.get(f.listing("late", func(ctx context.Context, key int) (string, error) {
-			// Done is first asked for once the read has joined the paused flight.
+			// Done is first asked for once the read has joined the flight that waits for its reply.
 			return products.Get(watchedContext{ctx, sync.OnceFunc(func() { close(asking) })}, key)
 		}).Get, 1)
 		receive(f.T, asking)
-		load.open()
-		assert.Equal(f, "[v1]", nested.value())
+		reply.open()
+		assert.Equal(f, "[v1]", early.value())
 		assert.Equal(f, "[v2]", late.value())
 	})
 }
