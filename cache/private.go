@@ -14,11 +14,14 @@ import (
 // current, exactly as if it had read the row there. Strict reads, stale values and
 // expiry therefore work as usual, at one load for each instance.
 type private[V any] struct {
-	rows *otter.Cache[string, *privateRow[V]] // by id
+	rows *otter.Cache[string, *privateRow] // by id
 }
 
-type privateRow[V any] struct {
-	row[V]
+// privateRow has no type parameter, since the compiler would build all of otter
+// once more for each type of value that a program caches.
+type privateRow struct {
+	row        any // a *row[V], or nil if the id has only been contested
+	size       uint32
 	witness    uint64
 	freshUntil int64 // Redis time, Unix milliseconds
 }
@@ -26,11 +29,11 @@ type privateRow[V any] struct {
 // newPrivate is bounded like the local level, with which it shares its values. It
 // is not turned off with that level, since every read of it has been checked in Redis.
 func newPrivate[V any](size int, bytes int64) (private[V], error) {
-	options := &otter.Options[string, *privateRow[V]]{MaximumSize: size}
+	options := &otter.Options[string, *privateRow]{MaximumSize: size}
 	switch {
 	case bytes > 0:
 		options.MaximumWeight = uint64(bytes)
-		options.Weigher = func(id string, r *privateRow[V]) uint32 { return copyOverhead + uint32(len(id)) + r.size }
+		options.Weigher = func(id string, r *privateRow) uint32 { return copyOverhead + uint32(len(id)) + r.size }
 	case size < 0:
 		options.MaximumSize = defaultLocalSize
 	}
@@ -39,7 +42,7 @@ func newPrivate[V any](size int, bytes int64) (private[V], error) {
 }
 
 func (p private[V]) put(id string, r row[V], witness uint64, freshUntil int64) {
-	p.rows.Set(id, &privateRow[V]{row: r, witness: witness, freshUntil: freshUntil})
+	p.rows.Set(id, &privateRow{row: &r, size: r.size, witness: witness, freshUntil: freshUntil})
 }
 
 // under returns the id's row if e is its witness, and then changes e to describe that row.
@@ -48,8 +51,11 @@ func (p private[V]) under(id string, e *entry) *row[V] {
 	if !ok || r.witness != e.witness() {
 		return nil
 	}
-	e.kind, e.freshUntil = r.kind(), min(e.freshUntil, r.freshUntil)
-	return &r.row
+	own, ok := r.row.(*row[V])
+	if ok {
+		e.kind, e.freshUntil = own.kind(), min(e.freshUntil, r.freshUntil)
+	}
+	return own
 }
 
 // contested is asked when another release's entry is in the way, and reports whether
@@ -57,7 +63,7 @@ func (p private[V]) under(id string, e *entry) *row[V] {
 // a new release takes the cache over. After that it is left alone and serves as a
 // witness, or the two releases would replace each other's entry at every read.
 func (p private[V]) contested(id string) bool {
-	_, first := p.rows.SetIfAbsent(id, &privateRow[V]{})
+	_, first := p.rows.SetIfAbsent(id, &privateRow{})
 	return !first
 }
 
