@@ -189,12 +189,14 @@ func (c filteredClient) Dedicate() (rueidis.DedicatedClient, func()) {
 	return filteredConn{conn, c.pass}, release
 }
 
-func (c filteredConn) Receive(ctx context.Context, subscribe rueidis.Completed, deliver func(rueidis.PubSubMessage)) error {
-	return c.DedicatedClient.Receive(ctx, subscribe, func(m rueidis.PubSubMessage) {
+func (c filteredConn) SetPubSubHooks(hooks rueidis.PubSubHooks) <-chan error {
+	deliver := hooks.OnMessage
+	hooks.OnMessage = func(m rueidis.PubSubMessage) {
 		if c.pass(m) {
 			deliver(m)
 		}
-	})
+	}
+	return c.DedicatedClient.SetPubSubHooks(hooks)
 }
 
 // lagging returns a client that gets its heartbeats and no other message. It
