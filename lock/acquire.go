@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/lease"
 )
 
@@ -29,15 +30,16 @@ func (l *Locker) TryAcquire(ctx context.Context, key string) (*Lock, error) {
 // as well as fn's own.
 func (l *Locker) Do(ctx context.Context, key string, fn func(ctx context.Context) error) (err error) {
 	if fn == nil {
-		return invalid("the function is nil")
+		return errs.Wrapf(ErrInvalid, "the function is nil")
 	}
 	lock, err := l.Acquire(ctx, key)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		// Other errors say nothing about the work, and the release goes on behind.
-		if releaseErr := lock.Release(ctx); errors.Is(releaseErr, ErrNotHeld) {
+		// Other errors say nothing about the work, and the release is retried in the background.
+		releaseErr := lock.Release(ctx)
+		if errors.Is(releaseErr, ErrNotHeld) {
 			err = errors.Join(err, releaseErr)
 		}
 	}()
@@ -61,11 +63,12 @@ func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, err
 
 func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, error) {
 	if key == "" || len(key) > maxKeyBytes {
-		return nil, invalid("the key has %d bytes; it must have 1 to %d", len(key), maxKeyBytes)
+		return nil, errs.Wrapf(ErrInvalid, "the key has %d bytes; it must have 1 to %d", len(key), maxKeyBytes)
 	}
 	name := lockName{l, strings.Clone(key)} // the Lock outlives the call, and the caller may reuse the key's bytes
 	for outer, _ := ctx.Value(name).(*Lock); outer != nil; outer = outer.outer {
-		if lock, err := outer.nest(ctx, wait); lock != nil || err != nil {
+		lock, err := outer.nest(ctx, wait)
+		if lock != nil || err != nil {
 			return lock, err
 		}
 	}
@@ -80,7 +83,8 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, 
 	if err != nil {
 		return nil, err
 	}
-	if l.counters.acquired.Add(1); g.waited {
+	l.counters.acquired.Add(1)
+	if g.waited {
 		l.counters.contended.Add(1)
 		l.counters.waitTime.Add(int64(time.Since(began)))
 	}
@@ -93,7 +97,7 @@ func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held == nil {
-		l.releaseBehind(g.claim)
+		l.releaseLater(g.claim)
 		return nil, ErrClosed
 	}
 	lock.lease = lease.Keep(context.Background(), lease.Terms{
@@ -108,7 +112,7 @@ func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error
 		OnLost: func() {
 			if l.forget(lock) {
 				l.noteLoss(lock)
-				l.releaseBehind(g.claim) // the lease may stand for a moment yet
+				l.releaseLater(g.claim) // the lease may stand for a moment yet
 			}
 		},
 	})

@@ -44,7 +44,9 @@ func (l *Lock) contextWithin(ctx context.Context) (context.Context, context.Canc
 	}
 	// Err calls this too, so it is never behind ctx, which may be another lock's.
 	follow := func() {
-		if err := ctx.Err(); err != nil && (!timed || !errors.Is(err, context.DeadlineExceeded)) {
+		err := ctx.Err()
+		expired := timed && errors.Is(err, context.DeadlineExceeded) // work has the same deadline
+		if err != nil && !expired {
 			cancel(context.Cause(ctx))
 		}
 	}

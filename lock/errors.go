@@ -17,18 +17,12 @@ var (
 	ErrQueueFull = errs.New(fmt.Sprintf("lock: the queue is full at %d waiters", maxQueue), errs.Unavailable)
 	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
 	// not answer, or refused; it wraps the cause. Whatever the call may have taken is
-	// released behind.
+	// released in the background.
 	ErrUnavailable = errs.New("lock: unavailable", errs.Unavailable)
 	// ErrInvalid means that a key or the Config was refused.
 	ErrInvalid = errs.New("lock: invalid argument", errs.Invalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errs.New("lock: closed", errs.Closed)
 
-	errLostToClose = fmt.Errorf("%w: %w", ErrNotHeld, ErrClosed)
+	errLostToClose = errs.Wrap(ErrNotHeld, ErrClosed)
 )
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
-}
-
-func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

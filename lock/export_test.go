@@ -6,8 +6,8 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
-// MaxBehind bounds the releases that wait for a retry.
-const MaxBehind = maxBehind
+// MaxPendingReleases bounds the releases that wait for a retry.
+const MaxPendingReleases = maxPendingReleases
 
 // Listening reports whether hand-offs can be heard.
 func (l *Locker) Listening() bool { return l.servers[0].subscriber.State() == link.Live }
@@ -16,7 +16,7 @@ func (l *Locker) Listening() bool { return l.servers[0].subscriber.State() == li
 func (l *Locker) Remembered() int {
 	n := int(l.Stats().Held)
 	for _, s := range l.servers {
-		n += s.behind.size()
+		n += s.pending.size()
 	}
 	l.waiters.mu.Lock()
 	defer l.waiters.mu.Unlock()

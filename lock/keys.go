@@ -13,8 +13,8 @@ func prefixOf(name string) string { return "lock:" + name + ":" }
 type claim struct {
 	owner string
 	keys  []string // as lua/lock.lua lists them
-	// doubtful is set once a request has gone unanswered, and so may still arrive.
-	doubtful atomic.Bool
+	// inDoubt is set once a request has gone unanswered, and so may still arrive.
+	inDoubt atomic.Bool
 	// unanswered counts the requests that a majority did not wait for.
 	unanswered atomic.Int32
 }

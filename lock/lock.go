@@ -3,10 +3,10 @@ package lock
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/lease"
 )
 
@@ -97,7 +97,7 @@ func (l *Lock) releaseOutermost(ctx context.Context) error {
 	}
 	if lost != nil {
 		locker.noteLoss(l)
-		locker.releaseBehind(l.claim)
+		locker.releaseLater(l.claim)
 		return lost
 	}
 	held, err := locker.backend.release(ctx, l.claim)
@@ -106,7 +106,7 @@ func (l *Lock) releaseOutermost(ctx context.Context) error {
 		return ErrNotHeld
 	}
 	if err != nil && locker.svc.Closing.Err() != nil {
-		return fmt.Errorf("%w: %w", ErrClosed, err)
+		return errs.Wrap(ErrClosed, err)
 	}
 	return err
 }

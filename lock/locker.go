@@ -3,7 +3,6 @@ package lock
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/token"
@@ -39,7 +39,7 @@ type backend interface {
 	// acquire leaves nothing behind when it fails.
 	acquire(ctx context.Context, key string, wait bool) (grant, error)
 	renew(ctx context.Context, c *claim, token int64) (held bool, err error)
-	// release goes on behind when it fails.
+	// release is retried in the background when it fails.
 	release(ctx context.Context, c *claim) (held bool, err error)
 }
 
@@ -65,10 +65,10 @@ func New(client rueidis.Client, cfg Config) (*Locker, error) {
 
 func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 	if slices.Contains(clients, nil) {
-		return nil, invalid("%w", settings.ErrNoClient)
+		return nil, errs.Wrap(ErrInvalid, settings.ErrNoClient)
 	}
 	if err := errors.Join(cfg.complete(), checkDistinct(clients)); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	l := &Locker{
 		cfg:     cfg,
@@ -77,8 +77,8 @@ func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 		logger:  settings.Logger(cfg.Logger, "lock", cfg.Name),
 		waiters: waiters{byOwner: map[string]*waiter{}},
 		held:    map[*Lock]bool{},
+		svc:     service.New(),
 	}
-	l.svc = service.New()
 	return l, nil
 }
 
@@ -111,7 +111,7 @@ func (l *Locker) pause(ctx context.Context, woken service.Signal, d time.Duratio
 func (l *Locker) Close() error {
 	return l.svc.Close(service.Shutdown{Begin: l.releaseAll, Finish: func(ctx context.Context, _ int) error {
 		if !service.Until(ctx, func() bool { return l.unreleased() == 0 }) {
-			return unavailable(fmt.Errorf("%d locks or places were left to run out", l.unreleased()))
+			return errs.Wrapf(ErrUnavailable, "%d locks or places were left to run out", l.unreleased())
 		}
 		return nil
 	}})
@@ -129,13 +129,13 @@ func (l *Locker) releaseAll() {
 		claims = append(claims, lock.claim)
 	}
 	for _, s := range l.servers {
-		s.behind.addAll(claims)
+		s.pending.addAll(claims)
 	}
 }
 
-func (l *Locker) releaseBehind(c *claim) {
+func (l *Locker) releaseLater(c *claim) {
 	for _, s := range l.servers {
-		s.behind.add(c)
+		s.pending.add(c)
 	}
 }
 
@@ -144,7 +144,7 @@ func (l *Locker) releaseBehind(c *claim) {
 func (l *Locker) unreleased() int {
 	sizes := make([]int, len(l.servers))
 	for i, s := range l.servers {
-		sizes[i] = s.behind.size()
+		sizes[i] = s.pending.size()
 	}
 	slices.Sort(sizes)
 	return sizes[len(sizes)/2]

@@ -116,7 +116,7 @@ func TestCloseAccountsForEveryLock(t *testing.T) {
 	s := newSite(t, redistest.Start(t, redistest.Single), "jobs")
 	client, link := s.srv.Link(t)
 	l := s.lockerOn(client, lock.Config{})
-	const count = lock.MaxBehind + 1
+	const count = lock.MaxPendingReleases + 1
 	inParallel(count, func(i int) {
 		_, err := l.TryAcquire(t.Context(), strconv.Itoa(i))
 		assert.NoError(t, err)

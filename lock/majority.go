@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 const (
@@ -35,7 +37,7 @@ var (
 // to within three TTLs.
 func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 	if len(clients) < 3 || len(clients) > maxServers {
-		return nil, invalid("there are %d clients; a majority needs 3 to %d", len(clients), maxServers)
+		return nil, errs.Wrapf(ErrInvalid, "there are %d clients; a majority needs 3 to %d", len(clients), maxServers)
 	}
 	l, err := newLocker(cfg, clients...)
 	if err != nil {
@@ -44,7 +46,7 @@ func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 	for i, client := range clients {
 		l.servers = append(l.servers, l.newServer(client, l.logger.With("client", i), true))
 	}
-	l.backend = majority{Locker: l, warnedOfTwins: new(sync.Once)}
+	l.backend = majority{Locker: l, warnedOfSameServer: new(sync.Once)}
 	return l.withMetrics()
 }
 
@@ -65,14 +67,16 @@ func checkDistinct(clients []rueidis.Client) error {
 // majority keeps locks on several independent servers.
 type majority struct {
 	*Locker
-	warnedOfTwins *sync.Once
+	warnedOfSameServer *sync.Once
 }
 
 func (m majority) quorum() int { return len(m.servers)/2 + 1 }
 
 // take asks every server for the lock, or to extend it. A floor of 0 marks a claim's first round.
 func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
-	// Counting comes first: a release either sees the count and leaves its mark, or has ended ctx by now.
+	// A renewal can race with Release, and must not take the lock again after it. Release
+	// ends ctx and then reads the count; this raises the count and then reads ctx. So either
+	// the release sees the count and leaves a tombstone, or this sees the end and sends nothing.
 	c.unanswered.Add(int32(len(m.servers)))
 	if err := ctx.Err(); err != nil {
 		c.unanswered.Add(-int32(len(m.servers)))
@@ -90,7 +94,7 @@ func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 		return vote{yes: a.holds(), kept: a.word == replyKept, token: a.number, rival: a.rival, err: err}
 	})
 	if errors.Is(t.err, errSameServer) {
-		m.warnedOfTwins.Do(func() { m.logger.Warn("two clients lead to the same server; give each its own") })
+		m.warnedOfSameServer.Do(func() { m.logger.Warn("two clients lead to the same server; give each its own") })
 	}
 	return t
 }
@@ -101,10 +105,12 @@ func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, er
 			return grant{}, err
 		}
 		g, err := m.try(ctx, key)
-		if g.waited = round > 0; err == nil {
+		if err == nil {
+			g.waited = round > 0
 			return g, nil
 		}
-		if failures++; errors.Is(err, ErrHeld) {
+		failures++
+		if errors.Is(err, ErrHeld) {
 			failures = 0
 		}
 		// Rivals who split the vote all step back. If none tried again, none would get a free lock.
@@ -116,7 +122,8 @@ func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, er
 		case failures == 0 && !wait && !undecided:
 			return grant{}, ErrHeld
 		}
-		m.pause(ctx, nil, rand.N(min(time.Millisecond<<min(round+1, 10), longestRetry)))
+		longest := min(time.Millisecond<<min(round+1, 10), longestRetry)
+		m.pause(ctx, nil, rand.N(longest))
 	}
 }
 
@@ -135,7 +142,7 @@ func (m majority) try(ctx context.Context, key string) (grant, error) {
 	case t.yes >= m.quorum() && time.Since(sent) <= m.cfg.TTL/2:
 		return grant{claim: c, token: token, sent: sent, lasts: m.cfg.TTL}, nil
 	case t.yes >= m.quorum():
-		err = unavailable(errTooSlow)
+		err = errs.Wrap(ErrUnavailable, errTooSlow)
 	case t.rivalHas(m.quorum()):
 		err = ErrHeld
 	case t.yes+t.no >= m.quorum():
@@ -145,18 +152,20 @@ func (m majority) try(ctx context.Context, key string) (grant, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonWait)
 	defer cancel()
-	_, _ = m.release(ctx, c) // what fails is retried behind
+	_, _ = m.release(ctx, c) // what fails is retried in the background
 	return grant{}, err
 }
 
 func (m majority) tooFew(t tally) error {
-	return unavailable(fmt.Errorf("%d of %d servers agreed: %w", t.yes, len(m.servers), cmp.Or(t.err, errors.New("the others are slow"))))
+	cause := cmp.Or(t.err, errors.New("the others are slow"))
+	return errs.Wrapf(ErrUnavailable, "%d of %d servers agreed: %w", t.yes, len(m.servers), cause)
 }
 
 // renew also takes the lock on servers that lack it, so that the holder outlasts
 // the loss of one that had it.
 func (m majority) renew(ctx context.Context, c *claim, token int64) (bool, error) {
-	switch t := m.take(ctx, c, token); {
+	t := m.take(ctx, c, token)
+	switch {
 	case t.yes >= m.quorum() && t.kept > 0:
 		return true, nil
 	case t.yes >= m.quorum() || t.no > len(m.servers)-m.quorum():
@@ -170,7 +179,7 @@ func (m majority) release(ctx context.Context, c *claim) (bool, error) {
 	t := m.poll(ctx, func(s *server) vote {
 		held, err := s.startRelease(c).Wait(m.svc.Stopping).AsBool()
 		if err != nil {
-			s.behind.add(c)
+			s.pending.add(c)
 		}
 		return vote{yes: err == nil, kept: held, err: err}
 	})

@@ -3,6 +3,7 @@ package lock
 import (
 	"errors"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 )
 
@@ -12,7 +13,7 @@ func (l *Locker) withMetrics() (*Locker, error) {
 		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe,
 	})
 	if err != nil {
-		return nil, errors.Join(invalid("%w", err), l.Close())
+		return nil, errors.Join(errs.Wrap(ErrInvalid, err), l.Close())
 	}
 	return l, nil
 }

@@ -8,8 +8,8 @@ import (
 // nest takes this Lock's turn for a nested one. It returns neither a Lock nor an
 // error if this one has ended.
 func (l *Lock) nest(ctx context.Context, wait bool) (*Lock, error) {
-	if err := ctx.Err(); err != nil || l.ctx.Err() != nil {
-		return nil, err
+	if ctx.Err() != nil || l.ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	l.turnOnce.Do(func() { l.turn = make(chan struct{}, 1) })
 	select {
@@ -40,9 +40,11 @@ func (l *Lock) releaseNested() error {
 	ended := l.ctx.Err() != nil
 	l.end()
 	<-l.outer.turn
-	if cause := context.Cause(&l.ctx); errors.Is(cause, ErrNotHeld) {
+	cause := context.Cause(&l.ctx)
+	if errors.Is(cause, ErrNotHeld) {
 		return cause
-	} else if ended {
+	}
+	if ended {
 		return ErrNotHeld // an outer Lock was released first
 	}
 	return nil

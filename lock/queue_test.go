@@ -20,7 +20,6 @@ func TestAHundredWaitersAreQuietAndServedInOrder(t *testing.T) {
 		lockers := []*lock.Locker{s.lockerOn(client, lock.Config{}), s.lockerOn(client, lock.Config{})}
 		eventually(t, func() bool { return lockers[0].Listening() && lockers[1].Listening() })
 		held := acquire(t, s.locker())
-		enough := time.After(5 * time.Second)
 
 		began := time.Now()
 		waiters := make([]<-chan outcome, 100)
@@ -28,7 +27,8 @@ func TestAHundredWaitersAreQuietAndServedInOrder(t *testing.T) {
 			waiters[i] = begin(t.Context(), lockers[i%2])
 			s.awaitQueue(int64(i + 1))
 		}
-		<-enough
+		// Quiet waiters take longer over three more polls each than a place lasts.
+		eventually(t, func() bool { return polls.Load() >= 4*100 })
 		assert.EqualValues(t, 50, lockers[0].Stats().Waiting)
 		perWaiter := 2 + int64(time.Since(began)/(500*time.Millisecond))
 		assert.Less(t, polls.Load(), 100*perWaiter)

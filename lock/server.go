@@ -43,7 +43,7 @@ type server struct {
 	plain      *pipeline.Pipeline
 	replicated *pipeline.Pipeline // waits for MinReplicas
 	subscriber *link.Subscriber
-	behind     behind
+	pending    *pendingReleases
 	ttl        string
 	logger     *slog.Logger
 	voting     service.Trouble // in a majority, where no caller hears of one server's failures
@@ -57,14 +57,18 @@ func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker b
 	s := &server{plain: pipeline.New(l.svc, cfg), ttl: millis(l.cfg.TTL), logger: logger}
 	s.voting = service.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
 	s.replicated = s.plain
-	if cfg.Replicas, cfg.NoBreaker = l.cfg.MinReplicas, true; cfg.Replicas > 0 {
+	if l.cfg.MinReplicas > 0 {
+		cfg.Replicas = l.cfg.MinReplicas
+		cfg.NoBreaker = true
 		s.replicated = pipeline.New(l.svc, cfg)
 	}
 	s.subscriber = s.plain.Link().Subscribe(l.svc, link.Listener{
 		Prefix: l.prefix, Channel: l.channel, Logger: logger,
-		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.rouse() },
+		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.wakeAll() },
 	})
-	s.behind.start(l, s)
+	s.pending = newPendingReleases(l.cfg.TTL)
+	trouble := &service.Trouble{Logger: logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
+	l.svc.Retry(s.pending.added, trouble, s.pending.prune, s.retryReleases)
 	return s
 }
 
@@ -84,7 +88,7 @@ func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, flo
 	parts, err := s.replicated.Do(ctx, call).AsStrSlice()
 	if err != nil {
 		if !command.ChangedNothing(err) {
-			c.doubtful.Store(true)
+			c.inDoubt.Store(true)
 		}
 		return answer{}, err
 	}
@@ -109,12 +113,16 @@ func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
 }
 
 // startRelease gives up the lock or the place. Its reply says whether the claim held the lock.
+//
+// An acquire request that got no answer may still be on its way, arrive after the
+// release, and take the lock for a caller who has left. So in that case the release
+// leaves a tombstone, which makes Redis ignore the late request.
 func (s *server) startRelease(c *claim) pipeline.Call {
-	mark := "0"
-	if c.doubtful.Load() || c.unanswered.Load() > 0 {
-		mark = "1"
+	tombstone := "0"
+	if c.inDoubt.Load() || c.unanswered.Load() > 0 {
+		tombstone = "1"
 	}
-	return s.plain.Start(releaseScript.Call(c.keys, c.owner, s.ttl, mark))
+	return s.plain.Start(releaseScript.Call(c.keys, c.owner, s.ttl, tombstone))
 }
 
 func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/service"
@@ -13,8 +14,8 @@ import (
 const (
 	// attempts is how often a call tries before it takes Redis to be unavailable.
 	attempts = 3
-	// deafPoll is the time between polls while hand-offs cannot be heard.
-	deafPoll = 100 * time.Millisecond
+	// unsubscribedPoll is the time between polls while hand-offs cannot be heard.
+	unsubscribedPoll = 100 * time.Millisecond
 	// abandonWait is how long a failed Acquire waits for Redis to confirm that it has left.
 	abandonWait = 100 * time.Millisecond
 )
@@ -35,7 +36,7 @@ func (s single) acquire(ctx context.Context, key string, wait bool) (grant, erro
 		defer s.waiters.remove(c.owner)
 	}
 	g, queued, err := s.contend(ctx, c, w)
-	if err != nil && (queued || c.doubtful.Load()) {
+	if err != nil && (queued || c.inDoubt.Load()) {
 		s.abandon(ctx, c)
 	}
 	return g, err
@@ -62,8 +63,10 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 		case err != nil:
 			// A waiter sits out a short outage, as a holder does.
 			_, unreplicated := errors.AsType[*command.ShortOfReplicas](err)
-			if failures++; ctx.Err() == nil && (unreplicated || failures >= attempts && time.Since(lastQueued) > s.cfg.TTL) {
-				return grant{}, noted, unavailable(err)
+			failures++
+			lasting := failures >= attempts && time.Since(lastQueued) > s.cfg.TTL
+			if ctx.Err() == nil && (unreplicated || lasting) {
+				return grant{}, noted, errs.Wrap(ErrUnavailable, err)
 			}
 			s.pause(ctx, nil, min(service.Backoff(failures-1), s.cfg.placeLasts()/4))
 			continue
@@ -77,9 +80,15 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 
 		noted, failures, lastQueued = true, 0, sent
 		s.pause(ctx, w.woken, s.pollAfter(a)-time.Since(sent))
-		// With the same ticket, the hand-off came after that poll, and so lasts at
-		// least as long as its place. Replicas have yet to confirm it, though.
-		if h := w.handOff.Swap(nil); h != nil && h.ticket == a.number && time.Since(sent) < place/2 && s.cfg.MinReplicas == 0 {
+
+		// A hand-off message saves a round trip, but may be old: the waiter can have lost
+		// its place, and the lock with it, and queued again under a new ticket. If the ticket
+		// is the one that the last poll returned, the hand-off came after that poll, so its
+		// lease lasts at least as long as the place which that poll renewed. With less than
+		// half of that left, or with replicas yet to confirm it, the waiter polls instead.
+		h := w.handOff.Swap(nil)
+		current := h != nil && h.ticket == a.number
+		if current && time.Since(sent) < place/2 && s.cfg.MinReplicas == 0 {
 			return grant{claim: c, token: h.token, sent: sent, lasts: place, waited: true}, true, nil
 		}
 	}
@@ -92,7 +101,7 @@ func (s single) pollAfter(a answer) time.Duration {
 		after = min(after, a.leaseLeft+2*time.Millisecond)
 	}
 	if s.server.subscriber.State() != link.Live {
-		after = min(after, deafPoll)
+		after = min(after, unsubscribedPoll)
 	}
 	return after
 }
@@ -101,7 +110,7 @@ func (s single) abandon(ctx context.Context, c *claim) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonWait)
 	defer cancel()
 	if s.server.startRelease(c).Wait(ctx).Error() != nil {
-		s.server.behind.add(c)
+		s.server.pending.add(c)
 	}
 }
 
@@ -117,9 +126,10 @@ func (s single) release(ctx context.Context, c *claim) (bool, error) {
 			return held || perhapsDone, nil
 		}
 		perhapsDone = perhapsDone || !command.ChangedNothing(err)
-		if failures+1 == attempts || errors.Is(err, context.DeadlineExceeded) || !service.Sleep(ctx, service.Backoff(failures)) {
-			s.server.behind.add(c)
-			return false, unavailable(err)
+		giveUp := failures+1 == attempts || errors.Is(err, context.DeadlineExceeded)
+		if giveUp || !service.Sleep(ctx, service.Backoff(failures)) {
+			s.server.pending.add(c)
+			return false, errs.Wrap(ErrUnavailable, err)
 		}
 	}
 }

@@ -30,7 +30,8 @@ func (l *Locker) Stats() Stats {
 		Refused: c.refused.Load(), Lost: c.lost.Load(), Waiting: c.waiting.Load(),
 	}
 	for _, s := range l.servers {
-		if stats.RedisErrors += s.plain.Failures(); s.replicated != s.plain {
+		stats.RedisErrors += s.plain.Failures()
+		if s.replicated != s.plain {
 			stats.RedisErrors += s.replicated.Failures()
 		}
 	}

@@ -26,8 +26,8 @@ type tally struct {
 	rivals        []string // one for each no
 }
 
-// poll asks every server, and returns as soon as the result is plain. The rest
-// are answered behind.
+// poll asks every server, and returns as soon as the result is plain. The other
+// requests finish in the background.
 func (m majority) poll(ctx context.Context, ask func(*server) vote) (t tally) {
 	votes := make(chan vote, len(m.servers))
 	began := time.Now()
@@ -35,7 +35,7 @@ func (m majority) poll(ctx context.Context, ask func(*server) vote) (t tally) {
 		m.svc.Go(func() { votes <- ask(s) })
 	}
 	var impatient <-chan time.Time
-	for open := len(m.servers); open > 0 && t.yes < m.quorum() && (t.yes+open >= m.quorum() || t.yes+t.no < m.quorum()); open-- {
+	for open := len(m.servers); open > 0 && !t.decided(open, m.quorum()); open-- {
 		if impatient == nil && t.yes+t.no >= m.quorum() {
 			impatient = time.After(stragglerWait + time.Since(began))
 		}
@@ -50,6 +50,15 @@ func (m majority) poll(ctx context.Context, ask func(*server) vote) (t tally) {
 		}
 	}
 	return t
+}
+
+// decided reports whether the votes that are still open can no longer change the result.
+// A lost vote stays undecided until a quorum has answered, which tells a rival from an outage.
+func (t *tally) decided(open, quorum int) bool {
+	won := t.yes >= quorum
+	lost := t.yes+open < quorum
+	quorumAnswered := t.yes+t.no >= quorum
+	return won || lost && quorumAnswered
 }
 
 // rivalHas reports whether one rival holds so many of the servers.
@@ -69,7 +78,8 @@ func (t *tally) count(v vote) {
 	case v.err != nil:
 		t.err = cmp.Or(t.err, v.err)
 	case v.yes:
-		t.yes, t.token = t.yes+1, max(t.token, v.token)
+		t.yes++
+		t.token = max(t.token, v.token)
 	default:
 		t.no++
 		t.rivals = append(t.rivals, v.rival)

@@ -54,8 +54,8 @@ func (ws *waiters) deliver(message string) {
 	}
 }
 
-// rouse has every waiter poll, since messages may have been missed.
-func (ws *waiters) rouse() {
+// wakeAll has every waiter poll, since messages may have been missed.
+func (ws *waiters) wakeAll() {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range ws.byOwner {

@@ -8,7 +8,7 @@
 --          {'held', '', the holder if it is known} or {'full'}
 --
 -- A rerun finds the owner holding or queued. One that comes after the owner gave
--- up finds its mark, and does nothing.
+-- up finds its tombstone, and does nothing.
 
 local function taken(word, token)
   if ARGV[5] ~= '0' and tonumber(ARGV[5]) >= tonumber(redis.call('GET', token_key) or 0) then

@@ -4,7 +4,7 @@
 -- KEYS[2]  the last fencing token
 -- KEYS[3]  the queue: owners by ticket, which is their order of arrival
 -- KEYS[4]  the same owners by the time at which their place lapses
--- KEYS[5]  the mark that this owner has given up
+-- KEYS[5]  the tombstone of an owner that has given up
 -- ARGV[1]  the owner: '<its Locker's channel>/<number>'
 -- ARGV[2]  the TTL in milliseconds
 
