@@ -1,13 +1,10 @@
 package bloom
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
-	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 const (
@@ -16,7 +13,6 @@ const (
 	scriptKeys = 250
 	// maxPending is the number of undelivered keys past which the stored filter is given up.
 	maxPending = 1_000_000
-	retryEvery = 200 * time.Millisecond
 )
 
 // addition is keys on their way to Redis.
@@ -33,7 +29,7 @@ func (f *Filter) Add(ctx context.Context, keys ...string) error {
 	}
 	defer f.svc.Leave()
 	if len(keys) > maxAddKeys {
-		return invalid("there are %d keys; the limit is %d", len(keys), maxAddKeys)
+		return errs.Wrapf(ErrInvalid, "there are %d keys; the limit is %d", len(keys), maxAddKeys)
 	}
 	f.counters.added.Add(int64(len(keys)))
 	defer f.warnIfFull(ctx)
@@ -45,23 +41,29 @@ func (f *Filter) Add(ctx context.Context, keys ...string) error {
 			a.hashes[i] = hashOf(key)
 		}
 		f.memory.apply(a)
-		if f.redis != nil {
-			if failed = cmp.Or(failed, ctx.Err()); failed == nil {
-				failed = f.redis.add(ctx, a.hashes)
-			}
+		if f.redis != nil && failed == nil {
+			failed = f.send(ctx, a)
 		}
 		f.memory.settle(a, failed == nil)
 	}
 	if failed != nil {
 		f.retry.Raise()
 		if f.svc.Closing.Err() != nil { // the retries end with Close, which reports how they went
-			failed = fmt.Errorf("%w: %w", ErrClosed, failed)
+			failed = errs.Wrap(ErrClosed, failed)
 		}
-		return fmt.Errorf("%w: %w", ErrPending, failed)
+		return errs.Wrap(ErrPending, failed)
 	}
 	return nil
 }
 
+func (f *Filter) send(ctx context.Context, a *addition) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return f.redis.add(ctx, a.hashes)
+}
+
+// apply enters an addition on this instance, before it is sent.
 func (m *memory) apply(a *addition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -113,10 +115,13 @@ func (m *memory) failed() (some []*addition, dropped int) {
 	defer m.mu.Unlock()
 	keys := 0
 	for a, failed := range m.unconfirmed {
-		if failed {
-			if some, keys = append(some, a), keys+len(a.hashes); keys >= scriptKeys {
-				break
-			}
+		if !failed {
+			continue
+		}
+		some = append(some, a)
+		keys += len(a.hashes)
+		if keys >= scriptKeys {
+			break
 		}
 	}
 	return some, m.dropped
@@ -129,24 +134,9 @@ func (m *memory) discarded(keys int) {
 	m.doubt() // a download from before the discard lacks those keys
 }
 
-func (f *Filter) retryAdds() {
-	trouble := service.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
-	for {
-		select {
-		case <-f.retry:
-		case <-f.svc.Stopping.Done():
-			return
-		}
-		for f.memory.pendingKeys() > 0 {
-			err := f.deliver(f.svc.Stopping)
-			trouble.Note(f.svc.Stopping, err)
-			if err != nil && !service.Sleep(f.svc.Stopping, retryEvery) {
-				return
-			}
-		}
-	}
-}
+func (m *memory) hasPending() bool { return m.pendingKeys() > 0 }
 
+// deliver sends some of the failed additions again.
 func (f *Filter) deliver(ctx context.Context) error {
 	some, dropped := f.memory.failed()
 	if dropped > 0 {

@@ -53,7 +53,8 @@ func mask(bit uint64) uint64 { return 1 << 63 >> (bit % 64) }
 func (b *bitset) has(hash uint64) bool {
 	for range b.hashes {
 		var bit uint64
-		if bit, hash = b.position(hash); b.words[bit/64].Load()&mask(bit) == 0 {
+		bit, hash = b.position(hash)
+		if b.words[bit/64].Load()&mask(bit) == 0 {
 			return false
 		}
 	}

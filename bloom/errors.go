@@ -2,7 +2,6 @@ package bloom
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/shopcache/shopcache/internal/errs"
 )
@@ -25,6 +24,10 @@ var (
 	errChanged = errors.New("the stored filter was changed or evicted meanwhile")
 )
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+// redisFailed makes an error ErrUnavailable, unless Redis answered with something unreadable.
+func redisFailed(err error) error {
+	if errors.Is(err, ErrUnreadable) {
+		return err
+	}
+	return errs.Wrap(ErrUnavailable, err)
 }

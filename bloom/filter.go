@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
@@ -35,7 +36,7 @@ type Filter struct {
 func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	shape, err := cfg.complete(client != nil)
 	if err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	f := &Filter{
 		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
@@ -45,7 +46,7 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
 	f.svc = service.New()
 	if err := metrics.Register(f.svc, cfg.MeterProvider, source); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	if client == nil {
 		return f, nil
@@ -62,7 +63,8 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },
 	})
 	f.svc.Go(f.follow)
-	f.svc.Go(f.retryAdds)
+	trouble := &service.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
+	f.svc.Retry(f.retry, trouble, f.memory.hasPending, f.deliver)
 	return f, nil
 }
 
@@ -86,7 +88,7 @@ func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil }
 // MayContain is always true, other calls return ErrClosed, and Close returns nil.
 func (f *Filter) Close() error {
 	return f.svc.Close(service.Shutdown{Begin: f.memory.close, Finish: func(ctx context.Context, _ int) error {
-		service.Until(ctx, func() bool { return f.memory.pendingKeys() == 0 })
+		service.Until(ctx, func() bool { return !f.memory.hasPending() })
 		if keys := f.memory.undelivered(); keys > 0 {
 			return fmt.Errorf("%w: %s closed with %d keys undelivered", ErrPending, f.cfg.Name, keys)
 		}

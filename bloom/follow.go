@@ -28,7 +28,8 @@ func (f *Filter) follow() {
 	defer regular.Stop()
 	for onTime := false; ; {
 		var err error
-		switch set := f.memory.serving.Load(); {
+		set := f.memory.serving.Load()
+		switch {
 		case set == nil:
 			overdue, err = 0, f.load(ctx)
 		case onTime:
@@ -55,17 +56,24 @@ func (f *Filter) follow() {
 	}
 }
 
-// verify stops serving a copy whose generation is gone, or that has missed a
-// message which was sent before the last check.
+// verify stops serving a copy that may lack keys, and returns the stored number of adds.
+//
+// A gap in the numbers shows a lost message, but only once a later one arrives. To notice
+// that the last one was lost, verify compares with the number in Redis. That is often
+// ahead just because a message is on its way, so it uses storedBefore, the number at the
+// previous check: a message that has not come within a whole period counts as lost.
 func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
 	defer cancel()
 	heard := f.memory.lastHeard()
 	s, err := f.redis.status(ctx)
-	if err != nil || !s.whole || s.current.id != set.generation || heard < storedBefore || s.adds < heard {
-		if err == nil && !s.whole {
-			f.logger.Warn("Redis has lost the filter, so every answer is maybe until a Rebuild")
-		}
+	if err == nil && !s.whole {
+		f.logger.Warn("Redis has lost the filter, so every answer is maybe until a Rebuild")
+	}
+	replaced := !s.whole || s.current.id != set.generation
+	missedMessage := heard < storedBefore
+	rolledBack := s.adds < heard
+	if err != nil || replaced || missedMessage || rolledBack {
 		f.memory.distrust()
 	}
 	return s.adds, err

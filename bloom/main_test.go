@@ -149,12 +149,14 @@ func (c lossyClient) Dedicate() (rueidis.DedicatedClient, func()) {
 	return lossyConn{conn, c.pass}, release
 }
 
-func (c lossyConn) Receive(ctx context.Context, subscribe rueidis.Completed, deliver func(rueidis.PubSubMessage)) error {
-	return c.DedicatedClient.Receive(ctx, subscribe, func(m rueidis.PubSubMessage) {
+func (c lossyConn) SetPubSubHooks(hooks rueidis.PubSubHooks) <-chan error {
+	deliver := hooks.OnMessage
+	hooks.OnMessage = func(m rueidis.PubSubMessage) {
 		if !isChannel(m.Channel) || c.pass(m.Message) {
 			deliver(m)
 		}
-	})
+	}
+	return c.DedicatedClient.SetPubSubHooks(hooks)
 }
 
 func (f *fleet) deaf(client rueidis.Client) *bloom.Filter {

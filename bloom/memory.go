@@ -118,6 +118,10 @@ func (m *memory) receive(s status) *bitset {
 }
 
 // serve answers from the copy, unless there has been a doubt since the mark.
+//
+// A download takes several round trips. If the subscription breaks meanwhile, an add can
+// reach a chunk that was already read, and its message be lost. Whatever notices such a
+// thing raises the count of doubts, so the copy stays out of use and is downloaded again.
 func (m *memory) serve(mark uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

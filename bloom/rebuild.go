@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/lease"
 	"github.com/shopcache/shopcache/internal/redis/link"
@@ -33,16 +34,15 @@ func (f *Filter) Rebuild(ctx context.Context, keys iter.Seq2[string, error]) err
 
 // rebuildIf waits for its turn, and rebuilds if that is still due.
 func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], due func(context.Context) (bool, error)) (done bool, err error) {
-	if !f.svc.Enter() {
+	caller := ctx
+	ctx, leave, admitted := f.svc.EnterLong(ctx)
+	if !admitted {
 		return false, ErrClosed
 	}
-	defer f.svc.Leave()
+	defer leave()
 	if keys == nil {
-		return false, invalid("the keys are nil")
+		return false, errs.Wrapf(ErrInvalid, "the keys are nil")
 	}
-	caller := ctx
-	ctx, cancel := service.Either(ctx, f.svc.Closing)
-	defer cancel()
 	defer func() {
 		switch {
 		case done:
@@ -54,7 +54,7 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 		case caller.Err() != nil:
 			err = caller.Err()
 		case errors.Is(err, lease.ErrLost) && !errors.Is(err, ErrUnavailable):
-			err = unavailable(err)
+			err = redisFailed(err)
 		}
 	}()
 	select {
@@ -72,8 +72,9 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 		return false, err
 	}
 	defer turn.Release()
-	if wanted, err := due(turn); !wanted || err != nil {
-		return false, unavailable(err)
+	wanted, err := due(turn)
+	if !wanted || err != nil {
+		return false, redisFailed(err)
 	}
 	if err := f.rebuildShared(turn, keys); err != nil {
 		if errors.Is(err, context.Canceled) && turn.Err() != nil {
@@ -83,13 +84,6 @@ func (f *Filter) rebuildIf(ctx context.Context, keys iter.Seq2[string, error], d
 	}
 	f.awaitCopy(ctx)
 	return true, nil
-}
-
-func unavailable(err error) error {
-	if err == nil || errors.Is(err, ErrUnreadable) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
 func fill(ctx context.Context, set *bitset, keys iter.Seq2[string, error]) error {
@@ -123,7 +117,7 @@ func (f *Filter) takeLease(ctx context.Context) (*lease.Turn, error) {
 	for {
 		turn, err := key.Take(ctx)
 		if turn != nil || err != nil {
-			return turn, unavailable(err)
+			return turn, redisFailed(err)
 		}
 		if !service.Sleep(ctx, leasePoll) {
 			return nil, ctx.Err()
@@ -131,9 +125,15 @@ func (f *Filter) takeLease(ctx context.Context) (*lease.Turn, error) {
 	}
 }
 
-// rebuildShared builds the next generation. Its chunks exist before the query
-// starts, so a key is in the query's result or is added to them. Every step holds
-// only for the header that began it, which fences off a Rebuild that lost its lease.
+// rebuildShared builds the next generation.
+//
+// A row can be committed while the query runs, too late for its result. So the next
+// generation is named in the header, and its chunks are created, before the query starts.
+// From then on every Add writes to both generations, and the upload merges its bits with
+// theirs. A key is thus in the query's result, or its Add finds the new chunks.
+//
+// A Rebuild can also stall, lose its lease, and wake up after another has begun. Every
+// step therefore names the header that this Rebuild wrote, and fails if Redis has another.
 func (f *Filter) rebuildShared(turn *lease.Turn, keys iter.Seq2[string, error]) error {
 	r := f.redis
 	var building header
@@ -143,7 +143,7 @@ func (f *Filter) rebuildShared(turn *lease.Turn, keys iter.Seq2[string, error]) 
 		return r.replace(turn, h, building)
 	})
 	if err != nil {
-		return unavailable(err)
+		return redisFailed(err)
 	}
 	next, switched := building.next, false
 	defer func() {
@@ -155,7 +155,7 @@ func (f *Filter) rebuildShared(turn *lease.Turn, keys iter.Seq2[string, error]) 
 		for chunk := range next.chunks() {
 			where := []string{r.keys.settings(), r.keys.chunk(next.bank, chunk), r.keys.scratch()}
 			if _, err := r.run(turn, uploadScript, building, where, verb, argument(chunk)); err != nil {
-				return unavailable(err)
+				return redisFailed(err)
 			}
 		}
 		return nil
@@ -174,7 +174,7 @@ func (f *Filter) rebuildShared(turn *lease.Turn, keys iter.Seq2[string, error]) 
 	err = r.replace(turn, building, newHeader(next, generation{}))
 	switched = err == nil
 	f.memory.distrust() // even after an error, since the switch may have happened
-	return unavailable(err)
+	return redisFailed(err)
 }
 
 // awaitCopy gives this instance time to load the new generation, so that it is
@@ -182,9 +182,9 @@ func (f *Filter) rebuildShared(turn *lease.Turn, keys iter.Seq2[string, error]) 
 func (f *Filter) awaitCopy(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.RedisTimeout)
 	defer cancel()
-	for !f.Ready() {
-		if state := f.redis.subscriber.State(); state != link.Live && state != link.Starting || !service.Sleep(ctx, time.Millisecond) {
-			return
-		}
-	}
+	service.Until(ctx, func() bool {
+		state := f.redis.subscriber.State()
+		canLoad := state == link.Live || state == link.Starting
+		return f.Ready() || !canLoad
+	})
 }

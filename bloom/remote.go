@@ -61,7 +61,8 @@ func (r *remote) run(ctx context.Context, script *command.Script, h header, keys
 // onLatest calls try with the known header, and again while that turns out to be old.
 func (r *remote) onLatest(try func(header) error) (err error) {
 	for range maxHeaderChanges {
-		if err = try(*r.known.Load()); !errors.Is(err, errChanged) {
+		err = try(*r.known.Load())
+		if !errors.Is(err, errChanged) {
 			break
 		}
 	}
@@ -107,7 +108,8 @@ func (r *remote) add(ctx context.Context, hashes []uint64) error {
 		}
 		keys, args := []string{r.keys.settings()}, []string{r.keys.channel(), formatAdd(h.current.id, hashes)}
 		for chunk, list := range offsets {
-			keys, args = append(keys, r.keys.chunk(chunk[0], int(chunk[1]))), append(args, string(list))
+			keys = append(keys, r.keys.chunk(chunk[0], int(chunk[1])))
+			args = append(args, string(list))
 		}
 		before := r.furthest.load()
 		reply, err := r.run(ctx, addScript, h, keys, args...)

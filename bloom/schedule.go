@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
@@ -24,10 +25,10 @@ const (
 // series is logged.
 func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter.Seq2[string, error]) error {
 	if every < time.Millisecond || every > settings.MaxDuration {
-		return invalid("the period is %v; it must be between 1ms and 10 years", every)
+		return errs.Wrapf(ErrInvalid, "the period is %v; it must be between 1ms and 10 years", every)
 	}
 	if keys == nil {
-		return invalid("the keys are nil")
+		return errs.Wrapf(ErrInvalid, "the keys are nil")
 	}
 	ctx, cancel := service.Either(ctx, f.svc.Closing)
 	defer cancel()
@@ -44,11 +45,14 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 		switch {
 		case done:
 			trouble.Note(ctx, nil)
-			pause, failures = max(pause, min(restFactor*time.Since(began), every)), 0
+			rest := min(restFactor*time.Since(began), every)
+			pause = max(pause, rest)
+			failures = 0
 		case err != nil && ctx.Err() == nil && !errors.Is(err, ErrClosed):
 			f.counters.rebuildErrors.Add(1)
 			trouble.Note(ctx, err)
-			pause, failures = min(pause<<min(failures, 16), longestRetry), failures+1
+			pause = min(pause<<min(failures, 16), longestRetry)
+			failures++
 		}
 	}
 	if f.svc.Closing.Err() != nil {

@@ -47,7 +47,11 @@ func (f *Filter) Stats() Stats {
 // warnIfFull warns once for each generation. It leaves 5% for the error of the estimate.
 func (f *Filter) warnIfFull(ctx context.Context) {
 	set := f.memory.serving.Load()
-	if set != nil && !set.warned.Load() && float64(set.keys()) > 1.05*float64(set.capacity)+1 && !set.warned.Swap(true) {
+	if set == nil || set.warned.Load() {
+		return
+	}
+	full := float64(set.keys()) > 1.05*float64(set.capacity)+1
+	if full && !set.warned.Swap(true) {
 		f.logger.WarnContext(ctx, "the filter is past its capacity; raise Capacity, or Rebuild if rows were deleted",
 			"keys", set.keys(), "capacity", set.capacity)
 	}
