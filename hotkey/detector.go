@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
@@ -37,7 +38,7 @@ type Detector struct {
 // nil client, or while Redis is down, it counts this process's hits alone.
 func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	if err := cfg.complete(client != nil); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	d := &Detector{
 		sketch: newSketch(), cfg: cfg, logger: settings.Logger(cfg.Logger, "hotkey", cfg.Name), changed: service.NewSignal(),
@@ -46,7 +47,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	source := metrics.Source[Stats]{Package: "hotkey", Name: cfg.Name, Stats: d.Stats, Describe: Stats.describe}
 	d.svc = service.New()
 	if err := metrics.Register(d.svc, cfg.MeterProvider, source); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	if client != nil {
 		d.fleet = &fleet{cfg: &d.cfg, keys: keysOf(&cfg), instance: token.New(), Pipeline: pipeline.New(d.svc, pipeline.Config{
@@ -72,7 +73,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 }
 
 // Record counts one hit. It makes no Redis call, and allocates nothing once its
-// fixed set of buffers has grown to the keys' length; they start at 48 bytes. A key
+// fixed set of buffers has grown to the keys' length; they start at 54 bytes. A key
 // of more than 1,024 bytes is not counted.
 func (d *Detector) Record(key string) {
 	if len(key) > maxKeyBytes {

@@ -20,14 +20,8 @@ var (
 	ErrClosed = errs.New("hotkey: closed", errs.Closed)
 )
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
-}
-
 // refusedLogin keeps only the first word of the reply, since the rest may quote the password.
 func refusedLogin(reply string) error {
 	code, _, _ := strings.Cut(reply, " ")
 	return fmt.Errorf("%w the connection (%s): check the user, the password and the database", ErrRefused, code)
 }
-
-func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

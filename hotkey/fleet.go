@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
-	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -82,16 +82,17 @@ func (f *fleet) read(ctx context.Context, c command.Command, scale func(number i
 // RankingHalfLife since. It outlasts the instances, so a new one can warm its
 // cache from it. It needs a client. If ctx ends first, the error is ctx's.
 func (d *Detector) Ranking(ctx context.Context, n int) ([]Entry, error) {
-	switch {
-	case d.svc.Closing.Err() != nil:
+	reading, leave, admitted := d.svc.EnterLong(ctx)
+	if !admitted {
 		return nil, ErrClosed
+	}
+	defer leave()
+	switch {
 	case d.fleet == nil:
-		return nil, invalid("a Detector without a client keeps no ranking")
+		return nil, errs.Wrapf(ErrInvalid, "a Detector without a client keeps no ranking")
 	case n <= 0:
 		return nil, nil
 	}
-	reading, cancel := service.Either(ctx, d.svc.Closing)
-	defer cancel()
 	_, entries, err := d.fleet.read(reading, rankingScript.Call(d.fleet.keys.ranking(), strconv.Itoa(n-1)), func(age int64) float64 {
 		return math.Exp2(-float64(age) / float64(d.cfg.RankingHalfLife.Milliseconds()))
 	})

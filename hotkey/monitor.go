@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 // lineBytes is how much of a command is looked at. Keys past it are not counted.
@@ -24,7 +26,7 @@ const lineBytes = 256 << 10
 func monitor(ctx context.Context, option rueidis.ClientOption, addr string, d time.Duration, visit func(line string)) error {
 	conn, err := dial(ctx, option, addr)
 	if err != nil {
-		return unavailable(err)
+		return errs.Wrap(ErrUnavailable, err)
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -38,16 +40,15 @@ func monitor(ctx context.Context, option rueidis.ClientOption, addr string, d ti
 		return err
 	}
 	if err != nil {
-		return unavailable(cmp.Or(ctx.Err(), err))
+		return errs.Wrap(ErrUnavailable, cmp.Or(ctx.Err(), err))
 	}
 
 	err = conn.SetDeadline(time.Now().Add(d))
 	for continued := false; err == nil; {
-		var (
-			line []byte
-			cut  bool
-		)
-		if line, cut, err = lines.ReadLine(); err == nil && !continued {
+		var line []byte
+		var cut bool
+		line, cut, err = lines.ReadLine()
+		if err == nil && !continued {
 			visit(string(line))
 		}
 		continued = cut
@@ -55,7 +56,7 @@ func monitor(ctx context.Context, option rueidis.ClientOption, addr string, d ti
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil
 	}
-	return unavailable(cmp.Or(ctx.Err(), err))
+	return errs.Wrap(ErrUnavailable, cmp.Or(ctx.Err(), err))
 }
 
 func dial(ctx context.Context, option rueidis.ClientOption, addr string) (net.Conn, error) {

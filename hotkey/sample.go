@@ -13,6 +13,7 @@ import (
 	"github.com/redis/rueidis"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/internal/service"
@@ -35,15 +36,15 @@ const (
 // ends first, the error is ctx's.
 func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) ([]Entry, error) {
 	if d < time.Millisecond || d > maxSample {
-		return nil, invalid("the sample is to last %v; it must be between 1ms and %v", d, maxSample)
+		return nil, errs.Wrapf(ErrInvalid, "the sample is to last %v; it must be between 1ms and %v", d, maxSample)
 	}
 	if len(option.InitAddress) == 0 {
-		return nil, invalid("the option has no InitAddress")
+		return nil, errs.Wrapf(ErrInvalid, "the option has no InitAddress")
 	}
 	for _, addr := range option.InitAddress {
 		// A dial error would repeat the address, password and all.
 		if strings.Contains(addr, "://") || strings.Contains(addr, "@") && option.DialCtxFn == nil {
-			return nil, invalid("InitAddress takes host:port; make the option from a URL with rueidis.ParseURL")
+			return nil, errs.Wrapf(ErrInvalid, "InitAddress takes host:port; make the option from a URL with rueidis.ParseURL")
 		}
 	}
 	if err := ctx.Err(); err != nil {
@@ -68,13 +69,15 @@ func sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) (
 	for _, addr := range primaries {
 		group.Go(func() error {
 			err := monitor(ctx, option, addr, d, func(line string) {
-				if database, words, ok := parseMonitorLine(line); ok && database == option.SelectDB {
-					commands.eachKey(words, func(key string) {
-						if len(key) <= maxKeyBytes {
-							counts.record(key)
-						}
-					})
+				database, words, ok := parseMonitorLine(line)
+				if !ok || database != option.SelectDB {
+					return
 				}
+				commands.eachKey(words, func(key string) {
+					if len(key) <= maxKeyBytes {
+						counts.record(key)
+					}
+				})
 			})
 			if err != nil {
 				return fmt.Errorf("%w (%s)", err, addr)
@@ -100,7 +103,7 @@ func discover(ctx context.Context, option rueidis.ClientOption) ([]string, comma
 		return nil, nil, refusedLogin(err.Error())
 	}
 	if err != nil {
-		return nil, nil, unavailable(err)
+		return nil, nil, errs.Wrap(ErrUnavailable, err)
 	}
 	var askers service.Group
 	defer askers.Wait(ctx)
@@ -138,5 +141,5 @@ func refusedOrUnavailable(what string, err error) error {
 	if refused(err) {
 		return fmt.Errorf("%w %s: %w", ErrRefused, what, err)
 	}
-	return unavailable(err)
+	return errs.Wrap(ErrUnavailable, err)
 }

@@ -17,7 +17,7 @@ const (
 	rowSlots    = 8 // one cache line
 	busyHits    = 64
 	maxKeyBytes = 1024
-	roomyKey    = 48 // bytes that each slot has for its key from the start
+	roomyKey    = 54 // the bytes of a key that fit in a name's cache line
 	countMask   = math.MaxUint32
 )
 
@@ -26,31 +26,33 @@ const (
 // there, or its place if that was the last. So a count can be too low, and is too
 // high only if two keys meet in a slot and agree in 31 more bits of a randomly seeded hash.
 //
+// A key that takes another's place is copied only at its second hit, since in a stream
+// of cold keys nearly every hit takes a place and soon loses it. Until then its slot is
+// unnamed, and if the slice ends first, that one hit goes uncounted.
+//
 // The rows after the buckets are stripes, one of which each goroutine uses. The first
 // keys to reach busyHits, which are the heaviest, go on counting there, so that
 // cores which all read one key do not fight over its cache line.
 type sketch struct {
-	// A slot is a tag from the key's hash and its count, or 0.
+	// A slot is a tag from the key's hash and its count, or 0. An unnamed slot has
+	// only the tag, and stands for one hit.
 	slots [rows][rowSlots]atomic.Uint64
-	names [rows]struct {
-		sync.Mutex // held to change which key a slot is for
-		// keys are copies, since a caller may reuse a key's bytes. A slot keeps its buffer
-		// from key to key, and so allocates only for one that is longer than all before.
-		keys [rowSlots][]byte
-	}
-	seed maphash.Seed
+	names [rows][rowSlots]name
+	// longKeys has the keys that do not fit in their name, under its lock. A slot keeps its
+	// buffer from key to key, and so allocates only for one that is longer than all before.
+	longKeys [rows][rowSlots][]byte
+	seed     maphash.Seed
 }
 
-func newSketch() *sketch {
-	s := &sketch{seed: maphash.MakeSeed()}
-	room := make([][rowSlots][roomyKey]byte, rows)
-	for row := range rows {
-		for slot := range rowSlots {
-			s.names[row].keys[slot] = room[row][slot][:0]
-		}
-	}
-	return s
+// name is a copy of a slot's key, since a caller may reuse the key's bytes. It fills
+// one cache line.
+type name struct {
+	sync.Mutex // held to name the slot, and to empty it
+	length     uint16
+	short      [roomyKey]byte
 }
+
+func newSketch() *sketch { return &sketch{seed: maphash.MakeSeed()} }
 
 // ownStripe returns the row of slots that this goroutine mostly has to itself.
 func ownStripe() uint64 { return buckets + counter.Stripe(stripeBits) }
@@ -71,12 +73,18 @@ func (s *sketch) record(key string) {
 	for step := uint64(0); step < rowSlots; {
 		slot := &slots[(home+step)%rowSlots]
 		held := slot.Load()
-		switch count := held ^ tag; {
+		count := held ^ tag
+		switch {
 		case count > countMask: // another key's, or free
-			if step++; step == rowSlots && !s.admit(bucket, home, tag, key) {
+			step++
+			if step == rowSlots && !s.admit(bucket, home, tag, key) {
 				step = 0
 			}
-		case striped == 0 && count >= busyHits && s.replace(stripe, home, 0, tag, key):
+		case count == 0: // this key's, and unnamed
+			if s.replace(bucket, (home+step)%rowSlots, held, tag|2, key) {
+				return
+			}
+		case striped == 0 && count >= busyHits && s.replace(stripe, home, 0, tag|1, key):
 			return
 		case count == countMask || slot.CompareAndSwap(held, held+1):
 			return
@@ -90,7 +98,8 @@ func (s *sketch) admit(bucket, home, tag uint64, key string) bool {
 	lightest, light := home, slots[home].Load()
 	for step := uint64(1); step < rowSlots; step++ {
 		i := (home + step) % rowSlots
-		if held := slots[i].Load(); held&countMask < light&countMask {
+		held := slots[i].Load()
+		if hits(held) < hits(light) {
 			lightest, light = i, held
 		}
 	}
@@ -99,24 +108,50 @@ func (s *sketch) admit(bucket, home, tag uint64, key string) bool {
 		return false
 	case light&countMask > 1:
 		return slots[lightest].CompareAndSwap(light, light-1)
+	case light != 0:
+		return slots[lightest].CompareAndSwap(light, tag)
 	}
-	return s.replace(bucket, lightest, light, tag, key)
+	return s.replace(bucket, lightest, 0, tag|1, key)
 }
 
-func (s *sketch) replace(row, slot, old, tag uint64, key string) bool {
-	names := &s.names[row]
-	names.Lock()
-	replaced := s.slots[row][slot].CompareAndSwap(old, tag|1)
-	if replaced {
-		names.keys[slot] = append(names.keys[slot][:0], key...)
+// hits returns how many hits a slot stands for. Every tag has the top bit set.
+func hits(held uint64) uint64 { return max(held&countMask, held>>63) }
+
+// replace sets a slot and its name, unless the slot has changed since it held old.
+func (s *sketch) replace(row, slot, old, next uint64, key string) bool {
+	n := &s.names[row][slot]
+	n.Lock()
+	defer n.Unlock()
+	if !s.slots[row][slot].CompareAndSwap(old, next) {
+		return false
 	}
-	names.Unlock()
-	return replaced
+	n.length = uint16(len(key))
+	if len(key) <= roomyKey {
+		copy(n.short[:], key)
+	} else {
+		s.longKeys[row][slot] = append(s.longKeys[row][slot][:0], key...)
+	}
+	return true
+}
+
+// take empties a slot, and returns what it held. The count is 0 if it was unnamed.
+func (s *sketch) take(row, slot int) (key string, count int64) {
+	n := &s.names[row][slot]
+	n.Lock()
+	defer n.Unlock()
+	count = int64(s.slots[row][slot].Swap(0) & countMask)
+	if count == 0 {
+		return "", 0
+	}
+	if n.length > roomyKey {
+		return string(s.longKeys[row][slot]), count
+	}
+	return string(n.short[:n.length]), count
 }
 
 // drain empties the sketch, and returns its heaviest keys.
 func (s *sketch) drain(most int) []Entry {
-	best, striped := podium{size: most}, map[string]int64{}
+	best, striped := topK{size: most}, map[string]int64{}
 	entries := make([]Entry, 0, rowSlots)
 	for stripe := buckets; stripe < rows; stripe++ {
 		for _, e := range s.drainRow(stripe, entries) {
@@ -137,14 +172,14 @@ func (s *sketch) drain(most int) []Entry {
 
 // drainRow empties a row, and appends its keys to entries.
 func (s *sketch) drainRow(row int, entries []Entry) []Entry {
-	names := &s.names[row]
-	names.Lock()
-	defer names.Unlock()
-	for i := range names.keys {
+	for i := range rowSlots {
 		if s.slots[row][i].Load() == 0 {
 			continue
 		}
-		key, count := string(names.keys[i]), int64(s.slots[row][i].Swap(0)&countMask)
+		key, count := s.take(row, i)
+		if count == 0 {
+			continue
+		}
 		// Two goroutines that meet a new key at once can each give it a slot.
 		if twin := slices.IndexFunc(entries, func(e Entry) bool { return e.Key == key }); twin >= 0 {
 			entries[twin].Count += count

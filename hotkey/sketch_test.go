@@ -93,6 +93,21 @@ func TestNewcomerInheritsNoHits(t *testing.T) {
 	assert.EqualValues(t, 1, s.drain(1)[0].Count)
 }
 
+func TestKeyThatTakesAPlaceIsNamedAtItsSecondHit(t *testing.T) {
+	s := newSketch()
+	for id := range 100_000 {
+		s.record(strconv.Itoa(id))
+	}
+	s.record("twice")
+	s.record("twice")
+	entries := s.drain(rows * rowSlots)
+	assert.Equal(t, Entry{"twice", 2}, entries[0])
+	for _, e := range entries[1:] {
+		require.NotEmpty(t, e.Key)
+		require.EqualValues(t, 1, e.Count)
+	}
+}
+
 func TestKeyThatStartsLateGetsIntoAFullSketch(t *testing.T) {
 	s := newSketch()
 	for range 3 {
@@ -203,5 +218,15 @@ func BenchmarkRecordAndIsHot(b *testing.B) {
 				}
 			})
 		})
+	}
+}
+
+// Nearly every hit takes a slot from another key.
+func BenchmarkRecordColdKeys(b *testing.B) {
+	const keys = 1 << 20
+	d, entries := open(b, nil, Config{}), numbered("product:", keys)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		d.Record(entries[i%keys].Key)
 	}
 }

@@ -27,7 +27,8 @@ func (w *window) slide(s countedSlice, last int64) {
 	}
 	for len(w.slices) > 0 && w.slices[0].number <= last-w.length {
 		for _, e := range w.slices[0].entries {
-			if w.totals[e.Key] -= e.Count; w.totals[e.Key] == 0 {
+			w.totals[e.Key] -= e.Count
+			if w.totals[e.Key] == 0 {
 				delete(w.totals, e.Key)
 			}
 		}
@@ -45,10 +46,11 @@ type verdict struct {
 // judge takes the higher of the local count and the fleet's: neither is too high.
 func (w *window) judge(fleet map[string]int64, before *verdict, threshold int64) *verdict {
 	v := &verdict{hot: map[string]int64{}, cooled: map[string]int64{}}
-	top := podium{size: topKeys}
+	top := topK{size: topKeys}
 	weigh := func(e Entry) {
 		top.offer(e)
-		switch _, wasHot := before.hot[e.Key]; {
+		_, wasHot := before.hot[e.Key]
+		switch {
 		case e.Count >= threshold || wasHot && 4*e.Count >= 3*threshold:
 			v.hot[e.Key] = e.Count
 		case wasHot:
