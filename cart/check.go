@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
-	"github.com/shopcache/shopcache/internal/service"
 )
 
 // CheckReport counts what a Check found.
@@ -22,41 +22,48 @@ type CheckReport struct {
 // differs. It scans all of Redis's keys, and can run beside traffic. Run it once
 // after giving a Database to a store that had none. If the database refuses to load
 // some carts, Check compares the others and then returns ErrUnavailable.
-func (s *Store) Check(ctx context.Context) (report CheckReport, err error) {
-	if !s.svc.Enter() {
-		return report, ErrClosed
+func (s *Store) Check(ctx context.Context) (CheckReport, error) {
+	// A scan can take longer than Close has, so Close does not let it finish.
+	checking, leave, admitted := s.svc.EnterLong(ctx)
+	if !admitted {
+		return CheckReport{}, ErrClosed
 	}
-	defer s.leave(ctx, &err)
+	defer leave()
 	if s.cfg.Database == nil {
-		return report, invalid("there is no Database to check")
+		return CheckReport{}, errs.Wrapf(ErrInvalid, "there is no Database to check")
 	}
-	// A scan can take longer than Close has, so Close does not wait for it.
-	ctx, cancel := service.Either(ctx, s.svc.Closing)
-	defer cancel()
-	var refused error
+	var report CheckReport
+	err := s.checkAll(checking, &report)
+	return report, s.explain(ctx, err)
+}
+
+func (s *Store) checkAll(ctx context.Context, report *CheckReport) error {
 	layout, err := s.redis.Refresh(ctx)
-	for i := 0; err == nil && i < len(layout); i++ {
-		err = s.redis.Scan(ctx, layout[i], s.keys.pattern(), func(keys []string) error {
-			for chunk := range slices.Chunk(keys, databaseBatch) {
-				err := s.checkCarts(ctx, chunk, &report)
-				if err != nil && !isPartial(err) {
-					return err
-				}
-				refused = cmp.Or(refused, err)
-			}
-			return ctx.Err()
-		})
-	}
 	if err != nil {
-		return report, &failure{ErrUnavailable, err}
+		return errs.Wrap(ErrUnavailable, err)
+	}
+	var refused error
+	checkPage := func(keys []string) error {
+		for chunk := range slices.Chunk(keys, databaseBatch) {
+			err := s.checkCarts(ctx, chunk, report)
+			if err != nil && !isPartial(err) {
+				return err
+			}
+			refused = cmp.Or(refused, err)
+		}
+		return ctx.Err()
+	}
+	for _, primary := range layout {
+		if err := s.redis.Scan(ctx, primary, s.keys.pattern(), checkPage); err != nil {
+			return errs.Wrap(ErrUnavailable, err)
+		}
 	}
 	if report.Resaved > 0 {
-		err = s.flush(ctx)
+		if err := s.flush(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil && refused != nil {
-		err = &failure{ErrUnavailable, refused}
-	}
-	return report, err
+	return errs.Wrap(ErrUnavailable, refused)
 }
 
 func (s *Store) startCheck(at address, verb, text string) pipeline.Call {
@@ -85,13 +92,14 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 			report.Unreadable++
 		case parsed.exists:
 			owner := s.keys.addressOf(keys[i]).owner()
-			inRedis, owners = append(inRedis, Record{Owner: owner, Version: parsed.Version, Data: text}), append(owners, owner)
+			inRedis = append(inRedis, Record{Owner: owner, Version: parsed.Version, Data: text})
+			owners = append(owners, owner)
 		}
 	}
 	if len(owners) == 0 {
 		return nil
 	}
-	loads := s.newEffort(fullPatience)
+	loads := s.newBudget(fullPatience)
 	inDatabase := s.loadRecords(ctx, loads, owners)
 	if loads.gaveUp != nil {
 		return loads.gaveUp
@@ -99,7 +107,7 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 
 	var (
 		refused error
-		mends   []pipeline.Call
+		repairs []pipeline.Call
 		counts  []*int64
 	)
 	for i, cart := range inRedis {
@@ -111,13 +119,15 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 		report.Checked++
 		at := s.keys.address(cart.Owner)
 		if row.Version > cart.Version {
-			mends, counts = append(mends, s.startCheck(at, "drop", cart.Data)), append(counts, &report.Dropped)
+			repairs = append(repairs, s.startCheck(at, "drop", cart.Data))
+			counts = append(counts, &report.Dropped)
 		} else if row.Version < cart.Version || row.Data != cart.Data {
-			mends, counts = append(mends, s.startCheck(at, "resave", cart.Data)), append(counts, &report.Resaved)
+			repairs = append(repairs, s.startCheck(at, "resave", cart.Data))
+			counts = append(counts, &report.Resaved)
 		}
 	}
-	for i, mend := range mends {
-		text, err := mend.Wait(ctx).ToString()
+	for i, repair := range repairs {
+		text, err := repair.Wait(ctx).ToString()
 		if err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ func (s *Store) newLoadQueue() *batch.Queue[string, loaded] {
 	send := func(ctx context.Context, owners []string) ([]loaded, error) {
 		ctx, cancel := service.Either(ctx, s.svc.Stopping)
 		defer cancel()
-		return s.loadRecords(ctx, s.newEffort(loadPatience), owners), nil
+		return s.loadRecords(ctx, s.newBudget(loadPatience), owners), nil
 	}
 	return batch.New(batch.Config[string, loaded]{
 		Send: send, Timeout: s.cfg.DatabaseTimeout, Senders: s.svc,
@@ -64,7 +64,7 @@ func (s *Store) load(ctx context.Context, owner string) (string, error) {
 }
 
 // loadRecords returns a result for each owner. An owner whom the database refuses fails alone.
-func (s *Store) loadRecords(ctx context.Context, e *effort, owners []string) []loaded {
+func (s *Store) loadRecords(ctx context.Context, b *budget, owners []string) []loaded {
 	byOwner := make(map[string]loaded, len(owners))
 	load := func(part []string) error {
 		found, err := s.callLoad(ctx, part)
@@ -74,13 +74,13 @@ func (s *Store) loadRecords(ctx context.Context, e *effort, owners []string) []l
 		return err
 	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(owners)))
-	sift(ctx, e, distinct, load, func(owner string, err error) { byOwner[owner] = loaded{err: err} })
+	isolate(ctx, b, distinct, load, func(owner string, err error) { byOwner[owner] = loaded{err: err} })
 
 	results := make([]loaded, len(owners))
 	for i, owner := range owners {
 		result, reached := byOwner[owner]
 		if !reached {
-			result.err = e.gaveUp
+			result.err = b.gaveUp
 		}
 		results[i] = result
 	}
@@ -178,7 +178,8 @@ func (s *Store) logPanic(method string, err error) {
 		return
 	}
 	before, _ := s.lastPanics.Swap(method, time.Now())
-	if last, ok := before.(time.Time); !ok || time.Since(last) > panicPause {
+	last, ok := before.(time.Time)
+	if !ok || time.Since(last) > panicPause {
 		s.logger.Error("the Database panics", "error", err, service.StackOf(err))
 	}
 }

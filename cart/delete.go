@@ -3,6 +3,7 @@ package cart
 import (
 	"context"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -16,25 +17,26 @@ func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 	}
 	defer s.leave(ctx, &err)
 	if err := ctx.Err(); err != nil {
-		return &failure{ErrUnavailable, err}
+		return errs.Wrap(ErrUnavailable, err)
 	}
 
 	remove := command.Command{Name: "UNLINK", Keys: []string{at.key}}
 	if s.cfg.Database != nil {
 		remove = deleteScript.Call([]string{at.key, at.unsaved}, at.name)
 	}
-	switch err := s.redis.Do(ctx, remove).Error(); {
+	err = s.redis.Do(ctx, remove).Error()
+	switch {
 	case err != nil && changedNoCart(err):
-		return &failure{ErrUnavailable, err}
+		return errs.Wrap(ErrUnavailable, err)
 	case err != nil:
-		return &failure{ErrOutcomeUnknown, err}
+		return errs.Wrap(ErrOutcomeUnknown, err)
 	case s.cfg.Database == nil:
 		return nil
 	}
 	saving, cancel := service.Either(ctx, s.svc.Stopping)
 	defer cancel()
-	if err := s.save(saving, s.newEffort(fullPatience), claimsOn(at)); err != nil {
-		return &failure{ErrPending, err}
+	if err := s.save(saving, s.newBudget(fullPatience), claimsOn(at)); err != nil {
+		return errs.Wrap(ErrPending, err)
 	}
 	return nil
 }

@@ -44,14 +44,14 @@ func claimsOn(carts ...address) []*claim {
 type drain struct {
 	store          *Store
 	claimFor       string
-	fresh, retries *effort // for the carts that are no suspects, and for those that are
+	fresh, retries *budget // for the carts that are no suspects, and for those that are
 
-	putOff     []address // the suspects that the walk met
+	deferred   []address // the suspects that the walk met
 	passedOver bool      // another instance was working on a partition
 }
 
 func (s *Store) newDrain(claimFor string, patience int) *drain {
-	return &drain{store: s, claimFor: claimFor, fresh: s.newEffort(patience), retries: s.newEffort(patience)}
+	return &drain{store: s, claimFor: claimFor, fresh: s.newBudget(patience), retries: s.newBudget(patience)}
 }
 
 // worked reports whether the database took any cart.
@@ -65,7 +65,7 @@ func (d *drain) run(ctx context.Context) error {
 		return failed
 	}
 	// They never go in one batch. If one of them makes Save hang, some others get through each time.
-	for _, part := range split(d.putOff) {
+	for _, part := range split(d.deferred) {
 		err := d.store.save(ctx, d.retries, claimsOn(part...))
 		if d.retries.gaveUp != nil {
 			return cmp.Or(failed, error(&partial{err}))
@@ -76,7 +76,7 @@ func (d *drain) run(ctx context.Context) error {
 }
 
 // walk goes through the partitions' backlogs, and saves them in batches.
-func (d *drain) walk(ctx context.Context, putOffSuspects bool) error {
+func (d *drain) walk(ctx context.Context, deferSuspects bool) error {
 	sizes, failed := d.store.count(ctx)
 	var open []*claim
 	for _, i := range rand.Perm(partitionCount) {
@@ -89,8 +89,8 @@ func (d *drain) walk(ctx context.Context, putOffSuspects bool) error {
 		group := open[:fitOneBatch(open)]
 		open = open[len(group):]
 		failed = cmp.Or(failed, d.claimAll(ctx, group))
-		if putOffSuspects {
-			d.putOffSuspects(group)
+		if deferSuspects {
+			d.deferSuspects(group)
 		}
 		err := d.store.save(ctx, d.fresh, group)
 		if err != nil && !isPartial(err) {
@@ -106,12 +106,12 @@ func (d *drain) walk(ctx context.Context, putOffSuspects bool) error {
 	return failed
 }
 
-func (d *drain) putOffSuspects(claims []*claim) {
+func (d *drain) deferSuspects(claims []*claim) {
 	for _, c := range claims {
 		c.names = slices.DeleteFunc(c.names, func(name string) bool {
 			suspect := d.store.suspects.has(name)
 			if suspect {
-				d.putOff = append(d.putOff, c.address(name))
+				d.deferred = append(d.deferred, c.address(name))
 				c.stuck++
 			}
 			return suspect
@@ -123,7 +123,8 @@ func (d *drain) putOffSuspects(claims []*claim) {
 func fitOneBatch(open []*claim) int {
 	total := int64(0)
 	for i, c := range open {
-		if total += min(c.size, claimCarts); total > databaseBatch {
+		total += min(c.size, claimCarts)
+		if total > databaseBatch {
 			return i
 		}
 	}
@@ -140,7 +141,8 @@ func (d *drain) claimAll(ctx context.Context, claims []*claim) (failed error) {
 		c.names = nil
 		first := c.upTo == ""
 		parts, err := calls[i].Wait(ctx).ToArray()
-		if failed = cmp.Or(failed, err); len(parts) == 2 {
+		failed = cmp.Or(failed, err)
+		if len(parts) == 2 {
 			c.readAt, _ = parts[0].ToString()
 			c.names, _ = parts[1].AsStrSlice()
 			c.upTo = cmp.Or(c.upTo, c.readAt)

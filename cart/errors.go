@@ -56,24 +56,6 @@ func (e *RefusalError) Error() string {
 // Unwrap returns the Reason.
 func (e *RefusalError) Unwrap() error { return e.Reason }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
-}
-
-// failure is trouble with Redis or the database.
-type failure struct{ kind, cause error }
-
-func (f *failure) Error() string   { return f.kind.Error() + ": " + f.cause.Error() }
-func (f *failure) Unwrap() []error { return []error{f.kind, f.cause} }
-
-// relabel gives the failure of one step the kind that it has for the whole call.
-func relabel(err, kind error) error {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return &failure{kind, f.cause}
-	}
-	return err
-}
-
 // partial is the error of work that left some carts behind for reasons of their own.
 type partial struct{ cause error }
 

@@ -28,7 +28,7 @@ func (s *Store) FlushRound(ctx context.Context) error {
 
 // LoadTogether returns the errors of restores that share a batch.
 func (s *Store) LoadTogether(ctx context.Context, owners []string) (errs []error) {
-	for _, result := range s.loadRecords(ctx, s.newEffort(loadPatience), owners) {
+	for _, result := range s.loadRecords(ctx, s.newBudget(loadPatience), owners) {
 		errs = append(errs, result.err)
 	}
 	return errs

@@ -3,9 +3,9 @@ package cart
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
@@ -29,14 +29,14 @@ func (s *Store) Flush(ctx context.Context) (err error) {
 func (s *Store) flush(ctx context.Context) error {
 	d := s.newDrain(noClaim, fullPatience)
 	err := d.run(ctx)
-	if err == nil && len(d.putOff) > 0 {
+	if err == nil && len(d.deferred) > 0 {
 		// The drain counted its way past the suspects. If another instance saved one of
 		// them meanwhile, it counted past a cart that it never saw, so look once more.
 		err = s.newDrain(noClaim, fullPatience).walk(ctx, false)
 	}
 	_, _ = s.count(ctx) // only for Stats and the message
 	if err != nil {
-		return &failure{ErrPending, fmt.Errorf("about %d carts: %w", s.backlog(), err)}
+		return errs.Wrapf(ErrPending, "about %d carts: %w", s.backlog(), err)
 	}
 	return nil
 }
@@ -84,7 +84,8 @@ func (s *Store) count(ctx context.Context) (sizes [partitionCount]int64, failed 
 	}
 	for i, call := range calls {
 		size, err := call.Wait(ctx).AsInt64()
-		if failed = cmp.Or(failed, err); err == nil {
+		failed = cmp.Or(failed, err)
+		if err == nil {
 			sizes[i] = size
 			s.keys.partitions[i].backlog.Store(size)
 		}

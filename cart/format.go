@@ -88,7 +88,8 @@ func parseCart(text string) (stored, bool) {
 func cutNumber(text string) (n int64, rest string, ok bool) {
 	word, rest, _ := strings.Cut(text, " ")
 	for _, digit := range []byte(word) {
-		if n = n*10 + int64(digit-'0'); digit-'0' > 9 || n > maxStamp {
+		n = n*10 + int64(digit-'0')
+		if digit-'0' > 9 || n > maxStamp {
 			return 0, rest, false
 		}
 	}

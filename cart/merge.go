@@ -3,9 +3,10 @@ package cart
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/url"
 	"strings"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 // MergeMode says what becomes of a line that both carts have.
@@ -40,10 +41,10 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		return Merged{}, err
 	}
 	if guest == user {
-		return Merged{}, invalid("the guest and the user are the same owner")
+		return Merged{}, errs.Wrapf(ErrInvalid, "the guest and the user are the same owner")
 	}
 	if mode != MergeAdd && mode != MergeMax {
-		return Merged{}, invalid("the mode %q is neither MergeAdd nor MergeMax", mode)
+		return Merged{}, errs.Wrapf(ErrInvalid, "the mode %q is neither MergeAdd nor MergeMax", mode)
 	}
 	from, err := s.enter(guest)
 	if err != nil {
@@ -60,16 +61,23 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 	if result.Cart, err = s.get(ctx, to); err != nil {
 		return Merged{}, err
 	}
+
+	// The two carts can be on different servers, so no one script can move the lines. The
+	// first step sets them aside in the guest's cart, as a pending merge with an ID. The
+	// second adds them to the user's cart, which remembers the ID and so takes them once.
+	// The third drops the pending merge. A call that finds another's pending merge, left by
+	// a crash or a rival, finishes that one first and then tries its own again.
 	id, unanswered := newID(), false
 	for earlier := range maxEarlierMerges {
 		taken, err := s.run(ctx, mergeTakeScript, from, id, to.name+" "+string(mode))
 		if err != nil && earlier > 0 {
-			return result, relabel(err, ErrOutcomeUnknown)
+			return result, errs.Relabel(err, ErrOutcomeUnknown)
 		}
 		if err != nil {
 			return Merged{}, err
 		}
-		if unanswered = unanswered || taken.doubt != nil; unanswered && taken.text == "" {
+		unanswered = unanswered || taken.doubt != nil
+		if unanswered && taken.text == "" {
 			if err := s.remember(ctx, from, id); err != nil {
 				return result, err
 			}
@@ -79,25 +87,25 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		if taken.text == "" {
 			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
 			if earlier > 0 {
-				err = relabel(err, ErrOutcomeUnknown)
+				err = errs.Relabel(err, ErrOutcomeUnknown)
 			}
 			return result, err
 		}
 		if err := s.finishMerge(ctx, from, to, taken.text, &result); err != nil {
-			return result, relabel(err, ErrOutcomeUnknown)
+			return result, errs.Relabel(err, ErrOutcomeUnknown)
 		}
 		if strings.HasPrefix(taken.text, id) {
 			return result, nil
 		}
 	}
-	return result, &failure{ErrOutcomeUnknown, errors.New("other calls kept merging this guest's cart")}
+	return result, errs.Wrapf(ErrOutcomeUnknown, "other calls kept merging this guest's cart")
 }
 
 // remember stores the ID of a merge that found nothing to take, so that an attempt
 // which got no answer cannot arrive later and take what has been added since.
 func (s *Store) remember(ctx context.Context, at address, id string) error {
 	_, err := s.run(ctx, updateScript, at, s.maxQuantity, s.maxLines, id, keepLasting, "")
-	return relabel(err, ErrOutcomeUnknown)
+	return errs.Relabel(err, ErrOutcomeUnknown)
 }
 
 // finishMerge applies a pending merge to the user whom it names, and drops it. If
@@ -126,8 +134,9 @@ func (s *Store) finishMerge(ctx context.Context, from, to address, pending strin
 			return err
 		}
 	}
-	if _, err = s.run(ctx, mergeDropScript, from, id); err == nil {
-		s.counters.merges.Add(1)
+	if _, err := s.run(ctx, mergeDropScript, from, id); err != nil {
+		return err
 	}
-	return err
+	s.counters.merges.Add(1)
+	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 const (
@@ -99,7 +101,7 @@ func flag(set bool) int64 {
 
 func checkName(what, name string) error {
 	if name == "" || len(name) > maxNameBytes {
-		return invalid("%s has %d bytes; it must have 1 to %d", what, len(name), maxNameBytes)
+		return errs.Wrapf(ErrInvalid, "%s has %d bytes; it must have 1 to %d", what, len(name), maxNameBytes)
 	}
 	return nil
 }
@@ -109,19 +111,19 @@ func (op Op) check() error {
 	namesLine := changesQuantity || op.verb == verbSelect
 	switch {
 	case op.verb == "":
-		return invalid("the Op is the zero value")
+		return errs.Wrapf(ErrInvalid, "the Op is the zero value")
 	case op.variant != "" && !namesLine:
-		return invalid("WithVariant fits only Add, SetQuantity, Remove and Select")
+		return errs.Wrapf(ErrInvalid, "WithVariant fits only Add, SetQuantity, Remove and Select")
 	case op.attributed && !changesQuantity:
-		return invalid("WithAttributes fits only Add and SetQuantity")
+		return errs.Wrapf(ErrInvalid, "WithAttributes fits only Add and SetQuantity")
 	case len(op.variant) > maxNameBytes:
-		return invalid("the variant has %d bytes; the limit is %d", len(op.variant), maxNameBytes)
+		return errs.Wrapf(ErrInvalid, "the variant has %d bytes; the limit is %d", len(op.variant), maxNameBytes)
 	case len(op.attributes) > maxAttributeBytes:
-		return invalid("the attributes have %d bytes; the limit is %d", len(op.attributes), maxAttributeBytes)
+		return errs.Wrapf(ErrInvalid, "the attributes have %d bytes; the limit is %d", len(op.attributes), maxAttributeBytes)
 	case changesQuantity && (op.number > maxNumber || op.number < -maxNumber):
-		return invalid("the quantity %d overflows; the limit is 10^12", op.number)
+		return errs.Wrapf(ErrInvalid, "the quantity %d overflows; the limit is 10^12", op.number)
 	case op.verb == verbSet && op.number < 0:
-		return invalid("the quantity %d is negative", op.number)
+		return errs.Wrapf(ErrInvalid, "the quantity %d is negative", op.number)
 	case op.verb == verbOnce:
 		return checkName("the request's ID", op.sku)
 	case namesLine:
@@ -140,7 +142,7 @@ type update struct {
 func compile(ops []Op) (update, error) {
 	var u update
 	if len(ops) > maxOps {
-		return u, invalid("there are %d operations; the limit is %d", len(ops), maxOps)
+		return u, errs.Wrapf(ErrInvalid, "there are %d operations; the limit is %d", len(ops), maxOps)
 	}
 	for i, op := range ops {
 		if err := u.add(op); err != nil {
@@ -172,12 +174,13 @@ func (u *update) add(op Op) error {
 }
 
 func (u *update) removeBought(lines []Line) error {
-	if u.bought += len(lines); u.bought > maxCartLines {
-		return invalid("RemoveBought has %d lines; the limit is %d", u.bought, maxCartLines)
+	u.bought += len(lines)
+	if u.bought > maxCartLines {
+		return errs.Wrapf(ErrInvalid, "RemoveBought has %d lines; the limit is %d", u.bought, maxCartLines)
 	}
 	for _, line := range lines {
 		if line.Quantity < 1 {
-			return invalid("the bought quantity %d is not positive", line.Quantity)
+			return errs.Wrapf(ErrInvalid, "the bought quantity %d is not positive", line.Quantity)
 		}
 		if err := u.add(Add(line.SKU, -line.Quantity).WithVariant(line.Variant)); err != nil {
 			return err
@@ -187,8 +190,9 @@ func (u *update) removeBought(lines []Line) error {
 }
 
 func setOnce(field *string, what, value string) error {
-	if *field = cmp.Or(*field, value); *field != value {
-		return invalid("there are two different %s", what)
+	*field = cmp.Or(*field, value)
+	if *field != value {
+		return errs.Wrapf(ErrInvalid, "there are two different %s", what)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -38,9 +39,9 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 	var doubt error
 	fail := func(cause error) (reply, error) {
 		if doubt != nil {
-			return reply{}, &failure{ErrOutcomeUnknown, cause}
+			return reply{}, errs.Wrap(ErrOutcomeUnknown, cause)
 		}
-		return reply{}, &failure{ErrUnavailable, cause}
+		return reply{}, errs.Wrap(ErrUnavailable, cause)
 	}
 	var seen, loaded string
 	for resends, restores := 0, 0; ; {
@@ -54,7 +55,9 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 		case err != nil && changedNoCart(err):
 			return fail(err)
 		case err != nil:
-			if doubt, resends = cmp.Or(doubt, err), resends+1; resends > maxResends || command.Replied(err) {
+			doubt = cmp.Or(doubt, err)
+			resends++
+			if resends > maxResends || command.Replied(err) {
 				return fail(err)
 			}
 			service.Sleep(ctx, service.Backoff(resends-1))
@@ -63,17 +66,21 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 		}
 
 		r := parseReply(message)
-		switch r.doubt = doubt; r.word {
+		r.doubt = doubt
+		switch r.word {
 		case "unreadable":
 			return reply{}, s.unreadable()
 		case "load":
-			if restores++; restores > maxRestores {
+			restores++
+			if restores > maxRestores {
 				return fail(errEvicted)
 			}
 			seen = r.text
-			if loaded, err = s.load(ctx, at.owner()); errors.Is(err, ErrUnreadable) {
+			loaded, err = s.load(ctx, at.owner())
+			if errors.Is(err, ErrUnreadable) {
 				return reply{}, err
-			} else if err != nil {
+			}
+			if err != nil {
 				return fail(err)
 			}
 		default:

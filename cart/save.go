@@ -23,7 +23,7 @@ type unsaved struct {
 }
 
 // save writes the claimed carts to the database, clears their marks and ends the claims.
-func (s *Store) save(ctx context.Context, e *effort, claims []*claim) error {
+func (s *Store) save(ctx context.Context, b *budget, claims []*claim) error {
 	carts := make([][]unsaved, len(claims))
 	for i, c := range claims {
 		for _, name := range c.names {
@@ -32,26 +32,29 @@ func (s *Store) save(ctx context.Context, e *effort, claims []*claim) error {
 		}
 	}
 	var (
-		ready []*unsaved
-		odd   error
+		ready   []*unsaved
+		leftOut error
 	)
 	for i := range carts {
 		for j := range carts[i] {
 			cart := &carts[i][j]
 			err := s.read(ctx, cart)
-			if odd = cmp.Or(odd, err); err == nil && !cart.done {
+			leftOut = cmp.Or(leftOut, err)
+			if err == nil && !cart.done {
 				ready = append(ready, cart)
 			}
 		}
 	}
 
 	for chunk := range slices.Chunk(ready, databaseBatch) {
-		odd = cmp.Or(odd, s.saveChunk(ctx, e, chunk))
+		leftOut = cmp.Or(leftOut, s.saveChunk(ctx, b, chunk))
 	}
-	if err := cmp.Or(e.gaveUp, s.markSaved(ctx, claims, carts)); err != nil || odd == nil {
+	markErr := s.markSaved(ctx, claims, carts)
+	err := cmp.Or(b.gaveUp, markErr)
+	if err != nil || leftOut == nil {
 		return err
 	}
-	return &partial{odd}
+	return &partial{leftOut}
 }
 
 func (s *Store) read(ctx context.Context, cart *unsaved) error {
@@ -75,7 +78,7 @@ func (s *Store) read(ctx context.Context, cart *unsaved) error {
 }
 
 // saveChunk saves the carts that the database takes, and returns its first refusal.
-func (s *Store) saveChunk(ctx context.Context, e *effort, carts []*unsaved) (refused error) {
+func (s *Store) saveChunk(ctx context.Context, b *budget, carts []*unsaved) (refused error) {
 	save := func(part []*unsaved) error {
 		if err := s.callSave(ctx, part); err != nil {
 			return err
@@ -85,7 +88,7 @@ func (s *Store) saveChunk(ctx context.Context, e *effort, carts []*unsaved) (ref
 		}
 		return nil
 	}
-	sift(ctx, e, carts, save, func(cart *unsaved, err error) {
+	isolate(ctx, b, carts, save, func(cart *unsaved, err error) {
 		s.suspects.add(cart.name)
 		refused = cmp.Or(refused, err)
 	})
@@ -102,7 +105,8 @@ func (s *Store) markSaved(ctx context.Context, claims []*claim, carts [][]unsave
 		for _, cart := range carts[i] {
 			if cart.done {
 				s.suspects.remove(cart.name)
-				keys, args = append(keys, cart.key), append(args, cart.name, strconv.FormatInt(cart.record.Version, 10))
+				keys = append(keys, cart.key)
+				args = append(args, cart.name, strconv.FormatInt(cart.record.Version, 10))
 			} else {
 				c.stuck++
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
@@ -37,10 +38,10 @@ type Store struct {
 // New checks the config and returns a Store. It waits for neither Redis nor the database.
 func New(client rueidis.Client, cfg Config) (*Store, error) {
 	if client == nil {
-		return nil, invalid("%w", settings.ErrNoClient)
+		return nil, errs.Wrap(ErrInvalid, settings.ErrNoClient)
 	}
 	if err := cfg.complete(); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	s := &Store{
 		cfg:         cfg,
@@ -54,7 +55,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
 	s.svc = service.New()
 	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	s.redis = pipeline.New(s.svc, pipeline.Config{
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, NoBreaker: true,
@@ -91,29 +92,33 @@ func (s *Store) enter(owner string) (address, error) {
 	return s.keys.address(owner), nil
 }
 
-// leave ends a call. If it failed because ctx ended or the Store was closed, the
-// error says so, and does not pass for an outage. What the error says about the
-// carts, that the outcome is unknown or that they are not saved yet, stays.
+// leave ends a call, and explains its error.
 func (s *Store) leave(ctx context.Context, err *error) {
-	defer s.svc.Leave()
-	if *err == nil {
-		return
+	*err = s.explain(ctx, *err)
+	s.svc.Leave()
+}
+
+// explain makes the error of a call say so if ctx ended or the Store was closed, so
+// that it does not pass for an outage. What the error says about the carts, that the
+// outcome is unknown or that they are not saved yet, stays.
+func (s *Store) explain(ctx context.Context, err error) error {
+	failure, failed := errors.AsType[*errs.Failure](err)
+	if !failed || errors.Is(failure.Kind, ErrInvalid) {
+		return err
 	}
 	reason := ctx.Err()
 	if reason == nil && s.svc.Closing.Err() != nil {
 		reason = ErrClosed
 	}
-	f, failed := errors.AsType[*failure](*err)
-	if reason == nil || !failed {
-		return
+	if reason == nil {
+		return err
 	}
-	cause := f.cause
+	cause := failure.Cause
 	if !errors.Is(cause, reason) {
 		cause = fmt.Errorf("%w: %s", reason, cause.Error())
 	}
-	if errors.Is(f.kind, ErrUnavailable) {
-		*err = cause
-	} else {
-		*err = &failure{f.kind, cause}
+	if errors.Is(failure.Kind, ErrUnavailable) {
+		return cause
 	}
+	return errs.Wrap(failure.Kind, cause)
 }

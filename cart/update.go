@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 // How long lua/update.lua keeps an update's ID.
@@ -28,7 +30,7 @@ func (s *Store) Get(ctx context.Context, owner string) (_ Cart, err error) {
 func (s *Store) get(ctx context.Context, at address) (Cart, error) {
 	r, err := s.run(ctx, getScript, at)
 	if err != nil {
-		return Cart{}, relabel(err, ErrUnavailable)
+		return Cart{}, errs.Relabel(err, ErrUnavailable)
 	}
 	return s.cartFrom(r.text)
 }
@@ -75,7 +77,7 @@ func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (_ Cart, er
 	case r.doubt != nil:
 		// The attempt that got no answer may arrive when the cart has room for it, or
 		// the cart is so busy that it may have applied that attempt and forgotten it.
-		return Cart{}, &failure{ErrOutcomeUnknown, r.doubt}
+		return Cart{}, errs.Wrap(ErrOutcomeUnknown, r.doubt)
 	}
 	s.counters.refused.Add(1)
 	return Cart{}, s.refusal(r)

@@ -21,11 +21,11 @@ const (
 	fullPatience = 1000
 )
 
-// siftParts is how many parts a batch that failed is split into.
-const siftParts = 8
+// splitParts is how many parts a batch that failed is split into.
+const splitParts = 8
 
-// effort decides when a run of calls to the Database gives up.
-type effort struct {
+// budget is an error budget: it decides when a run of calls to the Database gives up.
+type budget struct {
 	patience int           // how many calls may fail in a row
 	timeout  time.Duration // how long they may take together
 
@@ -35,46 +35,46 @@ type effort struct {
 	gaveUp   error // the last call's error, once no more are to be made
 }
 
-func (s *Store) newEffort(patience int) *effort {
-	return &effort{patience: patience, timeout: s.cfg.DatabaseTimeout}
+func (s *Store) newBudget(patience int) *budget {
+	return &budget{patience: patience, timeout: s.cfg.DatabaseTimeout}
 }
 
-func (e *effort) note(ctx context.Context, err error, took time.Duration) {
+func (b *budget) note(ctx context.Context, err error, took time.Duration) {
 	if err == nil {
-		e.patience, e.worked = fullPatience, true
-		e.failures, e.wasted = 0, 0
+		b.patience, b.worked = fullPatience, true
+		b.failures, b.wasted = 0, 0
 		return
 	}
-	e.failures++
-	e.wasted += took
+	b.failures++
+	b.wasted += took
 	network, ok := errors.AsType[*net.OpError](err)
 	unreachable := ok && network.Op == "dial"
-	if unreachable || ctx.Err() != nil || e.failures >= e.patience || e.wasted >= e.timeout {
-		e.gaveUp = err
+	if unreachable || ctx.Err() != nil || b.failures >= b.patience || b.wasted >= b.timeout {
+		b.gaveUp = err
 	}
 }
 
-// sift makes one call for all the carts. If that fails it makes one for each part
-// of them, and so on down to single carts, until the effort gives up. It reports to
+// isolate makes one call for all the carts. If that fails it makes one for each part
+// of them, and so on down to single carts, until the budget is spent. It reports to
 // failed each cart that failed alone, and the carts of a call that got no answer.
 // It changes the order of carts.
-func sift[T any](ctx context.Context, e *effort, carts []T, call func([]T) error, failed func(T, error)) {
-	if e.gaveUp != nil || len(carts) == 0 {
+func isolate[T any](ctx context.Context, b *budget, carts []T, call func([]T) error, failed func(T, error)) {
+	if b.gaveUp != nil || len(carts) == 0 {
 		return
 	}
 	began := time.Now()
 	err := call(carts)
 	took := time.Since(began)
-	e.note(ctx, err, took)
+	b.note(ctx, err, took)
 	switch {
 	case err == nil:
-	case len(carts) == 1 || took >= e.timeout:
+	case len(carts) == 1 || took >= b.timeout:
 		for _, cart := range carts {
 			failed(cart, err)
 		}
 	default:
 		for _, part := range split(carts) {
-			sift(ctx, e, part, call, failed)
+			isolate(ctx, b, part, call, failed)
 		}
 	}
 }
@@ -83,6 +83,6 @@ func sift[T any](ctx context.Context, e *effort, carts []T, call func([]T) error
 // the carts that a database refuses often have similar owners, or the same age.
 func split[T any](carts []T) [][]T {
 	rand.Shuffle(len(carts), func(i, j int) { carts[i], carts[j] = carts[j], carts[i] })
-	size := (len(carts) + siftParts - 1) / siftParts
+	size := (len(carts) + splitParts - 1) / splitParts
 	return slices.Collect(slices.Chunk(carts, min(max(size, 1), databaseBatch)))
 }
