@@ -10,6 +10,7 @@ import (
 	"github.com/redis/rueidis"
 	"golang.org/x/time/rate"
 
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -26,7 +27,7 @@ type auditor struct {
 	expiries    [len(expirySpans)]int64
 	hot         hotKeys
 	repairs     map[string]*Repair // by action
-	witnesses   int                // kept by all timelines
+	samples     int                // kept by all timelines
 	done, total int64              // for Progress
 }
 
@@ -36,10 +37,10 @@ type auditor struct {
 // and the repairs that were confirmed.
 func Run(ctx context.Context, client rueidis.Client, cfg Config) (Report, error) {
 	if client == nil {
-		return Report{}, invalid(settings.ErrNoClient)
+		return Report{}, errs.Wrap(ErrInvalid, settings.ErrNoClient)
 	}
 	if err := cfg.complete(); err != nil {
-		return Report{}, invalid(err)
+		return Report{}, errs.Wrap(ErrInvalid, err)
 	}
 	a := &auditor{
 		cfg: cfg, client: client, report: Report{Started: time.Now()}, repairs: askedRepairs(cfg),
@@ -49,10 +50,7 @@ func Run(ctx context.Context, client rueidis.Client, cfg Config) (Report, error)
 	if errors.Is(err, ErrInvalid) {
 		return Report{}, err
 	}
-	if err != nil {
-		err = unavailable(err)
-	}
-	return a.finish(), err
+	return a.finish(), errs.Wrap(ErrUnavailable, err)
 }
 
 func (a *auditor) inspect(ctx context.Context) error {
@@ -63,7 +61,7 @@ func (a *auditor) inspect(ctx context.Context) error {
 	// The servers' figures and the sample come first, so that the scan is not in them.
 	a.onEach(ctx, a.readServer)
 	if slices.ContainsFunc(a.nodes, (*node).isSentinel) {
-		return invalid(errors.New("the server is a Sentinel; give the client the name of its master set"))
+		return errs.Wrapf(ErrInvalid, "the server is a Sentinel; give the client the name of its master set")
 	}
 	a.onEach(ctx, a.readSlowLog)
 	a.sample(ctx)

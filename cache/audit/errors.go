@@ -1,10 +1,6 @@
 package audit
 
-import (
-	"fmt"
-
-	"github.com/shopcache/shopcache/internal/errs"
-)
+import "github.com/shopcache/shopcache/internal/errs"
 
 var (
 	// ErrUnavailable means that the audit is incomplete: a primary did not answer,
@@ -13,7 +9,3 @@ var (
 	// ErrInvalid means that the client or the Config was refused. Nothing was changed.
 	ErrInvalid = errs.New("audit: invalid argument", errs.Invalid)
 )
-
-func invalid(cause error) error { return fmt.Errorf("%w: %w", ErrInvalid, cause) }
-
-func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

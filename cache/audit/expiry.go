@@ -27,22 +27,22 @@ const (
 	// growth is how much later each bucket of a timeline ends than the one before. The
 	// default jitter thus spreads a batch over at least ten buckets, whatever its TTL.
 	growth = 1.01
-	// A crowd is two adjacent buckets with crowdSize keys, and with more than the
+	// A spike is two adjacent buckets with spikeSize keys, and with more than the
 	// neighbours on both sides have together.
-	crowdSize, neighbours = 1000, 10
+	spikeSize, neighbours = 1000, 10
 
-	witnessesPerBucket, maxWitnesses = 32, 16_384
+	samplesPerBucket, maxSamples = 32, 16_384
 )
 
 // timeline counts one prefix's keys by when they expire, in at most 2,000 buckets.
 type timeline map[int]bucket
 
 type bucket struct {
-	keys      int64
-	witnesses []witness // a few cache entries, once the bucket could be part of a crowd
+	keys    int64
+	samples []sampledKey // a few cache entries, once the bucket could be part of a spike
 }
 
-type witness struct {
+type sampledKey struct {
 	id   string
 	node *node
 }
@@ -63,10 +63,10 @@ func (a *auditor) noteExpiry(n *node, k *key, p *prefix, elapsed time.Duration) 
 	at := int(math.Log(max(due.Seconds(), 1)) / math.Log(growth))
 	b := p.timeline[at]
 	b.keys++
-	if k.owner == ownerCache && b.keys > crowdSize/2-witnessesPerBucket && b.keys <= crowdSize/2 &&
-		a.witnesses < maxWitnesses && len(k.id) <= maxShownBytes {
-		b.witnesses = append(b.witnesses, witness{k.id, n})
-		a.witnesses++
+	if k.owner == ownerCache && b.keys > spikeSize/2-samplesPerBucket && b.keys <= spikeSize/2 &&
+		a.samples < maxSamples && len(k.id) <= maxShownBytes {
+		b.samples = append(b.samples, sampledKey{k.id, n})
+		a.samples++
 	}
 	p.timeline[at] = b
 }
@@ -75,33 +75,33 @@ func dueOf(bucket int) time.Duration {
 	return time.Duration(math.Pow(growth, float64(bucket)+0.5) * float64(time.Second))
 }
 
-// crowds returns the fuller bucket of each crowd, and the crowd's size.
-func (t timeline) crowds() map[int]int64 {
+// spikes returns the fuller bucket of each spike, and the spike's size.
+func (t timeline) spikes() map[int]int64 {
 	found := map[int]int64{}
 	for at, b := range t {
 		before, after := t[at-1].keys, t[at+1].keys
-		crowd := b.keys + max(before, after)
-		if crowd < crowdSize || b.keys <= before || b.keys < after {
+		spike := b.keys + max(before, after)
+		if spike < spikeSize || b.keys <= before || b.keys < after {
 			continue
 		}
 		var around int64
 		for i := at - neighbours; i <= at+neighbours; i++ {
 			around += t[i].keys
 		}
-		if crowd > around-crowd {
-			found[at] = crowd
+		if spike > around-spike {
+			found[at] = spike
 		}
 	}
 	return found
 }
 
-// judgeExpiries reports the largest crowd of each prefix that is still to come.
+// judgeExpiries reports the largest spike of each prefix that is still to come.
 func (a *auditor) judgeExpiries(ctx context.Context) {
 	for _, p := range a.prefixes.sorted() {
-		crowds := p.timeline.crowds()
-		for _, at := range slices.SortedFunc(maps.Keys(crowds), func(x, y int) int { return int(crowds[y] - crowds[x]) }) {
+		spikes := p.timeline.spikes()
+		for _, at := range slices.SortedFunc(maps.Keys(spikes), func(x, y int) int { return int(spikes[y] - spikes[x]) }) {
 			left := dueOf(at) - time.Since(a.report.Started)
-			if left < 2*time.Second || a.jittered(ctx, p.timeline[at].witnesses) {
+			if left < 2*time.Second || a.jittered(ctx, p.timeline[at].samples) {
 				continue
 			}
 			advice := "Add a random ±10% to their TTLs."
@@ -109,8 +109,8 @@ func (a *auditor) judgeExpiries(ctx context.Context) {
 				advice = "Leave the Loader's Jitter on, or the source gets all their loads at once."
 			}
 			a.findings.add(Finding{Kind: ExpireTogether, Subject: p.Name, Advice: advice,
-				Problem: fmt.Sprintf("%s of its keys expire together, in about %s.", count(crowds[at]), roughly(left)),
-			}, crowds[at])
+				Problem: fmt.Sprintf("%s of its keys expire together, in about %s.", count(spikes[at]), roughly(left)),
+			}, spikes[at])
 			break
 		}
 	}
@@ -118,9 +118,9 @@ func (a *auditor) judgeExpiries(ctx context.Context) {
 
 // jittered reports whether entries that leave Redis together go stale at different
 // times. A long StaleIfError adds the same to each TTL, which dwarfs the jitter in it.
-func (a *auditor) jittered(ctx context.Context, witnesses []witness) bool {
+func (a *auditor) jittered(ctx context.Context, samples []sampledKey) bool {
 	var times []int64
-	for _, w := range witnesses {
+	for _, w := range samples {
 		if w.node.failure != nil {
 			continue
 		}

@@ -43,7 +43,8 @@ func (f *findings) add(finding Finding, weight int64) {
 	if again { // SCAN may return a key twice
 		return
 	}
-	if list = slices.Insert(list, at, w); len(list) > maxListed {
+	list = slices.Insert(list, at, w)
+	if len(list) > maxListed {
 		list = list[:maxListed]
 		f.unlisted[w.Kind]++
 	}

@@ -67,7 +67,8 @@ func (a *auditor) sample(ctx context.Context) {
 // rankingQuestions reads a ranking by itself. A hotkey.Detector could, but it joins the
 // fleet, and would write to the ranking with settings that are not the fleet's.
 func (a *auditor) rankingQuestions(ranking *key) []question {
-	if a.hot.met++; a.hot.met > maxRankings {
+	a.hot.met++
+	if a.hot.met > maxRankings {
 		a.skip("rankings", "", "there are more than "+strconv.Itoa(maxRankings))
 		return nil
 	}

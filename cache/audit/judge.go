@@ -41,7 +41,9 @@ func limitOf(c class) limit {
 
 func (a *auditor) judgeKey(n *node, k *key) {
 	report := func(f Finding, weight int64) {
-		f.Subject, f.Node, f.Repaired = shown(k.id), n.Addr, !a.cfg.Preview && (k.dropped || f.Kind == NoTTL && k.givenTTL)
+		f.Subject, f.Node = shown(k.id), n.Addr
+		repaired := k.dropped || f.Kind == NoTTL && k.givenTTL
+		f.Repaired = repaired && !a.cfg.Preview
 		a.findings.add(f, weight)
 	}
 	switch {

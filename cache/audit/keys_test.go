@@ -154,6 +154,7 @@ func TestTheReportStaysSmall(t *testing.T) {
 }
 
 func TestKeyNamesStayText(t *testing.T) {
+	t.Parallel()
 	s := ownSite(t, redistest.Single)
 	name := "cache:\x1b[2J\n\xff\u202e \"é\\:"
 	s.do("SET", name, "v")

@@ -42,7 +42,10 @@ func (a *auditor) findPrimaries(ctx context.Context) (topology.Layout, error) {
 			if addrs := slices.Collect(maps.Keys(a.client.Nodes())); len(addrs) == 1 {
 				n.Addr = addrs[0]
 			}
-		} else if n.client = a.clientOf(ctx, primary); n.client == nil {
+		} else {
+			n.client = a.clientOf(ctx, primary)
+		}
+		if n.client == nil {
 			n.failure = errors.New("the client has no connection to it")
 		}
 		n.Addr = oneLine(n.Addr)
@@ -76,7 +79,8 @@ func (a *auditor) clientOf(ctx context.Context, primary topology.Primary) rueidi
 
 // checkLayout notes a move or a failover, which can hide keys from the scan.
 func (a *auditor) checkLayout(ctx context.Context, before topology.Layout) {
-	if after, err := a.readLayout(ctx); err == nil && !after.Equal(before) {
+	after, err := a.readLayout(ctx)
+	if err == nil && !after.Equal(before) {
 		a.skip("keys that moved", "", "the cluster changed during the scan")
 		a.hot.incomplete = true
 	}
@@ -109,10 +113,12 @@ func (a *auditor) ask(ctx context.Context, n *node, questions ...question) error
 			a.skip(q.check, n.Addr, reasonOf(err))
 			continue
 		}
-		asked, commands = append(asked, q), append(commands, command.Command{Name: q.words[0], Args: q.words[1:]})
+		asked = append(asked, q)
+		commands = append(commands, command.Command{Name: q.words[0], Args: q.words[1:]})
 	}
 	for i, answer := range a.send(ctx, n.client, commands...) {
-		switch q, err := asked[i], answer.Error(); {
+		q, err := asked[i], answer.Error()
+		switch {
 		case err == nil:
 			q.use(answer)
 		case rueidis.IsRedisNil(err), command.Replied(err, "WRONGTYPE"): // the key has gone or changed

@@ -16,12 +16,15 @@ func (a *auditor) plan() {
 	}
 	var entries, inEntries, inKeys, used, capacity int64
 	for _, p := range a.prefixes.table {
-		if inKeys += p.Bytes; p.owner == ownerCache {
-			entries, inEntries = entries+p.Keys, inEntries+p.Bytes+p.Keys*entryOverhead
+		inKeys += p.Bytes
+		if p.owner == ownerCache {
+			entries += p.Keys
+			inEntries += p.Bytes + p.Keys*entryOverhead
 		}
 	}
 	for _, n := range a.nodes {
-		used, capacity = used+n.UsedMemory, capacity+n.capacity()
+		used += n.UsedMemory
+		capacity += n.capacity()
 	}
 	switch {
 	case slices.ContainsFunc(a.report.NotChecked, func(s Skipped) bool { return s.Check == checkKeyMemory }):

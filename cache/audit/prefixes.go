@@ -74,7 +74,8 @@ func (p *prefixes) list() []Prefix {
 		if len(listed) < maxListed && sums.Name != otherPrefixes {
 			listed = append(listed, sums.Prefix)
 		} else {
-			rest.Keys, rest.Bytes = rest.Keys+sums.Keys, rest.Bytes+sums.Bytes
+			rest.Keys += sums.Keys
+			rest.Bytes += sums.Bytes
 		}
 	}
 	if rest.Keys > 0 {

@@ -66,13 +66,15 @@ func (a *auditor) repair(ctx context.Context, n *node, action string, keys []*ke
 	}
 	var failure error
 	for i, result := range a.send(ctx, a.client, calls...) {
-		switch changed, err := result.AsBool(); {
+		changed, err := result.AsBool()
+		switch {
 		case refusal(err):
 			a.skip(action+" repair", n.Addr, reasonOf(err))
 		case err != nil:
 			failure = err
 		case changed:
-			repair.Keys, repair.Bytes = repair.Keys+1, repair.Bytes+keys[i].bytes()
+			repair.Keys++
+			repair.Bytes += keys[i].bytes()
 			if len(repair.Examples) < maxExamples {
 				repair.Examples = append(repair.Examples, shown(keys[i].id))
 			}

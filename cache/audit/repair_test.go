@@ -140,6 +140,7 @@ func TestShedSparesHotKeysAndStopsInTime(t *testing.T) {
 }
 
 func TestHighMemoryIsRepairedOnlyIfItHasFallen(t *testing.T) {
+	t.Parallel()
 	s := ownSite(t, redistest.Single)
 	for i := range 4 {
 		// A SET this large would leave a query buffer, which counts as used until Redis frees it.

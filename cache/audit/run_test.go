@@ -71,6 +71,7 @@ func TestRefusedChecksAreListedAndTheRestGoOn(t *testing.T) {
 }
 
 func TestRenamedCommands(t *testing.T) {
+	t.Parallel()
 	s := ownSite(t, redistest.Single, "--rename-command", "CONFIG", "", "--rename-command", "MEMORY", "", "--rename-command", "SLOWLOG", "")
 	plantSome(s)
 	s.fill("k", 2000, 1)
@@ -143,6 +144,7 @@ func TestRefusesABadConfig(t *testing.T) {
 }
 
 func TestTheScanIsNoUseOfASmallKey(t *testing.T) {
+	t.Parallel()
 	s := ownSite(t, redistest.Single, "--maxmemory-policy", "allkeys-lfu", "--lfu-decay-time", "0")
 	s.do("SET", "cache:a:1", "v", "EX", "600")
 	before := s.OnEach(t, "OBJECT", "FREQ", "cache:a:1")

@@ -110,14 +110,17 @@ func (a *auditor) walk(ctx context.Context, n *node, visit func(ids []string) (m
 				<-ctx.Done() // the limiter gives up a moment before a deadline
 				return false, ctx.Err()
 			}
-			if more, err := visit(page); !more || err != nil {
+			more, err := visit(page)
+			if !more || err != nil {
 				return false, err
 			}
-			if a.done += int64(len(page)); a.cfg.Progress != nil {
+			a.done += int64(len(page))
+			if a.cfg.Progress != nil {
 				a.cfg.Progress(a.done, max(a.done, a.total))
 			}
 		}
-		if cursor = found.Cursor; cursor == 0 {
+		cursor = found.Cursor
+		if cursor == 0 {
 			return true, nil
 		}
 	}
@@ -130,7 +133,8 @@ func (a *auditor) measure(ctx context.Context, n *node, ids []string) ([]*key, e
 	questions := make([]question, 0, 2*len(ids))
 	for i, id := range ids {
 		k := &key{class: classify(id), id: id, ttl: ttlUnknown}
-		keys[i], questions = k, append(questions,
+		keys[i] = k
+		questions = append(questions,
 			question{"TTLs", []string{"PTTL", id}, into(&k.ttl)},
 			question{checkKeyMemory, []string{"MEMORY", "USAGE", id}, into(&k.memory)})
 	}

@@ -34,7 +34,8 @@ func (a *auditor) readSlowLog(ctx context.Context, n *node) error {
 			}
 			name, took := strings.ToUpper(words[0]), time.Duration(micros)*time.Microsecond
 			c := slow[name]
-			if c.times++; took >= c.slowest {
+			c.times++
+			if took >= c.slowest {
 				c.slowest, c.words = took, words
 			}
 			slow[name] = c
@@ -50,7 +51,8 @@ func (a *auditor) readSlowLog(ctx context.Context, n *node) error {
 			at = 3
 		}
 		if at < len(c.words) {
-			if ttl, err := a.send(ctx, n.client, pttl(c.words[at]))[0].AsInt64(); err == nil && ttl != ttlGone {
+			ttl, err := a.send(ctx, n.client, pttl(c.words[at]))[0].AsInt64()
+			if err == nil && ttl != ttlGone {
 				f.Subject += " " + shown(c.words[at])
 			}
 		}
