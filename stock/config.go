@@ -8,9 +8,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/stock/internal/record"
+	"github.com/shopcache/shopcache/stock/internal/shard"
 )
-
-const maxShards = 256
 
 // Config describes a Store. Only Name is required; any other field left at zero
 // takes its default.
@@ -53,11 +53,20 @@ type Config struct {
 func (c *Config) complete() error {
 	return errors.Join(
 		settings.Name("Name", c.Name),
-		settings.Count("Shards", &c.Shards, 0, maxShards),
-		settings.Count("MaxBacklog", &c.MaxBacklog, 5_000_000, maxUnits),
+		settings.Count("Shards", &c.Shards, 0, record.MaxShards),
+		settings.Count("MaxBacklog", &c.MaxBacklog, 5_000_000, record.MaxUnits),
 		settings.Duration("HoldTTL", &c.HoldTTL, 15*time.Minute),
 		settings.Duration("Retention", &c.Retention, 24*time.Hour),
 		settings.Count("MinReplicas", &c.MinReplicas, 0, 100),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
 	)
+}
+
+// forShards returns the fields that the inner packages need.
+func (c *Config) forShards() shard.Config {
+	return shard.Config{
+		Name: c.Name, Shards: c.Shards, Journal: c.Journal, MaxBacklog: c.MaxBacklog,
+		Retention: c.Retention, MinReplicas: c.MinReplicas, RedisTimeout: c.RedisTimeout,
+		Logger: settings.Logger(c.Logger, "stock", c.Name),
+	}
 }

@@ -180,7 +180,7 @@ func (s *shop) gated() (*stock.Store, *gate) {
 	}), g
 }
 
-// shardOf gives a buyer's home or a SKU's origin.
+// shardOf gives a buyer's home or a SKU's owner.
 func (s *shop) shardOf(name string) int {
 	return int(xxhash.Sum64String(url.QueryEscape(name)) % uint64(s.cfg.Shards))
 }

@@ -86,6 +86,7 @@ func formatAssertLevels(t *testing.T, s *stock.Store, changed map[string]stock.L
 }
 
 func TestFormatV1Replays(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		s, ctx := formatLoad(t, srv), t.Context()
 		for _, c := range []struct {
@@ -133,6 +134,7 @@ func TestFormatV1Replays(t *testing.T) {
 }
 
 func TestFormatV1KeepsItsRules(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		s, ctx := formatLoad(t, srv), t.Context()
 		rules, err := s.Rules(ctx, "later")
@@ -156,6 +158,7 @@ func TestFormatV1KeepsItsRules(t *testing.T) {
 }
 
 func TestFormatV1SellsWhatIsLeft(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		s, ctx := formatLoad(t, srv), t.Context()
 		_, err := s.Confirm(ctx, "bob", "held")
@@ -181,6 +184,7 @@ func TestFormatV1SellsWhatIsLeft(t *testing.T) {
 }
 
 func TestFormatV1JournalAddsUpToTheLevels(t *testing.T) {
+	t.Parallel()
 	const stored = 37 // events in the fixture
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		s := formatLoad(t, srv)

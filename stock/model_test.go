@@ -34,6 +34,7 @@ const modelShortageLasts = 100 * time.Millisecond
 // Every answer must be one that the model allows, every level must be the
 // model's, and in the end one order must be able to buy exactly what is left.
 func TestModel(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
 		client := srv.Client(t)
 		rapid.Check(t, func(rt *rapid.T) {
@@ -105,8 +106,8 @@ func (m *modelRun) step(t *rapid.T) {
 }
 
 // raceDelete is an opening that chance would seldom find. One Delete crashes
-// once the origin is frozen, buyers on other shards get holds, and the next
-// Delete crashes once the origin has thawed.
+// once the owner is frozen, buyers on other shards get holds, and the next
+// Delete crashes once the owner has thawed.
 func (m *modelRun) raceDelete(t *rapid.T) {
 	for round := range 2 {
 		m.do(t, 0, modelDelete(0), modelFault{failAt: (round+1)*m.cfg.Shards + 1, arrives: true, crash: true})

@@ -275,16 +275,16 @@ func TestMaxBacklogRefusesOnlyNewOrders(t *testing.T) {
 func TestAFullJournalIsTrimmedOnceARestoreIsLongEnoughAgo(t *testing.T) {
 	t.Parallel()
 	ledgerEach(t, stock.Config{Shards: 1, MaxBacklog: 3}, func(t *testing.T, s *ledgerShop) {
-		const incarnation = 5
+		const epoch = 5
 		s.create("cake", 9)
 		state, restored := s.keys(":shard")[0], time.Now().Add(time.Hour).UnixMicro()
-		s.edit(state, map[int]int64{incarnation: restored})
+		s.edit(state, map[int]int64{epoch: restored})
 		s.sellCakes(2)
 		s.feed()
 		s.agree("cake", stock.Level{Available: 7, Sold: 2})
 		assert.EqualValues(t, 3, s.journalLength())
 
-		s.edit(state, map[int]int64{incarnation: -2 * time.Hour.Microseconds()})
+		s.edit(state, map[int]int64{epoch: -2 * time.Hour.Microseconds()})
 		s.await("the journal is trimmed", func() bool { return s.journalLength() == 0 })
 		s.sellCakes(1)
 	})

@@ -54,7 +54,7 @@ func TestRestore(t *testing.T) {
 			"primary 2 in mid-sale":     ledgerWipesInMidSale(2),
 			"two wipes in a row":        ledgerWipesInMidSale(0, 1),
 			"a late credit":             ledgerCreditsLate,
-			"an origin that is ahead":   ledgerLosesAnOriginsEvents,
+			"an owner that is ahead":    ledgerLosesAnOwnersEvents,
 			"instances after full wipe": ledgerStartsAfterTheWipe,
 		}),
 	})
@@ -310,7 +310,7 @@ func ledgerCutsARestore(text string, nth int64) func(*testing.T, *ledgerShop) {
 	}
 }
 
-// ledgerWipesInMidSale has one SKU from each primary, so a wipe takes one's origin
+// ledgerWipesInMidSale has one SKU from each primary, so a wipe takes one's owner
 // and not the others'. One of the three primaries has the meta key.
 func ledgerWipesInMidSale(primaries ...int) func(*testing.T, *ledgerShop) {
 	return func(t *testing.T, s *ledgerShop) {
@@ -359,7 +359,7 @@ func ledgerWipesInMidSale(primaries ...int) func(*testing.T, *ledgerShop) {
 	}
 }
 
-// Credits from an origin arrive after it was wiped and its units were counted anew.
+// Credits from an owner arrive after it was wiped and its units were counted anew.
 func ledgerCreditsLate(t *testing.T, s *ledgerShop) {
 	sku, sent, wake := ledgerNameOn(0), make(chan struct{}, 8), make(chan struct{})
 	release := sync.OnceFunc(func() { close(wake) })
@@ -385,8 +385,8 @@ func ledgerCreditsLate(t *testing.T, s *ledgerShop) {
 	s.agree(sku, stock.Level{Sold: 90})
 }
 
-// The origin had not relayed a Create, an Adjust and new rules, of which the survivors know.
-func ledgerLosesAnOriginsEvents(t *testing.T, s *ledgerShop) {
+// The owner had not relayed a Create, an Adjust and new rules, of which the survivors know.
+func ledgerLosesAnOwnersEvents(t *testing.T, s *ledgerShop) {
 	sku := ledgerNameOn(0)
 	s.create(sku, 30)
 	require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: sku, Delta: 300}))

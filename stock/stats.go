@@ -36,16 +36,13 @@ type Stats struct {
 	Backlog    int64 // events that some consumer has yet to get
 }
 
-type counters struct {
+// outcomes counts the results of Deduct and Reserve.
+type outcomes struct {
 	accepted, replayed, refused, unknown, failed atomic.Int64
-	confirmed, cancelled, expired, returned      atomic.Int64
-	merged, batches, fetches                     atomic.Int64
-	relayed, deadLettered, relayErrors           atomic.Int64
-	reconciliations, differences                 atomic.Int64
 }
 
 // tally counts the result of Deduct or Reserve, and passes it on.
-func (c *counters) tally(receipt Receipt, err error) (Receipt, error) {
+func (c *outcomes) tally(receipt Receipt, err error) (Receipt, error) {
 	_, refused := errors.AsType[*RefusalError](err)
 	switch {
 	case receipt.Replayed:
@@ -62,36 +59,32 @@ func (c *counters) tally(receipt Receipt, err error) (Receipt, error) {
 	return receipt, err
 }
 
-// count notes a call that changed an existing order.
-func (c *counters) count(verb string) {
-	switch verb {
-	case verbConfirm:
-		c.confirmed.Add(1)
-	case verbCancel:
-		c.cancelled.Add(1)
-	case verbExpire:
-		c.expired.Add(1)
-	case verbReturn:
-		c.returned.Add(1)
-	}
-}
-
 // Stats returns the counts since New, and the present state. It makes no Redis call.
 func (s *Store) Stats() Stats {
-	c := &s.counters
 	stats := Stats{
-		Accepted: c.accepted.Load(), Replayed: c.replayed.Load(), Refused: c.refused.Load(),
-		Unknown: c.unknown.Load(), Failed: c.failed.Load(),
-		Confirmed: c.confirmed.Load(), Cancelled: c.cancelled.Load(), Expired: c.expired.Load(), Returned: c.returned.Load(),
-		Merged: c.merged.Load(), Batches: c.batches.Load(), Fetches: c.fetches.Load(),
-		Relayed: c.relayed.Load(), DeadLettered: c.deadLettered.Load(), RelayErrors: c.relayErrors.Load(),
-		Reconciliations: c.reconciliations.Load(), Differences: c.differences.Load(),
+		Accepted:        s.outcomes.accepted.Load(),
+		Replayed:        s.outcomes.replayed.Load(),
+		Refused:         s.outcomes.refused.Load(),
+		Unknown:         s.outcomes.unknown.Load(),
+		Failed:          s.outcomes.failed.Load(),
+		Confirmed:       s.orders.Confirmed.Load(),
+		Cancelled:       s.orders.Cancelled.Load(),
+		Expired:         s.orders.Expired.Load(),
+		Returned:        s.orders.Returned.Load(),
+		Merged:          s.orders.Merged.Load(),
+		Batches:         s.finder.Batches.Load(),
+		Fetches:         s.supplier.Fetches.Load(),
+		Relayed:         s.journal.Relayed.Load(),
+		DeadLettered:    s.journal.DeadLettered.Load(),
+		RelayErrors:     s.journal.RelayErrors.Load(),
+		Reconciliations: s.journal.Reconciliations.Load(),
+		Differences:     s.journal.Differences.Load(),
 	}
-	if at := s.site.Load(); at != nil {
-		stats.Shards = int64(at.shards)
-		for _, sh := range at.all {
-			stats.Backlog += sh.backlog.Load()
-			if sh.lost.Load() {
+	if set := s.finder.Found(); set != nil {
+		stats.Shards = int64(set.Shards)
+		for _, sh := range set.All {
+			stats.Backlog += sh.Backlog.Load()
+			if sh.Lost.Load() {
 				stats.LostShards++
 			}
 		}

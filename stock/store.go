@@ -3,66 +3,62 @@ package stock
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
-	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/stock/internal/catalog"
+	"github.com/shopcache/shopcache/stock/internal/journal"
+	"github.com/shopcache/shopcache/stock/internal/order"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+	"github.com/shopcache/shopcache/stock/internal/sweep"
+	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
-
-// fetchQueues is how many fetches run at once. A SKU always uses the same queue.
-const fetchQueues = 16
 
 // Store sells the SKUs of one named store. It is safe for concurrent use, and
 // any number of Stores, in any number of processes, can share a Name.
 type Store struct {
-	cfg    Config
-	client rueidis.Client
-	logger *slog.Logger
-
-	site      atomic.Pointer[site] // nil until the store is found
-	attaching *batch.Queue[bool, attachment]
-	control   line // to the meta key
-
-	placing    placing
-	fetching   [fetchQueues]*batch.Queue[demand, supply]
-	permitting *batch.Queue[permitRequest, permitGrant]
-	spent      spentCaps
-	shortages  shortages
-	consumers  knownConsumers
-	counters   counters
-
-	svc *service.Service
+	svc      *service.Service
+	finder   *shard.Finder
+	supplier *transfer.Supplier
+	catalog  *catalog.Catalog
+	orders   *order.Book
+	journal  *journal.Journal
+	outcomes outcomes
 }
 
 // New checks the config and returns a Store. It does not wait for Redis. The
 // Store sweeps expired holds and old records in the background until Close.
 func New(client rueidis.Client, cfg Config) (*Store, error) {
 	if client == nil {
-		return nil, invalid("%w", settings.ErrNoClient)
+		return nil, errs.Wrap(ErrInvalid, settings.ErrNoClient)
 	}
 	if err := cfg.complete(); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	cfg.Name = strings.Clone(cfg.Name)
-	s := &Store{cfg: cfg, client: client, logger: settings.Logger(cfg.Logger, "stock", cfg.Name)}
-	s.svc = service.New()
+
+	s := &Store{svc: service.New()}
+	s.finder = shard.NewFinder(client, s.svc, cfg.forShards())
+	s.supplier = transfer.New(s.finder)
+	s.orders = order.New(s.finder, s.supplier, cfg.HoldTTL)
+	s.catalog = catalog.New(s.finder, s.supplier, s.orders.Changed)
+	s.journal = journal.New(s.finder, func(sku string) {
+		s.supplier.Shortages.Restocked(sku)
+		s.orders.Changed()
+	})
 	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
 	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
-		return nil, invalid("%w", err)
+		return nil, errs.Wrap(ErrInvalid, err)
 	}
-	s.attaching, s.permitting, s.control = newTurns(s, s.runAttach), newTurns(s, s.runPermits), newLine(s, 0)
-	for i := range s.fetching {
-		s.fetching[i] = newTurns(s, s.runFetch)
-	}
-	s.placing.orders = map[string]*placement{}
-	s.svc.Go(s.sweep)
-	s.svc.Go(s.watchShortages)
+
+	sweeper := &sweep.Sweeper{Finder: s.finder, Orders: s.orders, Catalog: s.catalog}
+	s.svc.Go(sweeper.Run)
+	s.svc.Go(s.supplier.WatchShortages)
 	return s, nil
 }
 
@@ -79,36 +75,18 @@ func (s *Store) Close() error {
 	}})
 }
 
-// enterFor admits a call about one SKU, and returns the SKU's name and the site.
-// Unless it fails, the caller must call s.svc.Leave.
-func (s *Store) enterFor(ctx context.Context, sku string) (string, *site, error) {
-	if !s.svc.Enter() {
-		return "", nil, ErrClosed
-	}
-	err := checkName("the SKU", sku)
-	var at *site
-	if err == nil {
-		at, err = s.attachFor(ctx, sku)
-	}
-	if err != nil {
-		s.svc.Leave()
-	}
-	return escape(sku), at, err
-}
-
 // enterLong admits a call that Close does not let finish: its ctx ends at once.
 // The call defers leave with its error. Whichever step Close cut short, and that
 // can be the application's own code, the error then matches ErrClosed.
-func (s *Store) enterLong(ctx context.Context) (_ context.Context, leave func(*error), _ error) {
-	if !s.svc.Enter() {
+func (s *Store) enterLong(ctx context.Context) (context.Context, func(*error), error) {
+	ctx, leave, admitted := s.svc.EnterLong(ctx)
+	if !admitted {
 		return nil, nil, ErrClosed
 	}
-	ctx, cancel := service.Either(ctx, s.svc.Closing)
 	return ctx, func(err *error) {
-		cancel()
 		if s.svc.Closing.Err() != nil {
 			*err = cutShort(*err)
 		}
-		s.svc.Leave()
+		leave()
 	}, nil
 }

@@ -76,7 +76,3 @@ type Adjustment struct {
 
 // Level counts a SKU's units. The three add up to what was stocked.
 type Level struct{ Available, Held, Sold int64 }
-
-func (l Level) plus(other Level) Level {
-	return Level{l.Available + other.Available, l.Held + other.Held, l.Sold + other.Sold}
-}

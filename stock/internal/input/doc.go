@@ -1,0 +1,3 @@
+// Package input checks callers' arguments against the limits that package stock states.
+// Each refusal is ErrInvalid, and names the cause.
+package input

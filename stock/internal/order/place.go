@@ -1,0 +1,118 @@
+package order
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/settings"
+	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/input"
+	"github.com/shopcache/shopcache/stock/internal/record"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+)
+
+// Order has the fields of stock.Order, which describes them.
+type Order struct {
+	ID, Buyer string
+	Lines     []record.Line
+	HoldTTL   time.Duration
+}
+
+// Place checks an order and takes it to its buyer's home shard. verb is that of Deduct
+// or Reserve. Place keeps the order's Lines. Identical orders may get Receipts that
+// share memory, so a caller must not change one.
+func (b *Book) Place(ctx context.Context, verb string, order Order) (record.Receipt, error) {
+	if err := input.OrderName(order.Buyer, order.ID); err != nil {
+		return record.Receipt{}, err
+	}
+	lines, err := input.Lines(order.Lines)
+	if err != nil {
+		return record.Receipt{}, err
+	}
+	if err := settings.Duration("HoldTTL", &order.HoldTTL, b.holdTTL); err != nil {
+		return record.Receipt{}, fault.Invalid("%w", err)
+	}
+	set, err := b.finder.AttachFor(ctx, lines[0].SKU)
+	if err != nil {
+		return record.Receipt{}, err
+	}
+
+	name := record.OrderName(order.Buyer, order.ID)
+	p := &placement{home: set.ShardFor(record.BuyerOf(name)), began: time.Now()}
+	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), SKUs: lines}
+	p.call.Shape = shard.Shape{Verb: verb, Lines: record.FormatLines(lines)}
+	if verb == shard.VerbReserve {
+		p.call.Shape.Number = order.HoldTTL.Milliseconds()
+	}
+
+	answered, err := b.placing.join(ctx, p)
+	if err != nil {
+		return record.Receipt{}, err
+	}
+	if answered != nil {
+		b.Merged.Add(1)
+		return answered.replayed()
+	}
+	receipt, err := b.place(ctx, p)
+	cancelled := err != nil && ctx.Err() != nil
+	b.placing.finish(p, receipt, err, cancelled)
+	return receipt, err
+}
+
+// place takes an order to its home shard, and brings the shard what it lacks
+// (definitions, units or permits) until there is an answer.
+//
+// An attempt whose outcome is unknown ends the call. Trying again here could
+// only hide that from the caller behind a refusal.
+func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) {
+	home, lines := p.home, p.call.SKUs
+	req := b.supplier.Begin(home, p.began, lines)
+	for call := &p.call; ; {
+		r, err := home.Submit(ctx, call)
+		var notes []shard.Note
+		switch {
+		case err != nil:
+			return record.Receipt{}, withRequested(err, lines)
+		case r.Word == shard.ReplyAccepted && call.Shape.Verb == shard.VerbDeduct:
+			return record.Receipt{State: record.Sold, Lines: lines}, nil
+		case r.Word == shard.ReplyAccepted:
+			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.Order.Deadline)}, nil
+		case r.Word == shard.ReplyFound:
+			return replay(r.Order, call.Shape.Verb, lines)
+		case r.Word == shard.ReplyShort:
+			notes, err = req.Fetch(ctx, r.Lines, lines)
+		case r.Word == shard.ReplyMissing:
+			err = req.Introduce(ctx, r.Lines)
+		case r.Word == shard.ReplyRate:
+			notes, err = b.permit(ctx, &req, r)
+		default:
+			err = shard.Unexpected(r.Word)
+		}
+		if err != nil {
+			return record.Receipt{}, err
+		}
+		call = &shard.OrderCall{Key: call.Key, Shape: call.Shape, SKUs: lines, Notes: notes}
+	}
+}
+
+// replay answers an order whose name is already known.
+func replay(stored record.Order, verb string, lines []record.Line) (record.Receipt, error) {
+	switch {
+	case !stored.IsMarker() && !slices.Equal(stored.Lines, lines):
+		return record.Receipt{}, fmt.Errorf("%w: the order exists with other lines", fault.ErrConflict)
+	case verb == shard.VerbDeduct && stored.State == record.OrderHeld:
+		return record.Receipt{}, fmt.Errorf("%w: the order is held; Confirm sells it", fault.ErrConflict)
+	}
+	return stored.Receipt(true), stored.EndedAs()
+}
+
+// withRequested adds to a refusal the units that the call asked for.
+func withRequested(err error, lines []record.Line) error {
+	if r, ok := errors.AsType[*fault.Refusal](err); ok && !errors.Is(r.Reason, fault.ErrNotOnSale) {
+		r.Requested = record.UnitsOf(lines, r.SKU)
+	}
+	return err
+}

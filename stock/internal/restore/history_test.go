@@ -1,0 +1,38 @@
+package restore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+)
+
+// A record comes back from a database, which may have cut or damaged it.
+func FuzzPlay(f *testing.F) {
+	for _, tail := range []string{
+		"a+cake created 9 1800000000000001 1 open 2 0 0 0 0 9:2:0:0:0",
+		"a+cake adjusted -3 a%3A1",
+		"a+cake defined 1800000000000001 2 closed 2 0 1800000000000 0 0 9:2:0:0:0",
+		"a+cake deleted 9 0 2",
+		"a+cake repaired 1 0 -1",
+		"ada:1 held + = - H 1800000000000001 1800000900000 0 + a+cake:2 -",
+		"ada:1 cancelled - - - C 1800000000000001 0 1800086400000 - - -",
+		"ada:1 restocked L a+cake:1 r1 D 1800000000000001 0 1800086400000 L a+cake:2 a+cake:1",
+	} {
+		f.Add("v1 abc 4 1 2 1800000000000001 1800000000000 " + tail)
+	}
+	sh := &shard.Shard{Config: &shard.Config{Retention: time.Hour}}
+	f.Fuzz(func(t *testing.T, raw string) {
+		e, err := parseRecord(raw, nil)
+		if err != nil {
+			require.ErrorIs(t, err, fault.ErrUnreadable)
+			return
+		}
+		h := history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+		h.play(sh, &e, 0)
+		require.Equal(t, e.Position, h.position)
+	})
+}

@@ -1,0 +1,20 @@
+-- Closes a surviving shard's books with lost ones: from now on it neither gives
+-- to their old epochs nor takes from them.
+--
+-- KEYS     the shard, the peers
+-- ARGV[3]  their new epoch
+-- Then     their indexes
+-- Replies  1
+--
+-- Epochs only rise, so reruns and stragglers change nothing.
+
+local shard, failure = open_shard(redis.call('GET', KEYS[1]))
+if not shard then
+  return failure
+end
+for i = 4, #ARGV do
+  if tonumber(redis.call('HGET', KEYS[2], ARGV[i]) or 0) <= tonumber(ARGV[3]) then
+    redis.call('HSET', KEYS[2], ARGV[i], ARGV[3])
+  end
+end
+return 1

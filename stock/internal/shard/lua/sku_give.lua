@@ -1,0 +1,40 @@
+-- The first step of a transfer: sets units aside for another shard.
+--
+-- ARGV[4]  the SKU's generation
+-- ARGV[5]  the receiver, '<index>:<epoch>', or '' only to apply the notes
+-- ARGV[6]  the running total that the receiver has had from this shard
+-- ARGV[7]  the most units to give
+-- ARGV[8]  the caller's age, against claims
+-- Then     notes
+-- Answers  'done' with the running total as a fourth element, 'changed' if the
+--          SKU or the receiver is no longer the same, or 'overflow'
+--
+-- A rerun sets more units aside. They still count as available, and anyone can
+-- finish the transfer.
+
+if not present or share.generation ~= ARGV[4] then
+  return answer('changed')
+end
+apply_notes(9)
+if ARGV[5] == '' then
+  return answer('done')
+elseif not is_peer(peers_key, ARGV[5]) then
+  return answer('changed')
+end
+
+local field = 'to ' .. ARGV[5]
+local sent = tonumber(redis.call('HGET', ledger_key, field) or 0)
+local forgotten = math.max(ARGV[6] - sent, 0) -- a debit that a failover lost
+local units = math.max(math.min(tonumber(ARGV[7]), share.available - forgotten), 0)
+if claimed_against(share, ARGV[8]) then
+  units = 0
+end
+units = units + forgotten
+if sent + units > 9e15 then
+  return answer('overflow')
+end
+if units > 0 then
+  share.available, share.exported, share.changed = share.available - units, share.exported + units, true
+  later[#later + 1] = {'HSET', ledger_key, field, format('%d', sent + units)}
+end
+return answer('done', format('%d', sent + units))

@@ -1,0 +1,47 @@
+package shard
+
+import (
+	"context"
+
+	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/stock/internal/fault"
+)
+
+const (
+	// BatchWeight is the most calls in a batch: the orders script numbers them with one byte.
+	BatchWeight  = 255
+	eagerBatches = 2
+	maxInFlight  = 4
+	maxWaiting   = 256
+)
+
+func newQueue[In, Out any](f *Finder, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
+	return batch.New(batch.Config[In, Out]{
+		Send: send, Timeout: f.Config.RedisTimeout, Senders: f.Service,
+		MaxWeight: BatchWeight, Eager: eagerBatches, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
+	})
+}
+
+// NewSerialQueue returns a queue for work of several round trips. It runs one batch at
+// a time, so each item is served by a run that began after it was added.
+func NewSerialQueue[In, Out any](f *Finder, run func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
+	send := func(ctx context.Context, items []In) ([]Out, error) { return run(fault.WithOwnDeadline(ctx), items) }
+	return batch.New(batch.Config[In, Out]{
+		Send: send, Timeout: 4 * f.Config.RedisTimeout, Senders: f.Service,
+		MaxWeight: 1 << 12, Eager: 1, MaxInFlight: 1, MaxWaiting: 16,
+	})
+}
+
+// Await returns an item's result. If ctx ends first, the error says whether the item had left.
+func Await[In, Out any](ctx context.Context, ticket batch.Ticket[In, Out]) (Out, error) {
+	if !ticket.Ready(ctx) {
+		var none Out
+		if ticket.Withdraw() {
+			return none, fault.Ended(ctx)
+		}
+		return none, errs.Wrap(fault.ErrOutcomeUnknown, fault.WhyEnded(ctx))
+	}
+	out, err := ticket.Wait(ctx)
+	return out, fault.Classify(err)
+}

@@ -1,0 +1,156 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/stock/internal/record"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+)
+
+// fetchQueues is how many fetches run at once. A SKU always uses the same queue.
+const fetchQueues = 16
+
+// Supplier brings units to the shards that run short, and remembers the SKUs of
+// which no shard has enough.
+type Supplier struct {
+	Shortages Shortages
+	// Fetches counts the searches of all shards for units.
+	Fetches atomic.Int64
+
+	finder   *shard.Finder
+	fetching [fetchQueues]*batch.Queue[demand, supply]
+}
+
+// New returns a Supplier. The caller runs WatchShortages.
+func New(finder *shard.Finder) *Supplier {
+	s := &Supplier{finder: finder}
+	for i := range s.fetching {
+		s.fetching[i] = shard.NewSerialQueue(finder, s.runFetch)
+	}
+	return s
+}
+
+// inspectPatience is how long a fetch waits for a slow shard when the others have enough.
+const inspectPatience = 100 * time.Millisecond
+
+// demand is a caller's need for units on its shard.
+type demand struct {
+	sku   string
+	home  *shard.Shard
+	units int64
+	age   int64
+}
+
+// supply is a fetch's answer to a demand. Without an error or a shortage, the
+// caller tries its shard again, even if no credit came.
+type supply struct {
+	credits []shard.Note
+	short   bool  // all shards together were short during the fetch
+	left    int64 // the most that they had
+	err     error
+}
+
+// runFetch serves a batch of demands, with one view for each SKU.
+func (s *Supplier) runFetch(ctx context.Context, demands []demand) ([]supply, error) {
+	bySKU := map[string][]int{}
+	for i, d := range demands {
+		bySKU[d.sku] = append(bySKU[d.sku], i)
+	}
+	supplies := make([]supply, len(demands))
+	err := shard.InParallel(slices.Collect(maps.Values(bySKU)), func(indexes []int) error {
+		slices.SortFunc(indexes, func(a, b int) int { return cmp.Compare(demands[a].age, demands[b].age) })
+		oldestFirst := make([]demand, len(indexes))
+		for i, index := range indexes {
+			oldestFirst[i] = demands[index]
+		}
+		for i, got := range s.fetch(ctx, oldestFirst) {
+			supplies[indexes[i]] = got
+		}
+		return nil
+	})
+	return supplies, err
+}
+
+// fetch starts transfers for the demands on one SKU that can be met, and proves
+// the shortage for those that cannot.
+func (s *Supplier) fetch(ctx context.Context, demands []demand) []supply {
+	s.Fetches.Add(1)
+	sku, set := demands[0].sku, demands[0].home.Set
+	largest := slices.MaxFunc(demands, func(a, b demand) int { return cmp.Compare(a.units, b.units) }).units
+	mark, began := s.Shortages.restocks.Load(), time.Now()
+
+	calls := startInspect(set, sku, "")
+	brief, cancel := context.WithTimeout(ctx, inspectPatience)
+	v := awaitInspect(brief, set, sku, calls)
+	cancel()
+	p := newPlan(v)
+	homeMissing := slices.ContainsFunc(demands, func(d demand) bool { return v.On(d.home) == nil })
+	if v.Err != nil && (p.total < largest || homeMissing) {
+		v = awaitInspect(ctx, set, sku, calls)
+		p = newPlan(v)
+	}
+
+	reachable := p.total
+	left, proven, proofErr := int64(0), false, v.Err
+	if v.Err == nil && v.available() < largest {
+		left, proven, proofErr = atMost(ctx, set, v)
+		if proven {
+			s.Shortages.found(record.Unescape(sku), left, began, mark)
+		}
+	}
+	for _, d := range demands {
+		if !proven || d.units <= left {
+			p.want(v.On(d.home), d.units, d.age)
+		}
+	}
+	sendErr := v.send(ctx, append(v.forgotten(), p.moves()...))
+
+	supplies := make([]supply, len(demands))
+	credits := map[*shard.Shard][]shard.Note{}
+	for _, b := range v.Balances {
+		_, texts := v.inbound(b)
+		for _, text := range texts {
+			credits[b.shard] = append(credits[b.shard], shard.Note{SKU: sku, Text: text})
+		}
+	}
+	for i, d := range demands {
+		supplies[i] = supply{credits: credits[d.home], short: proven && d.units > left, left: left}
+		switch {
+		case supplies[i].short:
+		case d.units > reachable || v.On(d.home) == nil:
+			supplies[i].err = proofErr
+		case len(credits[d.home]) == 0:
+			supplies[i].err = sendErr
+		}
+	}
+	return supplies
+}
+
+// atMost returns a bound on the units that all shards together had at the moment
+// when the view was complete.
+//
+// The view alone is no bound: a unit given back to a shard that was read early
+// can be missed while another, on a shard read late, is sold. But a shard's term
+// rises only by its inflow, so adding the growth of that until a second reading
+// covers everything that the view could have missed.
+func atMost(ctx context.Context, set *shard.Set, v *View) (units int64, proven bool, err error) {
+	snaps, err := set.Snapshots(ctx, v.SKU)
+	if err != nil {
+		return 0, false, err
+	}
+	units = v.available()
+	for i, before := range v.Balances {
+		after := snaps[i].Shares[0]
+		if snaps[i].Shard.Epoch != before.epoch || before.Present() && after.Generation != before.Generation {
+			return 0, false, nil
+		}
+		units += (after.Inflow - before.Inflow + record.InflowWrap) % record.InflowWrap
+	}
+	return max(units, 0), true, nil
+}

@@ -1,0 +1,186 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/record"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+)
+
+// noClaim is the age of a caller that yields to every claim.
+const noClaim = math.MaxInt64 >> 11
+
+// Balance is what one shard has of a SKU, with its transfers.
+type Balance struct {
+	shard *shard.Shard
+	peer  string // "<index>:<epoch>", as other shards know it
+	record.Share
+	epoch     int64
+	transfers map[string]int64
+}
+
+// SentTo returns the running total that this shard has set aside for another.
+func (b *Balance) SentTo(other *Balance) int64 { return b.transfers["to "+other.peer] }
+
+// ReceivedFrom returns the running total that this shard has taken in from another.
+func (b *Balance) ReceivedFrom(other *Balance) int64 { return b.transfers["from "+other.peer] }
+
+// View is a SKU on the shards that answered. They were not read at one
+// instant, which transfers tolerate: totals only grow, and donors check again.
+type View struct {
+	SKU      string
+	Balances []*Balance
+	Err      error // why a shard is not among them
+}
+
+// startInspect asks every shard, and hands it the definition if there is one.
+func startInspect(set *shard.Set, sku, definition string) []shard.Call {
+	calls := make([]shard.Call, set.Shards)
+	for i, sh := range set.All {
+		calls[i] = sh.Writes.Start(sh.SKUScript(shard.InspectScript, sku, "", definition))
+	}
+	return calls
+}
+
+func awaitInspect(ctx context.Context, set *shard.Set, sku string, calls []shard.Call) *View {
+	v := &View{SKU: sku}
+	for i, call := range calls {
+		if !call.Ready(ctx) {
+			v.Err = cmp.Or(v.Err, fault.Ended(ctx))
+			continue
+		}
+		a, err := call.Answer(ctx)
+		if err != nil {
+			v.Err = cmp.Or(v.Err, fault.TookNothing(err))
+			continue
+		}
+		v.Balances = append(v.Balances, NewBalance(set.All[i], a))
+	}
+	return v
+}
+
+// Inspect reads a SKU on every shard. A definition, unless it is empty, replaces older ones.
+func Inspect(ctx context.Context, set *shard.Set, sku, definition string) *View {
+	return awaitInspect(ctx, set, sku, startInspect(set, sku, definition))
+}
+
+// NewBalance reads a shard's answer to InspectScript.
+func NewBalance(sh *shard.Shard, a shard.Answer) *Balance {
+	b := &Balance{shard: sh, Share: a.Share, epoch: a.Shard.Epoch, transfers: map[string]int64{}}
+	b.peer = fmt.Sprintf("%d:%d", sh.Index, b.epoch)
+	for pairs := shard.Texts(a.More); len(pairs) >= 2; pairs = pairs[2:] {
+		b.transfers[pairs[0]], _ = strconv.ParseInt(pairs[1], 10, 64)
+	}
+	return b
+}
+
+// On returns a shard's balance, or nil if it did not answer.
+func (v *View) On(sh *shard.Shard) *Balance {
+	for _, b := range v.Balances {
+		if b.shard == sh {
+			return b
+		}
+	}
+	return nil
+}
+
+// credit is the second step of a transfer, as a note for the receiver.
+func credit(from, to *Balance, total int64) string {
+	return fmt.Sprintf("credit %d %d %s %d", to.Generation, to.epoch, from.peer, total)
+}
+
+// inbound returns the units in transit to a shard, and the notes that take them in.
+func (v *View) inbound(to *Balance) (units int64, credits []string) {
+	for _, from := range v.Balances {
+		if due := from.SentTo(to) - to.ReceivedFrom(from); due > 0 && from.Generation == to.Generation {
+			units += due
+			credits = append(credits, credit(from, to, from.SentTo(to)))
+		}
+	}
+	return units, credits
+}
+
+// move is a transfer of up to so many units.
+type move struct {
+	from, to *Balance
+	units    int64
+	age      int64
+}
+
+// send makes the first step of each move, and enters the new totals in the
+// view, so that inbound includes them. A donor first takes in what is due to it.
+func (v *View) send(ctx context.Context, moves []move) error {
+	calls := make([]shard.Call, len(moves))
+	for i, m := range moves {
+		_, credits := v.inbound(m.from)
+		args := []string{record.Digits(m.to.Generation), m.to.peer, record.Digits(m.to.ReceivedFrom(m.from)), record.Digits(m.units), record.Digits(m.age)}
+		calls[i] = m.from.shard.Writes.Start(m.from.shard.SKUScript(shard.GiveScript, v.SKU, "", append(args, credits...)...))
+	}
+	var failed error
+	for i, m := range moves {
+		a, err := calls[i].Answer(ctx)
+		switch {
+		case err != nil:
+			failed = cmp.Or(failed, fault.TookNothing(err))
+		case a.Word == shard.AnswerOverflow:
+			failed = fault.Invalid("the transfers of SKU %q would add up to more than Lua counts exactly", record.Unescape(v.SKU))
+		case a.Word == shard.AnswerDone:
+			total, _ := a.More.AsInt64()
+			m.from.transfers["to "+m.to.peer] = max(total, m.from.SentTo(m.to))
+		}
+	}
+	return failed
+}
+
+// deliver makes the second step of every transfer in the view.
+func (v *View) deliver(ctx context.Context) error {
+	var calls []shard.Call
+	for _, to := range v.Balances {
+		if _, credits := v.inbound(to); len(credits) > 0 {
+			args := append([]string{record.Digits(to.Generation), "", "0", "0", "0"}, credits...)
+			calls = append(calls, to.shard.Writes.Start(to.shard.SKUScript(shard.GiveScript, v.SKU, "", args...)))
+		}
+	}
+	var failed error
+	for _, call := range calls {
+		_, err := call.Answer(ctx)
+		failed = cmp.Or(failed, fault.TookNothing(err))
+	}
+	return failed
+}
+
+// spread sends each other shard an even part of units that just reached the owner.
+func (v *View) spread(ctx context.Context, owner *shard.Shard, units int64) error {
+	from, part := v.On(owner), units/int64(owner.Set.Shards)
+	if from == nil || part <= 0 {
+		return v.Err
+	}
+	var moves []move
+	for _, to := range v.Balances {
+		if to != from && to.Present() {
+			moves = append(moves, move{from, to, part, noClaim})
+		}
+	}
+	sendErr := v.send(ctx, moves)
+	deliverErr := v.deliver(ctx)
+	return cmp.Or(sendErr, deliverErr)
+}
+
+// Held reports whether any shard has a hold on the SKU.
+func (v *View) Held() bool {
+	return slices.ContainsFunc(v.Balances, func(b *Balance) bool { return b.Held > 0 })
+}
+
+// available is the view's count of units on sale, those in transit included.
+func (v *View) available() (units int64) {
+	for _, b := range v.Balances {
+		units += b.Level().Available
+	}
+	return units
+}
