@@ -3,8 +3,8 @@ package stock_test
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -23,6 +23,15 @@ func (s *shop) restricted(command string) rueidis.Client {
 	require.NoError(s.t, err)
 	s.t.Cleanup(client.Close)
 	return client
+}
+
+// counted returns a client that counts its round trips.
+func counted(client rueidis.Client, trips *atomic.Int64) rueidis.Client {
+	return redistest.Tap(client, func(_ context.Context, _ [][]string, send func()) error {
+		trips.Add(1)
+		send()
+		return nil
+	})
 }
 
 // dump returns all that Redis has of the store.
@@ -66,6 +75,7 @@ func TestACLRefusalTakesNothingAndNamesItsCause(t *testing.T) {
 	} {
 		for command := range strings.FieldsSeq(c.refused) {
 			t.Run(name+"/"+command, func(t *testing.T) {
+				t.Parallel()
 				s := newShop(t, srv, stock.Config{Shards: 1, Journal: true})
 				s.create(stock.Item{SKU: "tv", Units: 9, PerBuyer: 2}, stock.Item{SKU: "radio"})
 				s.hold(orderOf("ann", "tv", 1))
@@ -100,17 +110,19 @@ func TestBackgroundWorkLogsARefusalOnce(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Single), stock.Config{Shards: 1, Journal: true})
 	s.create(stock.Item{SKU: "tv"})
 
-	store, log := s.logged(s.restricted("get"))
+	var reads, sweeps, watches atomic.Int64
+	store, log := s.logged(counted(s.restricted("get"), &reads))
 	go func() { _ = store.Relay(s.ctx, "db", new(ledgerDB).record) }()
 	log.await("events cannot be delivered", "NOPERM")
 	log.await("holds are not swept", "NOPERM")
 
-	other, otherLog := s.logged(s.restricted("time"))
+	other, otherLog := s.logged(counted(s.restricted("time"), &sweeps))
 	require.Error(t, errOf(other.Deduct(s.ctx, orderOf("ann", "tv", 1))))
 	otherLog.await("cannot be swept")
 
 	watcher, watcherLog := s.logged(redistest.Tap(s.client, func(_ context.Context, cmds [][]string, send func()) error {
 		if trip(cmds).mentions("MGET\n") {
+			watches.Add(1)
 			return errNeverLeft
 		}
 		send()
@@ -119,7 +131,11 @@ func TestBackgroundWorkLogsARefusalOnce(t *testing.T) {
 	require.ErrorIs(t, errOf(watcher.Deduct(s.ctx, orderOf("ann", "tv", 1))), stock.ErrInsufficient)
 	watcherLog.await("cannot be watched")
 
-	time.Sleep(600 * time.Millisecond) // each tries again meanwhile
+	// The relay and the sweeper share their reads, so those need more.
+	moreReads, moreSweeps, moreWatches := reads.Load()+6, sweeps.Load()+2, watches.Load()+2
+	waitUntil(t, "each has tried again", func() bool {
+		return reads.Load() >= moreReads && sweeps.Load() >= moreSweeps && watches.Load() >= moreWatches
+	})
 	assert.Len(t, log.lines(), 2)
 	assert.Len(t, otherLog.lines(), 1)
 	assert.Len(t, watcherLog.lines(), 1)

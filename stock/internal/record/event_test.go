@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -68,4 +69,15 @@ func FuzzParseEntry(f *testing.F) {
 		require.NotEmpty(t, e.Kind)
 		require.True(t, e.Shard >= 0 && e.Shard < e.Store.Shards)
 	})
+}
+
+func BenchmarkUnpack(b *testing.B) {
+	store := Identity{ID: "abc", Shards: 1, Journal: true}
+	text := "64 1800000000000\nada:0 sold L = - D 1800000000000001 0 1800086400000 L cake:2 -\n" + strings.Repeat("ada:1\n", 63)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, _, err := Unpack(nil, store, 0, "1800000000000001", text); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

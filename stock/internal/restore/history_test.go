@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
@@ -35,4 +36,19 @@ func FuzzPlay(f *testing.F) {
 		h.play(sh, &e, 0)
 		require.Equal(t, e.Position, h.position)
 	})
+}
+
+func TestHoldThatWasBookedTwiceCountsOnce(t *testing.T) {
+	set := &shard.Set{Identity: record.Identity{ID: "abc", Shards: 1, Journal: true}}
+	set.All = []*shard.Shard{{Config: &shard.Config{}}}
+	records := func(yield func(string, error) bool) {
+		for _, position := range []string{"11", "12"} {
+			if !yield("v1 abc 1 1 0 "+position+" 1 ada:1 held + = - H "+position+" 900 0 + cake:2 -", nil) {
+				return
+			}
+		}
+	}
+	histories, err := readHistories(set, records, set.All, 0)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, histories[set.All[0]].sku("cake").held)
 }
