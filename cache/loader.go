@@ -126,6 +126,7 @@ func (l *Loader[K, V]) start(client rueidis.Client) {
 		l.svc.Go(func() { l.sendRepeats(l.svc.Stopping) })
 	}
 	if l.cfg.ReplicaClient != nil {
+		lanes.ReadsReplicas = true
 		lanes.Client, lanes.Logger = l.cfg.ReplicaClient, l.logger.With("client", "replicas")
 		l.replicas = newReplicas(l.svc, lanes)
 	}

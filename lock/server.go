@@ -58,7 +58,7 @@ func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker b
 	s.voting = service.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
 	s.replicated = s.plain
 	if l.cfg.MinReplicas > 0 {
-		cfg.Replicas = l.cfg.MinReplicas
+		cfg.MinReplicas = l.cfg.MinReplicas
 		cfg.NoBreaker = true
 		s.replicated = pipeline.New(l.svc, cfg)
 	}
@@ -85,6 +85,7 @@ func (a answer) holds() bool { return a.word == replyGranted || a.word == replyK
 // acquire takes the lock, or a place that lasts so long. It raises later tokens above floor.
 func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, floor int64) (answer, error) {
 	call := acquireScript.Call(c.keys, c.owner, s.ttl, millis(place), maxQueueText, strconv.FormatInt(floor, 10))
+	call.Durable = true
 	parts, err := s.replicated.Do(ctx, call).AsStrSlice()
 	if err != nil {
 		if !command.ChangedNothing(err) {
@@ -109,7 +110,9 @@ func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, flo
 }
 
 func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
-	return s.replicated.Do(ctx, renewScript.Call(c.keys[:1], c.owner, s.ttl)).AsBool()
+	call := renewScript.Call(c.keys[:1], c.owner, s.ttl)
+	call.Durable = true
+	return s.replicated.Do(ctx, call).AsBool()
 }
 
 // startRelease gives up the lock or the place. Its reply says whether the claim held the lock.

@@ -1,6 +1,9 @@
 package service
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Either returns a context that has ctx's values, and ends when ctx or other does.
 func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
@@ -10,4 +13,14 @@ func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
 		stop()
 		cancel(nil)
 	}
+}
+
+// Sooner returns a context that ends a little before ctx's deadline. A step that gives
+// up by it can say what it was waiting for, where the deadline would say only "timeout".
+func Sooner(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, 100*time.Millisecond)))
 }

@@ -13,17 +13,12 @@ import (
 
 func TestRefusalsByAnACLNameTheirCause(t *testing.T) {
 	srv := redistest.Start(t, redistest.Single)
-	srv.OnEach(t, "ACL", "SETUSER", "default", "-wait", "-incr")
+	srv.OnEach(t, "ACL", "SETUSER", "default", "-incr")
 	client := srv.Client(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
-	set := command.Command{Name: "SET", Keys: []string{"key"}, Args: []string{"1"}}
-	err := command.SendReplicated(ctx, client, 1, set)[0].Error()
-	assert.ErrorContains(t, err, "NOPERM")
-	assert.False(t, command.ChangedNothing(err), "the SET did run")
-
-	err = command.Send(ctx, client, command.Command{Name: "INCR", Keys: []string{"key"}})[0].Error()
+	err := command.Send(ctx, client, command.Command{Name: "INCR", Keys: []string{"key"}})[0].Error()
 	assert.True(t, command.ChangedNothing(err))
 	assert.False(t, command.RefusedInScript(err))
 

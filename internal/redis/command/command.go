@@ -21,6 +21,17 @@ type Command struct {
 	Script *Script
 	Keys   []string
 	Args   []string
+
+	// Durable marks a write that must not be forgotten. In a pipeline it waits for
+	// the replicas, and is counted so that its loss can be proven.
+	Durable bool
+	// Urgent lets a command pass while the roll is being called. It is for mending,
+	// and for what cannot give a wrong answer. It is not counted.
+	Urgent bool
+	// Lasting refuses the command on a server that may evict keys which have no TTL.
+	Lasting bool
+	// WithSource sends a script's source in place of its digest.
+	WithSource bool
 }
 
 // Script is Lua source with its digest.
@@ -38,12 +49,12 @@ func (s *Script) Call(keys []string, args ...string) Command {
 	return Command{Script: s, Keys: keys, Args: args}
 }
 
-func (c Command) build(client rueidis.CommandClient, withSource bool) rueidis.Completed {
-	b := client.B()
+// Build spells the command for a client.
+func (c *Command) Build(b rueidis.Builder) rueidis.Completed {
 	switch {
 	case c.Script == nil:
 		return b.Arbitrary(c.Name).Keys(c.Keys...).Args(c.Args...).Build()
-	case withSource:
+	case c.WithSource:
 		return b.Arbitrary("EVAL", c.Script.source, strconv.Itoa(len(c.Keys))).Keys(c.Keys...).Args(c.Args...).Build()
 	default:
 		return b.Arbitrary("EVALSHA", c.Script.digest, strconv.Itoa(len(c.Keys))).Keys(c.Keys...).Args(c.Args...).Build()
@@ -53,33 +64,44 @@ func (c Command) build(client rueidis.CommandClient, withSource bool) rueidis.Co
 // Send pipelines the commands and returns their results in order. A script
 // that the server does not know has not run, and is sent again with its source.
 func Send(ctx context.Context, client rueidis.CommandClient, commands ...Command) []rueidis.RedisResult {
-	results := send(ctx, client, commands, false)
+	results := SendOnce(ctx, client, commands...)
 	var (
 		unknown []Command
 		places  []int
 	)
-	for i := range results {
-		if commands[i].Script != nil && Replied(results[i].Error(), "NOSCRIPT") {
-			unknown, places = append(unknown, commands[i]), append(places, i)
+	for i, c := range commands {
+		if c.Script != nil && Replied(results[i].Error(), "NOSCRIPT") {
+			c.WithSource = true
+			unknown, places = append(unknown, c), append(places, i)
 		}
 	}
 	if len(unknown) > 0 {
-		for i, result := range send(ctx, client, unknown, true) {
+		for i, result := range SendOnce(ctx, client, unknown...) {
 			results[places[i]] = result
 		}
 	}
 	return results
 }
 
-func send(ctx context.Context, client rueidis.CommandClient, commands []Command, withSource bool) []rueidis.RedisResult {
+// SendOnce is Send without the second attempt.
+func SendOnce(ctx context.Context, client rueidis.CommandClient, commands ...Command) []rueidis.RedisResult {
+	b := client.B()
 	if len(commands) == 1 {
-		return []rueidis.RedisResult{client.Do(ctx, commands[0].build(client, withSource))}
+		return []rueidis.RedisResult{client.Do(ctx, commands[0].Build(b))}
 	}
 	built := make([]rueidis.Completed, len(commands))
-	for i, c := range commands {
-		built[i] = c.build(client, withSource)
+	for i := range commands {
+		built[i] = commands[i].Build(b)
 	}
 	return client.DoMulti(ctx, built...)
+}
+
+// Failed returns a result's error. Redis's nil is a reply like any other.
+func Failed(result *rueidis.RedisResult) error {
+	if err := result.Error(); err != nil && !rueidis.IsRedisNil(err) {
+		return err
+	}
+	return nil
 }
 
 // Replied reports whether err is an error reply from Redis that starts with

@@ -2,11 +2,28 @@ package command
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 
 	"github.com/shopcache/shopcache/internal/batch"
 )
+
+// ShortOfReplicas is the error for commands that ran, but are not known to have
+// reached enough replicas.
+type ShortOfReplicas struct {
+	Reached, Required int
+	// Cause is set if WAIT itself failed. It is not unwrapped, or it would pass
+	// for a refusal of the commands, which did run.
+	Cause error
+}
+
+func (e *ShortOfReplicas) Error() string {
+	if e.Cause != nil {
+		return fmt.Sprintf("waiting for %d replicas with WAIT failed (MinReplicas): %v", e.Required, e.Cause)
+	}
+	return fmt.Sprintf("%d of the %d required replicas confirmed in time (MinReplicas)", e.Reached, e.Required)
+}
 
 // ChangedNothing reports whether a command that failed with err is sure to have
 // had no effect, now or later. That holds for a script only if it checks

@@ -2,29 +2,12 @@ package command
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
 )
-
-// ShortOfReplicas is the error for commands that ran, but are not known to have
-// reached enough replicas.
-type ShortOfReplicas struct {
-	Reached, Required int
-	// Cause is set if WAIT itself failed. It is not unwrapped, or it would pass
-	// for a refusal of the commands, which did run.
-	Cause error
-}
-
-func (e *ShortOfReplicas) Error() string {
-	if e.Cause != nil {
-		return fmt.Sprintf("WAIT, which MinReplicas needs, failed: %v", e.Cause)
-	}
-	return fmt.Sprintf("%d of the %d required replicas confirmed in time (MinReplicas)", e.Reached, e.Required)
-}
 
 // SendReplicated is Send for commands of one slot, whose successes count only
 // once so many replicas have them. It waits for them for half the time that ctx

@@ -26,17 +26,15 @@ var (
 type heart struct {
 	link    *Link
 	count   uint64
-	reached string // a hash tag of a primary that answered lately
+	reached *Server // a primary that answered lately: the place to subscribe
 }
-
-// near returns a key on a primary that is worth connecting to. At first any will do.
-func (h *heart) near(anyKey string) string { return cmp.Or(h.reached, anyKey) }
 
 // pulse is one primary's reply to a heartbeat.
 type pulse struct {
-	tag, text string
-	reply     rueidis.RedisResult
-	received  time.Time
+	server   *Server
+	text     string
+	reply    rueidis.RedisResult
+	received time.Time
 }
 
 // beat sends a heartbeat through every primary. The session is live if each one
@@ -45,8 +43,12 @@ type pulse struct {
 func (h *heart) beat(s *session, a anchor) (State, error) {
 	ctx, cancel := context.WithTimeout(h.link.svc.Stopping, beatWithin)
 	defer cancel()
+	view, err := h.link.Known(ctx)
+	if err != nil {
+		return Unreachable, err
+	}
 	sent := time.Now()
-	pulses := h.send(a)
+	pulses := h.send(ctx, view, a)
 
 	var failure error
 	expected := map[string]bool{}
@@ -57,7 +59,7 @@ func (h *heart) beat(s *session, a anchor) (State, error) {
 			break
 		}
 		now, err := p.reply.AsInt64()
-		if command.Replied(err) && !command.NotServing(err) {
+		if command.Replied(err) && !command.NotServing(err) && !command.Replied(err, "MOVED", "ASK") {
 			return Deaf, err
 		}
 		if err != nil {
@@ -69,7 +71,7 @@ func (h *heart) beat(s *session, a anchor) (State, error) {
 		}
 		expected[p.text] = true
 		if rand.IntN(len(expected)) == 0 {
-			h.reached = p.tag
+			h.reached = p.server
 		}
 	}
 	if len(expected) == 0 {
@@ -78,20 +80,19 @@ func (h *heart) beat(s *session, a anchor) (State, error) {
 	return awaitEchoes(ctx, s, expected)
 }
 
-// send runs each heartbeat on a goroutine of its own, since the client can stay in
-// a dial past its deadline. Stopping the link does not cancel one: rueidis shares
-// a dial among all who need the connection, so that would fail them too.
-func (h *heart) send(a anchor) <-chan pulse {
-	tags := h.link.View().Tags
-	pulses := make(chan pulse, len(tags))
-	for _, tag := range tags {
+// send runs each heartbeat on a goroutine of its own, so that a silent primary holds up no other.
+func (h *heart) send(ctx context.Context, view *View, a anchor) <-chan pulse {
+	deadline, _ := ctx.Deadline()
+	pulses := make(chan pulse, len(view.Servers))
+	for _, server := range view.Servers {
 		h.count++
 		text := strconv.FormatUint(h.count, 10)
 		h.link.svc.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), beatWithin)
+			// A round that ends early must not cancel this, or the connection would be dropped.
+			ctx, cancel := context.WithDeadline(h.link.svc.Stopping, deadline)
 			defer cancel()
-			reply := command.Send(ctx, h.link.client, heartbeatScript.Call([]string{a.prefix + tag}, a.channel, text))[0]
-			pulses <- pulse{tag: tag, text: text, reply: reply, received: time.Now()}
+			reply := server.Do(ctx, heartbeatScript.Call([]string{a.prefix + server.Tag}, a.channel, text))
+			pulses <- pulse{server: server, text: text, reply: reply, received: time.Now()}
 		})
 	}
 	return pulses

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ const (
 	beatWithin = time.Second
 	retryEvery = 100 * time.Millisecond
 )
+
+var errReplaced = errors.New("a primary was replaced")
 
 // hub keeps the link's subscribers subscribed, and tells each what it can rely on.
 type hub struct {
@@ -108,6 +111,15 @@ func (h *hub) listen() State {
 			}
 			return state
 		}
+	}
+}
+
+// reset ends the present session, which may be on a server that has been replaced.
+func (h *hub) reset() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.session != nil {
+		h.session.end(errReplaced)
 	}
 }
 

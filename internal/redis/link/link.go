@@ -1,5 +1,9 @@
 // Package link holds what everything opened on one Redis client shares: one view of
-// the servers, one subscription connection, one heartbeat and one clock.
+// the servers, the connections to them, one subscription, one heartbeat and one clock.
+//
+// The link has connections of its own because a connection speaks to one process
+// for as long as it lasts. It asks each new one who is there, and so learns of a
+// failover or a restart before any command can reach the new server.
 //
 // A subscription can die without a word: the network goes silent, or a failover
 // leaves it on a server that no longer gets the messages. So the link keeps
@@ -8,6 +12,7 @@
 package link
 
 import (
+	"context"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -15,6 +20,9 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -25,6 +33,12 @@ type Link struct {
 	clock  clock
 	view   atomic.Pointer[View]
 	hub    *hub
+	// readings shares readings of the layout, and troubled asks for one soon.
+	readings *batch.Queue[struct{}, topology.Layout]
+	troubled service.Signal
+	adopting sync.Mutex
+
+	shared bool
 	users  int // guarded by the mutex of links
 }
 
@@ -46,28 +60,40 @@ func Open(owner *service.Service, client rueidis.Client) *Link {
 	}
 	if l == nil {
 		l = start(client)
+		l.shared = shared
 	}
 	if shared {
 		links.byClient[client] = l
 	}
 	l.users++
-	owner.OnStop(func() { l.release(shared) })
+	owner.OnStop(l.release)
 	return l
 }
 
 func start(client rueidis.Client) *Link {
-	l := &Link{client: client, svc: service.New()}
+	l := &Link{client: client, svc: service.New(), troubled: service.NewSignal()}
 	l.clock.start()
 	l.hub = newHub(l)
 	l.followLayout()
 	return l
 }
 
-func (l *Link) release(shared bool) {
+// OnStop runs fn when the owner stops, and keeps the link open until it has returned.
+func (l *Link) OnStop(owner *service.Service, fn func()) {
+	links.Lock()
+	defer links.Unlock()
+	l.users++
+	owner.OnStop(func() {
+		defer l.release()
+		fn()
+	})
+}
+
+func (l *Link) release() {
 	links.Lock()
 	l.users--
 	last := l.users == 0
-	if last && shared {
+	if last && l.shared {
 		delete(links.byClient, l.client)
 	}
 	links.Unlock()
@@ -79,3 +105,8 @@ func (l *Link) release(shared bool) {
 // RedisTime returns what Redis's clock shows at t, in Unix milliseconds. Until the
 // first heartbeat, that is this process's clock.
 func (l *Link) RedisTime(t time.Time) int64 { return l.clock.at(t) }
+
+// Follow sends a command through the client, which follows redirects. It is for a key whose slot is moving.
+func (l *Link) Follow(ctx context.Context, c command.Command) rueidis.RedisResult {
+	return command.Send(ctx, l.client, c)[0]
+}

@@ -41,7 +41,29 @@ type split struct {
 	hearing rueidis.Client
 }
 
-func (s split) Dedicate() (rueidis.DedicatedClient, func()) { return s.hearing.Dedicate() }
+func (s split) Dedicate() (rueidis.DedicatedClient, func()) {
+	conn, release := s.Client.Dedicate()
+	return &splitConn{DedicatedClient: conn, hearing: s.hearing}, release
+}
+
+func (s split) Nodes() map[string]rueidis.Client {
+	nodes := s.Client.Nodes()
+	for addr, hearing := range s.hearing.Nodes() {
+		nodes[addr] = split{nodes[addr], hearing}
+	}
+	return nodes
+}
+
+type splitConn struct {
+	rueidis.DedicatedClient
+	hearing rueidis.Client
+}
+
+func (c *splitConn) SetPubSubHooks(hooks rueidis.PubSubHooks) <-chan error {
+	c.Close()
+	c.DedicatedClient, _ = c.hearing.Dedicate()
+	return c.DedicatedClient.SetPubSubHooks(hooks)
+}
 
 func listen(t *testing.T, srv *redistest.Server, hearing, beating rueidis.Client) *listener {
 	return listenOn(t, srv, split{beating, hearing}, redistest.Name(t))

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +25,8 @@ type session struct {
 	hub    *hub
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	near   string // a key on the primary to connect to
-	token  string // ends the name of the heartbeat's channel
+	near   *Server // the primary to connect to; nil for any
+	token  string  // ends the name of the heartbeat's channel
 	echoes chan string
 	ready  chan anchor
 
@@ -39,9 +40,9 @@ type anchor struct{ channel, prefix string }
 func (h *hub) connect() *session {
 	s := &session{
 		hub: h, token: ":" + token.New(), ready: make(chan anchor, 1), confirmed: map[string]bool{},
-		echoes: make(chan string, 4*len(h.link.View().Tags)+64),
+		echoes: make(chan string, 4*len(h.link.View().Servers)+64),
 	}
-	s.near = h.heart.near(s.token)
+	s.near = h.heart.reached
 	s.ctx, s.end = context.WithCancelCause(h.link.svc.Stopping)
 	h.link.svc.Go(func() { s.end(s.run()) })
 	return s
@@ -71,7 +72,14 @@ func (s *session) anchorOn(subscriber *Subscriber) anchor {
 
 // run keeps the connection's channels equal to the subscribers', until the session ends.
 func (s *session) run() error {
-	conn, _ := s.hub.link.client.Dedicate()
+	view, err := s.hub.link.Known(s.ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(view.Servers, s.near) {
+		s.near = view.Servers[rand.IntN(len(view.Servers))]
+	}
+	conn := s.near.dedicate()
 	defer conn.Close()
 	broken := conn.SetPubSubHooks(rueidis.PubSubHooks{OnMessage: s.receive})
 	if err := s.update(conn); err != nil {
@@ -86,6 +94,10 @@ func (s *session) run() error {
 	for {
 		select {
 		case err := <-broken:
+			// This connection is always being read, so it is the first to notice a dead server.
+			for _, server := range s.hub.link.View().Servers {
+				server.doubted.Store(true)
+			}
 			return errors.Join(errors.New("the connection was closed"), err)
 		case <-s.ctx.Done():
 			return nil
@@ -150,7 +162,7 @@ func (s *session) update(conn rueidis.DedicatedClient) error {
 	for channels := range slices.Chunk(wanted, perTrip) {
 		commands := make([]rueidis.Completed, len(channels))
 		for i, channel := range channels {
-			commands[i] = conn.B().Subscribe().Channel(channel).Build().SetSlot(s.near)
+			commands[i] = conn.B().Subscribe().Channel(channel).Build()
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, beatWithin)
 		results := conn.DoMulti(ctx, commands...)
@@ -205,5 +217,5 @@ func (s *session) confirm(channels []string, results []rueidis.RedisResult) erro
 func (s *session) send(conn rueidis.DedicatedClient, c rueidis.Completed) error {
 	ctx, cancel := context.WithTimeout(s.ctx, beatWithin)
 	defer cancel()
-	return conn.Do(ctx, c.SetSlot(s.near)).Error()
+	return conn.Do(ctx, c).Error()
 }

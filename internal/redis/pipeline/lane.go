@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -37,22 +40,24 @@ var probeScript = command.NewScript("return 1")
 // lane is the way to one primary.
 type lane struct {
 	pipeline *Pipeline
-	addr     string
-	commands *batch.Queue[command.Command, rueidis.RedisResult]
-	breaker  *gobreaker.TwoStepCircuitBreaker[struct{}]
-	open     atomic.Bool // open or half open
+	server   *link.Server
+	// queues keeps commands that wait, for replicas or for a roll call, from holding up those that need not.
+	queues  [4]*batch.Queue[command.Command, rueidis.RedisResult]
+	breaker *gobreaker.TwoStepCircuitBreaker[struct{}]
+	open    atomic.Bool // open or half open
 }
 
-func newLane(p *Pipeline, addr string) *lane {
-	l, logger := &lane{pipeline: p, addr: addr}, p.cfg.Logger
-	if addr != "" {
-		logger = logger.With("primary", addr)
-	}
+func newLane(p *Pipeline, server *link.Server) *lane {
+	l := &lane{pipeline: p, server: server}
 	l.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openFor,
-		ReadyToTrip: func(c gobreaker.Counts) bool { return !p.cfg.NoBreaker && c.ConsecutiveFailures >= tripAfter },
+		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= tripAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			l.open.Store(to != gobreaker.StateClosed)
+			logger := p.cfg.Logger
+			if server != nil && server.Addr() != "" {
+				logger = logger.With("primary", server.Addr())
+			}
 			if from == gobreaker.StateClosed {
 				logger.Warn("Redis is not answering; circuit breaker opened")
 				p.svc.Go(l.probe)
@@ -61,13 +66,33 @@ func newLane(p *Pipeline, addr string) *lane {
 			}
 		},
 	})
-	l.commands = l.newQueue(func(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
-		if l.open.Load() {
-			return nil, errOpen
-		}
-		return l.send(ctx, commands)
-	})
+	for i := range l.queues {
+		l.queues[i] = l.newQueue(l.sendUnlessOpen)
+	}
 	return l
+}
+
+func (l *lane) queueFor(c *command.Command) *batch.Queue[command.Command, rueidis.RedisResult] {
+	i := 0
+	if c.Durable {
+		i++
+	}
+	if c.Urgent {
+		i += 2
+	}
+	return l.queues[i]
+}
+
+func (l *lane) sendUnlessOpen(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
+	switch {
+	case commands[0].Urgent || l.pipeline.cfg.NoBreaker:
+		results := l.pipeline.Send(ctx, commands...)
+		_ = l.count(results)
+		return results, nil
+	case l.open.Load():
+		return nil, errOpen
+	}
+	return l.send(ctx, commands)
 }
 
 func (l *lane) newQueue(send func(context.Context, []command.Command) ([]rueidis.RedisResult, error)) *batch.Queue[command.Command, rueidis.RedisResult] {
@@ -87,12 +112,15 @@ func (l *lane) newQueue(send func(context.Context, []command.Command) ([]rueidis
 func (l *lane) probe() {
 	p, probes := l.pipeline, l.newQueue(l.send)
 	for service.Sleep(p.svc.Stopping, probeEvery) && l.open.Load() {
-		r := p.current()
-		i := slices.Index(r.lanes, l)
-		if i < 0 {
+		if !slices.Contains(p.current().lanes, l) {
 			return
 		}
-		probes.Add(probeScript.Call([]string{p.cfg.Prefix + r.view.Tags[i]}), 1).Ready(p.svc.Stopping)
+		if l.server == nil {
+			continue // the link is trying to read the layout
+		}
+		probe := probeScript.Call([]string{p.cfg.Prefix + l.server.Tag})
+		probe.Urgent = true
+		probes.Add(probe, 1).Ready(p.svc.Stopping)
 	}
 }
 
@@ -113,19 +141,29 @@ func (l *lane) send(ctx context.Context, commands []command.Command) ([]rueidis.
 	}
 	// The client can stay in a dial long after ctx ended; the breaker must not wait for it.
 	inTime := context.AfterFunc(ctx, func() { report(ctx.Err()) })
-	results := l.pipeline.send(ctx, commands)
-
-	var unanswered error
-	for i := range results {
-		if err := results[i].Error(); err != nil && !rueidis.IsRedisNil(err) {
-			l.pipeline.failures.Add(1)
-			if !command.Replied(err) {
-				unanswered = err
-			}
-		}
-	}
+	results := l.pipeline.Send(ctx, commands...)
+	unanswered := l.count(results)
 	if inTime() {
 		report(unanswered)
 	}
 	return results, nil
+}
+
+// count adds up the failures, and returns one that shows Redis not to answer.
+func (l *lane) count(results []rueidis.RedisResult) (unanswered error) {
+	for i := range results {
+		if err := command.Failed(&results[i]); err != nil {
+			l.pipeline.failures.Add(1)
+			if !answered(err) {
+				unanswered = err
+			}
+		}
+	}
+	return unanswered
+}
+
+func answered(err error) bool {
+	_, short := errors.AsType[*command.ShortOfReplicas](err)
+	waiting := errors.Is(err, link.ErrAllWaiting) || errors.Is(err, roll.ErrCalling)
+	return short || waiting || command.Replied(err) || errors.Is(err, ErrEvicting)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/redis/topology"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -24,22 +25,31 @@ import (
 type Config struct {
 	Client  rueidis.Client
 	Timeout time.Duration // of each command, its wait in the lane included
-	Prefix  string        // of the keys that route a script to a primary; none is ever written
+	Prefix  string        // of the owner's keys and channels
 	Logger  *slog.Logger
 	// NoBreaker is for owners that have nothing to fall back on, and so must always try.
 	NoBreaker bool
-	// Replicas makes a command's success count only once so many replicas have it.
-	Replicas int
+	// MinReplicas is how many replicas a Durable command must reach to succeed. Zero
+	// stands for all that are attached, and a negative number for none.
+	MinReplicas int
+	// Roll, if set, puts the owner on the roll of each primary. It must then call Enrol.
+	Roll *roll.Config
+	// ReadsReplicas is for a client that leads to replicas. Its commands go through the
+	// client's own connections, with no checks.
+	ReadsReplicas bool
 }
 
 // Pipeline routes commands to lanes.
 type Pipeline struct {
-	cfg      Config
-	svc      *service.Service
-	link     *link.Link
-	routes   atomic.Pointer[routes]
-	reroute  sync.Mutex
-	failures atomic.Int64
+	cfg     Config
+	svc     *service.Service
+	link    *link.Link
+	routes  atomic.Pointer[routes]
+	reroute sync.Mutex
+	member  *roll.Member // nil without Config.Roll
+
+	failures, shortfalls atomic.Int64
+	waitRefused          atomic.Bool
 }
 
 // routes has a lane for each primary of one view.
@@ -58,7 +68,43 @@ type Call struct {
 func New(owner *service.Service, cfg Config) *Pipeline {
 	p := &Pipeline{cfg: cfg, svc: owner, link: link.Open(owner, cfg.Client)}
 	p.routes.Store(&routes{})
+	if cfg.Roll != nil {
+		p.member = roll.Join(owner, p.link, cfg.Prefix, cfg.Logger, *cfg.Roll)
+	}
 	return p
+}
+
+// Enrol begins to check in. It is the last step of the owner's constructor, since Mend can be called from then on.
+func (p *Pipeline) Enrol() { p.member.Start() }
+
+// Trusted reports whether commands for a key would go out now. It does not block.
+func (p *Pipeline) Trusted(key string) bool {
+	view := p.link.View()
+	if len(view.Servers) == 0 {
+		return false
+	}
+	server := view.Servers[view.Owner(key)]
+	return p.member.Seat(server).Open(server.Facts().Epoch)
+}
+
+// AwaitTrust waits for a roll call on the key's primary to end. It is for an owner that
+// would rather wait than have its commands time out. It fails at once if Redis does.
+func (p *Pipeline) AwaitTrust(ctx context.Context, key string) error {
+	view, err := p.link.Known(ctx)
+	if err != nil {
+		return err
+	}
+	return p.member.Seat(view.Servers[view.Owner(key)]).Await(ctx)
+}
+
+// Verify is AwaitTrust after a check of the roll that began after the call. An owner
+// that finds data missing calls it, and reads again, before it believes that.
+func (p *Pipeline) Verify(ctx context.Context, key string) error {
+	view, err := p.link.Known(ctx)
+	if err != nil {
+		return err
+	}
+	return p.member.Seat(view.Servers[view.Owner(key)]).Verify(ctx)
 }
 
 // Link returns the client's link.
@@ -67,7 +113,7 @@ func (p *Pipeline) Link() *link.Link { return p.link }
 // Start queues a command, which has at least one key. It does not block.
 func (p *Pipeline) Start(c command.Command) Call {
 	r := p.current()
-	return Call{ticket: r.lanes[r.view.Owner(c.Keys[0])].commands.Add(c, weigh(c)), started: true}
+	return Call{ticket: r.lanes[r.view.Owner(c.Keys[0])].queueFor(&c).Add(c, weigh(c)), started: true}
 }
 
 // Do sends a command and waits for its result.
@@ -107,12 +153,16 @@ func (p *Pipeline) current() *routes {
 	p.reroute.Lock()
 	defer p.reroute.Unlock()
 	old, next := p.routes.Load(), &routes{view: p.link.View()}
-	for _, primary := range next.view.Layout {
-		kept := slices.IndexFunc(old.lanes, func(l *lane) bool { return l.addr == primary.Addr })
+	servers := next.view.Servers
+	if len(servers) == 0 {
+		servers = []*link.Server{nil} // one lane serves until the layout is known
+	}
+	for _, server := range servers {
+		kept := slices.IndexFunc(old.lanes, func(l *lane) bool { return l.server == server })
 		if kept >= 0 {
 			next.lanes = append(next.lanes, old.lanes[kept])
 		} else {
-			next.lanes = append(next.lanes, newLane(p, primary.Addr))
+			next.lanes = append(next.lanes, newLane(p, server))
 		}
 	}
 	p.routes.Store(next)
@@ -131,4 +181,19 @@ func (p *Pipeline) OpenBreakers() int {
 		}
 	}
 	return open
+}
+
+// Safety counts what the defences against lost writes have met.
+type Safety struct {
+	roll.Stats
+	Shortfalls int64 // batches that did not reach the replicas in time
+}
+
+// Safety returns the counts since New.
+func (p *Pipeline) Safety() Safety {
+	counts := Safety{Shortfalls: p.shortfalls.Load()}
+	if p.member != nil {
+		counts.Stats = p.member.Stats()
+	}
+	return counts
 }

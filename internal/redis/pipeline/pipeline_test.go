@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/redis/topology"
@@ -30,7 +29,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // these tests mostly wait
+	_ = flag.Set("test.parallel", "16") // these tests mostly wait
 	redistest.Main(m)
 }
 
@@ -129,7 +128,7 @@ func TestBreakerSkipsOnePrimaryUntilAProbeSucceeds(t *testing.T) {
 			assert.Zero(t, p.OpenBreakers())
 			err := exists(lost)
 			require.Error(t, err)
-			assert.NotErrorIs(t, err, batch.ErrNotSent)
+			assert.NotContains(t, err.Error(), "breaker")
 		}
 		assert.Equal(t, 1, p.OpenBreakers())
 		for _, other := range primaries[1:] {
@@ -140,7 +139,7 @@ func TestBreakerSkipsOnePrimaryUntilAProbeSucceeds(t *testing.T) {
 		_, err := p.Refresh(t.Context())
 		require.NoError(t, err)
 		<-trial
-		require.ErrorIs(t, exists(lost), batch.ErrNotSent, "a user's call is never the trial")
+		require.ErrorContains(t, exists(lost), "breaker open", "a user's call is never the trial")
 
 		close(probing)
 		require.Eventually(t, func() bool { return p.OpenBreakers() == 0 }, patience, glance)

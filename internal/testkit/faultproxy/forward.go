@@ -37,7 +37,7 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 	if !p.mayPass(era, requests) {
 		return
 	}
-	server, err := new(net.Dialer).DialContext(era, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(era, "tcp", *p.target.Load())
 	if err != nil {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 type mode int
@@ -25,7 +26,7 @@ const (
 // Proxy forwards connections from a loopback port to one target. It is safe for
 // concurrent use.
 type Proxy struct {
-	target   string
+	target   atomic.Pointer[string]
 	listener net.Listener
 	running  sync.WaitGroup
 
@@ -45,7 +46,8 @@ func Start(target string) (*Proxy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start a proxy for %s: %w", target, err)
 	}
-	p := &Proxy{target: target, listener: listener, conns: map[net.Conn]struct{}{}}
+	p := &Proxy{listener: listener, conns: map[net.Conn]struct{}{}}
+	p.Retarget(target)
 	p.changed = sync.NewCond(&p.mu)
 	p.era, p.endEra = context.WithCancel(context.Background())
 	p.running.Go(p.accept)
@@ -54,6 +56,10 @@ func Start(target string) (*Proxy, error) {
 
 // Addr returns the host:port to connect to in place of the target.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Retarget sends new connections elsewhere, as when a name or an address moves to
+// another server. Open ones stay where they are.
+func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
 
 // Cut closes all connections, and closes new ones as soon as they arrive. The
 // proxy keeps its port, so that nothing else can take it meanwhile.

@@ -13,10 +13,10 @@ import (
 var errNotSent = errors.New("redistest: the tap returned nil before send had finished")
 
 // Tap returns a client that hands each Do and DoMulti to around, on the caller's
-// goroutine. So do the clients from its Nodes; Receive and dedicated clients
-// pass untouched.
+// goroutine. So do its dedicated clients and those from its Nodes. Subscriptions
+// and the library's questions about the server pass untouched.
 //
-// cmds is a copy of the commands, and send runs them, once. An error from
+// cmds is a copy of the commands, less the count and the WAIT that follow a write, and send runs them, once. An error from
 // around replaces every result: before send it is a command that never left,
 // and after send a reply that was lost.
 func Tap(client rueidis.Client, around func(ctx context.Context, cmds [][]string, send func()) error) rueidis.Client {
@@ -46,7 +46,39 @@ func (t *tap) Nodes() map[string]rueidis.Client {
 	return nodes
 }
 
+func (t *tap) Dedicate() (rueidis.DedicatedClient, func()) {
+	client, release := t.Client.Dedicate()
+	return &dedicatedTap{client, t}, release
+}
+
+type dedicatedTap struct {
+	rueidis.DedicatedClient
+	tap *tap
+}
+
+func (d *dedicatedTap) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
+	return d.tap.intercept(ctx, []rueidis.Completed{cmd}, func() []rueidis.RedisResult {
+		return []rueidis.RedisResult{d.DedicatedClient.Do(ctx, cmd)}
+	})[0]
+}
+
+func (d *dedicatedTap) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.RedisResult {
+	return d.tap.intercept(ctx, cmds, func() []rueidis.RedisResult { return d.DedicatedClient.DoMulti(ctx, cmds...) })
+}
+
+// isUpkeep reports whether a command is one that the link or the roll sends by itself.
+func isUpkeep(words []string) bool {
+	switch words[0] {
+	case "SUBSCRIBE", "UNSUBSCRIBE", "INFO", "WAIT":
+		return true
+	}
+	return slices.ContainsFunc(words[1:min(len(words), 4)], func(word string) bool { return strings.HasSuffix(word, ":roll") })
+}
+
 func (t *tap) intercept(ctx context.Context, cmds []rueidis.Completed, run func() []rueidis.RedisResult) []rueidis.RedisResult {
+	if isUpkeep(cmds[0].Commands()) {
+		return run()
+	}
 	// rueidis recycles a command once it is sent, and an argument may be a view
 	// of a buffer that the caller reuses.
 	copies := make([][]string, len(cmds))
@@ -55,6 +87,7 @@ func (t *tap) intercept(ctx context.Context, cmds []rueidis.Completed, run func(
 			copies[i] = append(copies[i], strings.Clone(arg))
 		}
 	}
+	copies = slices.DeleteFunc(copies, isUpkeep)
 	sent := make(chan []rueidis.RedisResult, 1)
 	err := t.around(ctx, copies, sync.OnceFunc(func() { sent <- run() }))
 	if err == nil {
