@@ -118,3 +118,10 @@ func (i Instrument) observe(x float64, labels ...attribute.KeyValue) {
 		r.observer.ObserveFloat64(i.observable, x, metric.WithAttributes(append(labels, attribute.String("name", r.name))...))
 	}
 }
+
+// Safety names the counts that every package keeps of its defences against lost writes.
+func (r *Report) Safety(lostWrites, rollCalls, replicaTimeouts int64) {
+	r.Counter("lost_writes", "", "Times that Redis was found to have lost this instance's writes.").Is(lostWrites)
+	r.Counter("roll_calls", "", "Pauses after a failover, a restart or a wipe, while the instances checked for losses.").Is(rollCalls)
+	r.Counter("replica_timeouts", "", "Batches of writes that did not reach the replicas in time.").Is(replicaTimeouts)
+}

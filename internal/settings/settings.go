@@ -52,3 +52,12 @@ func Count[N int | int64](field string, n *N, fallback, limit N) error {
 	}
 	return nil
 }
+
+// MinReplicas checks the field of that name. Every negative number means the same.
+func MinReplicas(n int) error {
+	const limit = 100
+	if n > limit {
+		return fmt.Errorf("MinReplicas is %d; it must be at most %d", n, limit)
+	}
+	return nil
+}
