@@ -32,8 +32,7 @@ func (s *Store) place(ctx context.Context, verb string, o Order) (Receipt, error
 		return Receipt{}, ErrClosed
 	}
 	defer s.svc.Leave()
-	inner := order.Order{ID: o.ID, Buyer: o.Buyer, Lines: innerLines(o.Lines), HoldTTL: o.HoldTTL}
-	return publicReceipt(s.orders.Place(ctx, verb, inner))
+	return publicReceipt(s.orders.Place(ctx, verb, o.Buyer, o.ID, innerLines(o.Lines), o.HoldTTL))
 }
 
 // Confirm sells a held order. After the hold's deadline it returns ErrExpired,

@@ -14,25 +14,18 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
-// Order has the fields of stock.Order, which describes them.
-type Order struct {
-	ID, Buyer string
-	Lines     []record.Line
-	HoldTTL   time.Duration
-}
-
 // Place checks an order and takes it to its buyer's home shard. verb is that of Deduct
-// or Reserve. Place keeps the order's Lines. Identical orders may get Receipts that
+// or Reserve. Place keeps the slice of lines. Identical orders may get Receipts that
 // share memory, so a caller must not change one.
-func (b *Book) Place(ctx context.Context, verb string, order Order) (record.Receipt, error) {
-	if err := input.OrderName(order.Buyer, order.ID); err != nil {
+func (b *Book) Place(ctx context.Context, verb, buyer, orderID string, lines []record.Line, holdTTL time.Duration) (record.Receipt, error) {
+	if err := input.OrderName(buyer, orderID); err != nil {
 		return record.Receipt{}, err
 	}
-	lines, err := input.Lines(order.Lines)
+	lines, err := input.Lines(lines)
 	if err != nil {
 		return record.Receipt{}, err
 	}
-	if err := settings.Duration("HoldTTL", &order.HoldTTL, b.holdTTL); err != nil {
+	if err := settings.Duration("HoldTTL", &holdTTL, b.holdTTL); err != nil {
 		return record.Receipt{}, fault.Invalid("%w", err)
 	}
 	set, err := b.finder.AttachFor(ctx, lines[0].SKU)
@@ -40,12 +33,12 @@ func (b *Book) Place(ctx context.Context, verb string, order Order) (record.Rece
 		return record.Receipt{}, err
 	}
 
-	name := record.OrderName(order.Buyer, order.ID)
+	name := record.OrderName(buyer, orderID)
 	p := &placement{home: set.ShardFor(record.BuyerOf(name)), began: time.Now()}
 	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), SKUs: lines}
 	p.call.Shape = shard.Shape{Verb: verb, Lines: record.FormatLines(lines)}
 	if verb == shard.VerbReserve {
-		p.call.Shape.Number = order.HoldTTL.Milliseconds()
+		p.call.Shape.Number = holdTTL.Milliseconds()
 	}
 
 	answered, err := b.placing.join(ctx, p)
