@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -40,6 +42,9 @@ func (s *shop) reserveCart(ctx context.Context, buyer, id string) (stock.Receipt
 	current, err := s.carts.Get(ctx, buyer)
 	if err != nil {
 		return stock.Receipt{}, err
+	}
+	if len(current.Lines) == 0 {
+		return stock.Receipt{}, fmt.Errorf("%w: the cart is empty", shopcache.ErrInvalid)
 	}
 	order := stock.Order{ID: id, Buyer: buyer}
 	for _, line := range current.Lines {

@@ -54,7 +54,9 @@ func handler[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 
 func decode[T any](r *http.Request) (T, error) {
 	var body T
-	if err := json.NewDecoder(io.LimitReader(r.Body, 4096)).Decode(&body); err != nil {
+	decoder := json.NewDecoder(io.LimitReader(r.Body, 4096))
+	decoder.DisallowUnknownFields() // or a misspelt field would count as 0
+	if err := decoder.Decode(&body); err != nil {
 		return body, fmt.Errorf("%w: %w", shopcache.ErrInvalid, err)
 	}
 	return body, nil

@@ -62,10 +62,21 @@ func TestTheTutorialsRequests(t *testing.T) {
 	}
 	send("PUT /buyers/ada/orders/1", "", 200, `"State":"sold"`)
 
-	send("PUT /buyers/eve/orders/1", "", 400, "invalid")
+	send("PUT /buyers/eve/orders/1", "", 400, "the cart is empty")
 	send("PUT /buyers/eve/orders/1/payment", "", 404, "unknown order")
 	send("PUT /buyers/eve/cart/changes/1", "{", 400, "invalid")
 	send("PUT /buyers/eve/cart/changes/1", `{"SKU":"cake","Add":100}`, 409, "limit")
+}
+
+func TestABadProductChangesNothing(t *testing.T) {
+	send := start(t, miniredis.RunT(t).Addr())
+	send("PUT /products/pie", `{"Cents":500}`, 400, "needs a Name")
+	send("PUT /products/pie", `{"Name":"Pie","Cents":500,"Unit":5}`, 400, "unknown field")
+	send("PUT /products/pie", `{"Name":"Pie","Cents":500,"Units":5}`, 200, "Pie")
+	for _, body := range []string{`{}`, `{"Cents":-5}`, `{"Cents":1000000001}`, `{"Price":400}`} {
+		send("PUT /products/pie/price", body, 400, "invalid")
+	}
+	send("GET /products/pie", "", 200, `"Cents":500}`)
 }
 
 func TestProductsAreServedWithoutRedis(t *testing.T) {

@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"net/http"
 	"sync"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -14,6 +16,13 @@ import (
 type product struct {
 	Name  string
 	Cents int64
+}
+
+func (p product) check() error {
+	if p.Name == "" || p.Cents < 1 || p.Cents > 1e9 {
+		return fmt.Errorf("%w: a product needs a Name, and Cents from 1 to 10^9", shopcache.ErrInvalid)
+	}
+	return nil
 }
 
 var table sync.Map // stands in for your database
@@ -48,11 +57,14 @@ func (s *shop) addProduct(r *http.Request) (product, error) {
 	if err != nil {
 		return product{}, err
 	}
+	p := product{Name: body.Name, Cents: body.Cents}
+	if err := p.check(); err != nil {
+		return product{}, err
+	}
 	sku := r.PathValue("sku")
 	if err := s.stock.Create(r.Context(), stock.Item{SKU: sku, Units: body.Units}); err != nil {
 		return product{}, err
 	}
-	p := product{Name: body.Name, Cents: body.Cents}
 	return p, s.save(r.Context(), sku, p)
 }
 
@@ -67,5 +79,8 @@ func (s *shop) setPrice(r *http.Request) (product, error) {
 		return product{}, err
 	}
 	p.Cents = body.Cents
+	if err := p.check(); err != nil {
+		return product{}, err
+	}
 	return p, s.save(r.Context(), sku, p)
 }
