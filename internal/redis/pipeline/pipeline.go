@@ -124,6 +124,9 @@ func (p *Pipeline) Do(ctx context.Context, c command.Command) rueidis.RedisResul
 // Ready waits for the result, or returns false when ctx ends first.
 func (c Call) Ready(ctx context.Context) bool { return c.ticket.Ready(ctx) }
 
+// Withdraw takes the command back if it has not left yet, and reports whether it did so.
+func (c Call) Withdraw() bool { return c.ticket.Withdraw() }
+
 // Wait returns the result. If ctx ends first, the command still goes on.
 func (c Call) Wait(ctx context.Context) rueidis.RedisResult {
 	result, err := c.ticket.Wait(ctx)
