@@ -35,9 +35,9 @@ type Config struct {
 	// how long a resend is safe. The default is 24 hours.
 	Retention time.Duration
 
-	// MinReplicas makes every answer wait until so many replicas have what it
-	// rests on, so that a failover to one of them cannot oversell. Give all
-	// instances the same value. The default waits for none.
+	// MinReplicas is how many replicas must have what an answer rests on before it
+	// is given. The default is all that are attached, and a negative number waits
+	// for none. A call that waits in vain returns ErrOutcomeUnknown.
 	MinReplicas int
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
@@ -57,7 +57,7 @@ func (c *Config) complete() error {
 		settings.Count("MaxBacklog", &c.MaxBacklog, 5_000_000, record.MaxUnits),
 		settings.Duration("HoldTTL", &c.HoldTTL, 15*time.Minute),
 		settings.Duration("Retention", &c.Retention, 24*time.Hour),
-		settings.Count("MinReplicas", &c.MinReplicas, 0, 100),
+		settings.MinReplicas(c.MinReplicas),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
 	)
 }

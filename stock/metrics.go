@@ -25,6 +25,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Gauge("backlog", "", "Events of the whole store that some consumer has yet to get.").Is(s.Backlog)
 	r.Counter("reconciliations", "", "Reconciliations that ran to their end.").Is(s.Reconciliations)
 	r.Gauge("differences", "", "SKUs that differed in this instance's last reconciliation.").Is(s.Differences)
+	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 	r.Gauge("shards", "", "Shards of the store.").Is(s.Shards)
 	r.Gauge("lost_shards", "", "Shards that Redis has lost.").Is(s.LostShards)
 }

@@ -30,6 +30,10 @@ type Stats struct {
 	Reconciliations int64 // that ran to their end
 	Differences     int64 // SKUs that differed in the last one
 
+	LostWrites      int64 // times that Redis was found to have lost this Store's writes
+	RollCalls       int64 // pauses after a failover, a restart or a wipe
+	ReplicaTimeouts int64 // batches that did not reach the replicas in time
+
 	// These describe the whole store, as seen within the last second.
 	Shards     int64 // 0 until the store is found in Redis
 	LostShards int64
@@ -61,6 +65,7 @@ func (c *outcomes) tally(receipt Receipt, err error) (Receipt, error) {
 
 // Stats returns the counts since New, and the present state. It makes no Redis call.
 func (s *Store) Stats() Stats {
+	safety := s.finder.Pipeline.Safety()
 	stats := Stats{
 		Accepted:        s.outcomes.accepted.Load(),
 		Replayed:        s.outcomes.replayed.Load(),
@@ -79,6 +84,9 @@ func (s *Store) Stats() Stats {
 		RelayErrors:     s.journal.RelayErrors.Load(),
 		Reconciliations: s.journal.Reconciliations.Load(),
 		Differences:     s.journal.Differences.Load(),
+		LostWrites:      safety.Losses,
+		RollCalls:       safety.Calls,
+		ReplicaTimeouts: safety.Shortfalls,
 	}
 	if set := s.finder.Found(); set != nil {
 		stats.Shards = int64(set.Shards)

@@ -2,6 +2,7 @@ package stock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -53,9 +54,10 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	})
 	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
 	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
-		return nil, errs.Wrap(ErrInvalid, err)
+		return nil, errors.Join(errs.Wrap(ErrInvalid, err), s.Close())
 	}
 
+	s.finder.Pipeline.Enrol()
 	sweeper := &sweep.Sweeper{Finder: s.finder, Orders: s.orders, Catalog: s.catalog}
 	s.svc.Go(sweeper.Run)
 	s.svc.Go(s.supplier.WatchShortages)

@@ -64,7 +64,7 @@ func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]reco
 	for i, item := range items {
 		skus[i] = record.Escape(item.SKU)
 	}
-	snaps, err := set.Snapshots(ctx, skus...)
+	snaps, err := set.ReplicatedSnapshots(ctx, skus...)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,7 @@ func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]reco
 		if err := conflict(d, item); err != nil {
 			return nil, err
 		}
-		// A reading says nothing of replicas, so with MinReplicas the script must see it too.
-		if !d.Exists() || owner.Config.MinReplicas > 0 {
+		if !d.Exists() {
 			missing = append(missing, item)
 		}
 	}

@@ -36,13 +36,14 @@ func BuyerOf(order string) string {
 	return buyer
 }
 
-func storePrefix(store string) string { return "stock:" + store + ":" }
+// StorePrefix starts all keys and channels of a store.
+func StorePrefix(store string) string { return "stock:" + store + ":" }
 
 // MetaKey is a string with the store's identity and status.
-func MetaKey(store string) string { return storePrefix(store) + "meta" }
+func MetaKey(store string) string { return StorePrefix(store) + "meta" }
 
 // RestoreKey is the lease of a restore.
-func RestoreKey(store string) string { return storePrefix(store) + "restore" }
+func RestoreKey(store string) string { return StorePrefix(store) + "restore" }
 
 // Keys spells the keys of one shard, which share a slot.
 type Keys struct {
@@ -60,7 +61,7 @@ type Keys struct {
 
 // NewKeys returns the keys of the shard with a hash tag.
 func NewKeys(store, tag string) Keys {
-	p := storePrefix(store) + "{" + tag + "}:"
+	p := StorePrefix(store) + "{" + tag + "}:"
 	return Keys{
 		Prefix: p, State: p + "shard", Journal: p + "journal", Holds: p + "holds", Ended: p + "ended",
 		Peers: p + "peers", Catalog: p + "skus", Doomed: p + "doomed", Consumers: p + "consumers",

@@ -12,6 +12,8 @@ import (
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/lease"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/token"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -38,17 +40,19 @@ type Finder struct {
 	// Batches counts the round trips that carried calls on orders.
 	Batches atomic.Int64
 
-	client    rueidis.Client
-	found     atomic.Pointer[Set]
-	attaching *batch.Queue[bool, attachment]
-	control   Lane // to the keys that belong to no shard
+	Pipeline *pipeline.Pipeline
+
+	clustered     bool
+	found         atomic.Pointer[Set]
+	attaching     *batch.Queue[bool, attachment]
+	reads, writes Lane
 }
 
-// NewFinder returns a Finder. It makes no Redis call.
+// NewFinder returns a Finder. Its owner calls Pipeline.Enrol last of all.
 func NewFinder(client rueidis.Client, svc *service.Service, cfg Config) *Finder {
-	f := &Finder{Config: cfg, Service: svc, client: client}
+	f := &Finder{Config: cfg, Service: svc}
 	f.attaching = NewSerialQueue(f, f.runAttach)
-	f.control = newLane(f, 0)
+	f.connect(client, roll.Config{Mend: func(context.Context, roll.Loss) error { return nil }})
 	return f
 }
 
@@ -107,7 +111,7 @@ func (f *Finder) runAttach(ctx context.Context, creates []bool) ([]attachment, e
 }
 
 func (f *Finder) find(ctx context.Context, create bool) (*Set, error) {
-	meta, err := f.control.Do(ctx, Plain("GET", record.MetaKey(f.Config.Name)))
+	meta, err := f.reads.Do(ctx, Plain("GET", record.MetaKey(f.Config.Name)))
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +159,7 @@ func (f *Finder) findShards(ctx context.Context) (id record.Identity, found bool
 // Propose writes the meta key, unless another instance was first, and adopts what it holds.
 func (f *Finder) Propose(ctx context.Context, id record.Identity, status string) (*Set, error) {
 	meta := id.String() + " " + status
-	earlier, err := f.control.Do(ctx, Plain("SET", record.MetaKey(f.Config.Name), meta, "NX", "GET"))
+	earlier, err := f.writes.Do(ctx, Plain("SET", record.MetaKey(f.Config.Name), meta, "NX", "GET"))
 	if err != nil {
 		return nil, err
 	}
@@ -186,18 +190,18 @@ func (f *Finder) adopt(ctx context.Context, meta string) (*Set, error) {
 
 	calls := make([]Call, set.Shards)
 	for i, sh := range set.All {
-		calls[i] = sh.Reads.Start(Plain("SET", sh.Keys.State, record.ShardState{Identity: id, Status: record.StatusOpen}.String(), "NX"))
+		calls[i] = sh.Writes.Start(Plain("SET", sh.Keys.State, record.ShardState{Identity: id, Status: record.StatusOpen}.String(), "NX"))
 	}
 	for _, call := range calls {
 		if _, err := call.wait(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := f.control.Do(ctx, Plain("SET", record.MetaKey(f.Config.Name), id.String()+" "+record.StatusOpen, "XX")); err != nil {
+	if _, err := f.writes.Do(ctx, Plain("SET", record.MetaKey(f.Config.Name), id.String()+" "+record.StatusOpen, "XX")); err != nil {
 		return nil, err
 	}
 	return set, nil
 }
 
 // RestoreLease returns the lease that lets one instance at a time restore the store.
-func (f *Finder) RestoreLease() lease.Key { return f.control.Lease(record.RestoreKey(f.Config.Name)) }
+func (f *Finder) RestoreLease() lease.Key { return f.writes.Lease(record.RestoreKey(f.Config.Name)) }

@@ -66,8 +66,7 @@ func (sh *Shard) Submit(ctx context.Context, call *OrderCall) (Reply, error) {
 // runOrders runs a batch as one script.
 func (sh *Shard) runOrders(ctx context.Context, calls []*OrderCall) ([]rueidis.RedisMessage, error) {
 	sh.finder.Batches.Add(1)
-	results := sh.finder.send(ctx, sh.Config.MinReplicas, sh.encode(calls))
-	replies, err := results[0].ToArray()
+	replies, err := sh.Send(ctx, sh.encode(calls)).ToArray()
 	if err == nil && len(replies) != len(calls) {
 		err = fmt.Errorf("%d replies to %d calls", len(replies), len(calls))
 	}

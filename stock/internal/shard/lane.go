@@ -6,32 +6,30 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/lease"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/stock/internal/fault"
 )
 
-// Lane carries the commands of one slot in batches.
+// Lane carries commands to their primaries in batches, and says how safely.
 type Lane struct {
-	queue *batch.Queue[command.Command, rueidis.RedisResult]
+	pipeline *pipeline.Pipeline
+	durable  bool
 }
 
-// newLane returns a lane whose commands count once so many replicas have them.
-func newLane(f *Finder, replicas int) Lane {
-	return Lane{newQueue(f, func(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
-		return f.send(ctx, replicas, commands...), nil
-	})}
+// mark makes every command Lasting, since even a read is wrong where keys can vanish.
+func (l Lane) mark(c command.Command) command.Command {
+	c.Durable, c.Lasting = l.durable, true
+	return c
 }
 
 // Call is a command on its way.
-type Call struct {
-	ticket batch.Ticket[command.Command, rueidis.RedisResult]
-}
+type Call struct{ call pipeline.Call }
 
 // Start queues a command. It does not block.
-func (l Lane) Start(c command.Command) Call { return Call{l.queue.Add(c, 1+len(c.Keys)/16)} }
+func (l Lane) Start(c command.Command) Call { return Call{l.pipeline.Start(l.mark(c))} }
 
 // Do sends a command and waits for its reply.
 func (l Lane) Do(ctx context.Context, c command.Command) (rueidis.RedisMessage, error) {
@@ -43,11 +41,10 @@ func (l Lane) Do(ctx context.Context, c command.Command) (rueidis.RedisMessage, 
 
 // wait returns the reply. Redis's nil is a reply like any other.
 func (c Call) wait(ctx context.Context) (rueidis.RedisMessage, error) {
-	result, err := Await(ctx, c.ticket)
-	if err != nil {
-		return rueidis.RedisMessage{}, err
+	if !c.call.Ready(ctx) {
+		return rueidis.RedisMessage{}, abandoned(ctx, c.call.Withdraw())
 	}
-	reply, err := result.ToMessage()
+	reply, err := c.call.Wait(ctx).ToMessage()
 	if rueidis.IsRedisNil(err) {
 		return reply, nil
 	}
@@ -90,7 +87,7 @@ func Unexpected(word string) error {
 }
 
 // Ready waits for the reply, and returns false if ctx ends first. The command still goes on.
-func (c Call) Ready(ctx context.Context) bool { return c.ticket.Ready(ctx) }
+func (c Call) Ready(ctx context.Context) bool { return c.call.Ready(ctx) }
 
 // LeaseTTL is how long a dead relay or restore keeps others waiting.
 const LeaseTTL = 3 * time.Second

@@ -37,11 +37,16 @@ func NewSerialQueue[In, Out any](f *Finder, run func(context.Context, []In) ([]O
 func Await[In, Out any](ctx context.Context, ticket batch.Ticket[In, Out]) (Out, error) {
 	if !ticket.Ready(ctx) {
 		var none Out
-		if ticket.Withdraw() {
-			return none, fault.Ended(ctx)
-		}
-		return none, errs.Wrap(fault.ErrOutcomeUnknown, fault.WhyEnded(ctx))
+		return none, abandoned(ctx, ticket.Withdraw())
 	}
 	out, err := ticket.Wait(ctx)
 	return out, fault.Classify(err)
+}
+
+// abandoned is the error for an item whose caller's ctx ended before its result came.
+func abandoned(ctx context.Context, withdrawn bool) error {
+	if withdrawn {
+		return fault.Ended(ctx)
+	}
+	return errs.Wrap(fault.ErrOutcomeUnknown, fault.WhyEnded(ctx))
 }

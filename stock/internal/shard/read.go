@@ -19,12 +19,12 @@ type Snapshot struct {
 const SnapshotSKUs = 500
 
 // startSnapshot begins to read the shard and the shares of some SKUs.
-func (sh *Shard) startSnapshot(skus []string) Call {
+func (sh *Shard) startSnapshot(lane Lane, skus []string) Call {
 	keys := append(make([]string, 0, 1+len(skus)), sh.Keys.State)
 	for _, sku := range skus {
 		keys = append(keys, sh.Keys.Share(sku))
 	}
-	return sh.Reads.Start(command.Command{Name: "MGET", Keys: keys})
+	return lane.Start(command.Command{Name: "MGET", Keys: keys})
 }
 
 // awaitSnapshot returns what startSnapshot read, or ErrLost.
@@ -60,12 +60,22 @@ func (sh *Shard) open(raw string) (record.ShardState, error) {
 
 // Snapshots reads the SKUs on every shard.
 func (set *Set) Snapshots(ctx context.Context, skus ...string) ([]Snapshot, error) {
+	return set.snapshots(ctx, set.All[0].Reads, skus)
+}
+
+// ReplicatedSnapshots is Snapshots for an answer that must hold after a failover. It
+// returns once the replicas have what it read.
+func (set *Set) ReplicatedSnapshots(ctx context.Context, skus ...string) ([]Snapshot, error) {
+	return set.snapshots(ctx, set.All[0].Writes, skus)
+}
+
+func (set *Set) snapshots(ctx context.Context, lane Lane, skus []string) ([]Snapshot, error) {
 	if err := fault.Ended(ctx); err != nil {
 		return nil, err
 	}
 	calls := make([]Call, set.Shards)
 	for i, sh := range set.All {
-		calls[i] = sh.startSnapshot(skus)
+		calls[i] = sh.startSnapshot(lane, skus)
 	}
 	snaps := make([]Snapshot, set.Shards)
 	for i, sh := range set.All {
@@ -161,6 +171,6 @@ func (set *Set) EachSKU(ctx context.Context, visit func(sku string) error) error
 
 // State reads the shard's state, or returns ErrLost.
 func (sh *Shard) State(ctx context.Context) (record.ShardState, error) {
-	snap, err := sh.awaitSnapshot(ctx, sh.startSnapshot(nil))
+	snap, err := sh.awaitSnapshot(ctx, sh.startSnapshot(sh.Reads, nil))
 	return snap.Shard, err
 }

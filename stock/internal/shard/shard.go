@@ -28,7 +28,7 @@ type Shard struct {
 	Keys   record.Keys
 
 	orders *batch.Queue[*OrderCall, rueidis.RedisMessage]
-	Writes Lane // waits for MinReplicas
+	Writes Lane // waits for the replicas, and is counted so that its loss can be proven
 	Reads  Lane // does not, and also carries housekeeping that is safe to lose
 
 	// As the sweeper last saw them.
@@ -41,8 +41,7 @@ func (f *Finder) newSet(id record.Identity) *Set {
 	for i, tag := range topology.Spread(id.Shards) {
 		sh := &Shard{finder: f, Config: &f.Config, Set: set, Index: i, Keys: record.NewKeys(f.Config.Name, tag)}
 		sh.orders = newQueue(f, sh.runOrders)
-		sh.Writes = newLane(f, f.Config.MinReplicas)
-		sh.Reads = newLane(f, 0)
+		sh.Writes, sh.Reads = f.writes, f.reads
 		set.All = append(set.All, sh)
 	}
 	return set
@@ -53,7 +52,7 @@ func (set *Set) ShardFor(name string) *Shard { return set.All[record.ShardOf(nam
 
 // Script prepares a script that starts with lua/shard.lua.
 func (sh *Shard) Script(script *command.Script, keys []string, args ...string) command.Command {
-	return script.Call(keys, append([]string{sh.Set.ID, record.Flag(sh.Config.MinReplicas > 0)}, args...)...)
+	return script.Call(keys, append([]string{sh.Set.ID}, args...)...)
 }
 
 // SKUScript prepares a script that starts with lua/sku_open.lua. extraKey may be empty.

@@ -2,10 +2,10 @@
 -- cursor is '<position of its last entry> <events up to there>', or 'removed'.
 --
 -- KEYS     the shard, the journal, the consumers; the consumer's lease and dead letters
--- ARGV[3]  the consumer
+-- ARGV[2]  the consumer
 
 local shard_key, journal_key, consumers_key, lease_key, dead_key = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local consumer = ARGV[3]
+local consumer = ARGV[2]
 
 local shard, failure = open_shard(redis.call('GET', shard_key))
 if not shard then

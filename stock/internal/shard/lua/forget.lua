@@ -2,9 +2,9 @@
 -- when Redis is full.
 --
 -- KEYS     the shard, the ended orders; then the orders that their first entries name
--- ARGV[3]  the first entry, as the caller read it
--- ARGV[4]  the last of those entries
--- ARGV[5]  the number of entries
+-- ARGV[2]  the first entry, as the caller read it
+-- ARGV[3]  the last of those entries
+-- ARGV[4]  the number of entries
 -- Replies  the number of orders deleted
 --
 -- A rerun, or another instance, finds other entries there and does nothing.
@@ -13,7 +13,7 @@ local shard, failure = open_shard(redis.call('GET', KEYS[1]))
 if not shard then
   return failure
 end
-if redis.call('LINDEX', KEYS[2], 0) ~= ARGV[3] or redis.call('LINDEX', KEYS[2], ARGV[5] - 1) ~= ARGV[4] then
+if redis.call('LINDEX', KEYS[2], 0) ~= ARGV[2] or redis.call('LINDEX', KEYS[2], ARGV[4] - 1) ~= ARGV[3] then
   return 0
 end
 
@@ -28,5 +28,5 @@ end
 if #old > 0 then
   redis.call('DEL', unpack(old))
 end
-redis.call('LTRIM', KEYS[2], ARGV[5], '-1')
+redis.call('LTRIM', KEYS[2], ARGV[4], '-1')
 return #old

@@ -106,7 +106,7 @@ local function take_back(order, shape, request_key, request)
   end
   order.returned = table.concat(returned, ',')
   written[request_key] = request
-  later[#later + 1] = {'SET', request_key, request, 'PX', ARGV[5]}
+  later[#later + 1] = {'SET', request_key, request, 'PX', ARGV[4]}
   return save(order, restock and 'restocked' or 'returned', table.concat(marks), shape.text, match(shape.request, '%S+$'))
 end
 

@@ -5,12 +5,12 @@
 -- KEYS     the journal, the holds, the ended orders, the peers, the shard;
 --          each SKU's share; each call's order; each SKU's buyers; then the
 --          keys that shapes and notes name by their index
--- ARGV[3]  the number of SKUs
--- ARGV[4]  the length of a key before the SKU's or the order's name
--- ARGV[5]  Retention in milliseconds
--- ARGV[6]  the greatest backlog
--- ARGV[7]  for each call one byte: the number of its shape
--- ARGV[8]  the number of shapes, which follow. Calls that differ only in their
+-- ARGV[2]  the number of SKUs
+-- ARGV[3]  the length of a key before the SKU's or the order's name
+-- ARGV[4]  Retention in milliseconds
+-- ARGV[5]  the greatest backlog
+-- ARGV[6]  for each call one byte: the number of its shape
+-- ARGV[7]  the number of shapes, which follow. Calls that differ only in their
 --          order share one: '<verb> <number> <lines> [<key index> <request ID>]'
 -- Then     notes: '<SKU> <index of its ledger> <note>'
 -- Replies  for each call, the hold's deadline (0 for a sale) if a new order was
@@ -19,10 +19,10 @@
 -- A rerun finds the orders that it wrote, and replays them.
 
 local journal_key, holds_key, ended_key, peers_key, shard_key = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local sku_count, name_at, call_shapes = tonumber(ARGV[3]), ARGV[4] + 1, ARGV[7]
+local sku_count, name_at, call_shapes = tonumber(ARGV[2]), ARGV[3] + 1, ARGV[6]
 local call_count = #call_shapes
 local before_orders = 5 + sku_count
-local forget_at = now + ARGV[5]
+local forget_at = now + ARGV[4]
 
 local values = redis.call('MGET', unpack(KEYS, 5, before_orders + call_count))
 local shard, failure = open_shard(values[1])
@@ -59,15 +59,15 @@ end
 
 -- A table that is made with all its fields need not grow.
 local shapes = {}
-for i = 1, tonumber(ARGV[8]) do
-  local verb, number, text, request = match(ARGV[8 + i], '^(%l+) (%d+) (%S+)(.*)')
+for i = 1, tonumber(ARGV[7]) do
+  local verb, number, text, request = match(ARGV[7 + i], '^(%l+) (%d+) (%S+)(.*)')
   shapes[i] = {
     verb = verb, number = number, text = text, lines = parse_lines(text), request = request,
     marks = false, record = false, tail = false,
   }
 end
 
-for i = 9 + #shapes, #ARGV do
+for i = 8 + #shapes, #ARGV do
   local name, ledger_index, note = match(ARGV[i], '^(%S+) (%d+) (.+)$')
   if type(skus[name]) == 'table' then
     apply_note(shard, unfold(skus[name]), KEYS[tonumber(ledger_index)], peers_key, note)

@@ -1,6 +1,6 @@
 -- Decides new orders. What depends only on an order's shape is worked out once.
 
-local max_backlog = tonumber(ARGV[6])
+local max_backlog = tonumber(ARGV[5])
 local second = math.floor(now / 1000)
 
 local function missing(lines)

@@ -1,23 +1,23 @@
 -- Moves a consumer's cursor past what it has handled, and ends its lease.
 --
--- ARGV[4]  the caller's token
--- ARGV[5]  the new cursor
--- ARGV[6]  the most dead letters to keep
+-- ARGV[3]  the caller's token
+-- ARGV[4]  the new cursor
+-- ARGV[5]  the most dead letters to keep
 -- Then     new dead letters: position, text, position, text...
 -- Replies  'done', 'lost' if the lease is, or 'full' if the dead letters are
 --
 -- A rerun finds the lease gone.
 
-if redis.call('GET', lease_key) ~= ARGV[4] then
+if redis.call('GET', lease_key) ~= ARGV[3] then
   return 'lost'
 end
 redis.call('DEL', lease_key)
-if #ARGV > 6 then
-  if redis.call('ZCARD', dead_key) >= tonumber(ARGV[6]) then
+if #ARGV > 5 then
+  if redis.call('ZCARD', dead_key) >= tonumber(ARGV[5]) then
     return 'full'
   end
-  redis.call('ZADD', dead_key, unpack(ARGV, 7))
+  redis.call('ZADD', dead_key, unpack(ARGV, 6))
 end
-redis.call('HSET', consumers_key, consumer, ARGV[5])
+redis.call('HSET', consumers_key, consumer, ARGV[4])
 trim()
 return 'done'

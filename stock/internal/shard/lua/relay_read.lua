@@ -1,15 +1,14 @@
--- Reads a consumer's next entries, and takes its lease if there are any. That
--- write also makes WAIT cover them.
+-- Reads a consumer's next entries, and takes its lease if there are any.
 --
--- ARGV[4]  the caller's token
--- ARGV[5]  the lease's length in milliseconds
--- ARGV[6]  about the most events to read
+-- ARGV[3]  the caller's token
+-- ARGV[4]  the lease's length in milliseconds
+-- ARGV[5]  about the most events to read
 -- Then     the consumers that the caller knows, to register again after a restore
 -- Replies  {'removed', one of those}, {'idle'}, or {'entries', id, text, id, text...}
 --
 -- A rerun finds its own lease, and reads the same entries or more.
 
-for i = 7, #ARGV do
+for i = 6, #ARGV do
   local cursor = redis.call('HGET', consumers_key, ARGV[i])
   if not cursor then
     register(ARGV[i])
@@ -22,14 +21,14 @@ if not position then
   return unreadable('a consumer')
 end
 local holder = redis.call('GET', lease_key)
-if tonumber(events) >= shard.events or holder and holder ~= ARGV[4] then
+if tonumber(events) >= shard.events or holder and holder ~= ARGV[3] then
   if shard.trimmed < tonumber(events) then
     trim() -- a restore put it off, and a full journal gets no event that would bring it on
   end
   return {'idle'}
 end
 
-local reply, enough, bytes = {'entries'}, events + ARGV[6], 0
+local reply, enough, bytes = {'entries'}, events + ARGV[5], 0
 repeat
   local page = redis.call('XRANGE', journal_key, position .. '-1', '+', 'COUNT', '16')
   for _, found in ipairs(page) do
@@ -51,5 +50,5 @@ if #reply == 1 then
 end
 
 write_even_if_full()
-redis.call('SET', lease_key, ARGV[4], 'PX', ARGV[5])
+redis.call('SET', lease_key, ARGV[3], 'PX', ARGV[4])
 return reply

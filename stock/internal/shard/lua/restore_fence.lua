@@ -2,7 +2,7 @@
 -- to their old epochs nor takes from them.
 --
 -- KEYS     the shard, the peers
--- ARGV[3]  their new epoch
+-- ARGV[2]  their new epoch
 -- Then     their indexes
 -- Replies  1
 --
@@ -12,9 +12,9 @@ local shard, failure = open_shard(redis.call('GET', KEYS[1]))
 if not shard then
   return failure
 end
-for i = 4, #ARGV do
-  if tonumber(redis.call('HGET', KEYS[2], ARGV[i]) or 0) <= tonumber(ARGV[3]) then
-    redis.call('HSET', KEYS[2], ARGV[i], ARGV[3])
+for i = 3, #ARGV do
+  if tonumber(redis.call('HGET', KEYS[2], ARGV[i]) or 0) <= tonumber(ARGV[2]) then
+    redis.call('HSET', KEYS[2], ARGV[i], ARGV[2])
   end
 end
 return 1

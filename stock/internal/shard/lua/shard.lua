@@ -2,7 +2,6 @@
 -- Package record describes what is stored.
 --
 -- ARGV[1]  the store's ID
--- ARGV[2]  '1' to write even if nothing changed, so that WAIT covers the reply
 -- Errors   STOCKLOST, STOCKFORMAT and NOPERM, before anything is written
 
 local format, match = string.format, string.match
@@ -37,7 +36,7 @@ local function open_shard(raw)
     position = math.max(position + 1, now_us),
     events = tonumber(events),
     trimmed = tonumber(trimmed),
-    changed = ARGV[2] == '1',
+    changed = false,
   }
 end
 

@@ -1,10 +1,10 @@
 -- The first step of a transfer: sets units aside for another shard.
 --
--- ARGV[4]  the SKU's generation
--- ARGV[5]  the receiver, '<index>:<epoch>', or '' only to apply the notes
--- ARGV[6]  the running total that the receiver has had from this shard
--- ARGV[7]  the most units to give
--- ARGV[8]  the caller's age, against claims
+-- ARGV[3]  the SKU's generation
+-- ARGV[4]  the receiver, '<index>:<epoch>', or '' only to apply the notes
+-- ARGV[5]  the running total that the receiver has had from this shard
+-- ARGV[6]  the most units to give
+-- ARGV[7]  the caller's age, against claims
 -- Then     notes
 -- Answers  'done' with the running total as a fourth element, 'changed' if the
 --          SKU or the receiver is no longer the same, or 'overflow'
@@ -12,21 +12,21 @@
 -- A rerun sets more units aside. They still count as available, and anyone can
 -- finish the transfer.
 
-if not present or share.generation ~= ARGV[4] then
+if not present or share.generation ~= ARGV[3] then
   return answer('changed')
 end
-apply_notes(9)
-if ARGV[5] == '' then
+apply_notes(8)
+if ARGV[4] == '' then
   return answer('done')
-elseif not is_peer(peers_key, ARGV[5]) then
+elseif not is_peer(peers_key, ARGV[4]) then
   return answer('changed')
 end
 
-local field = 'to ' .. ARGV[5]
+local field = 'to ' .. ARGV[4]
 local sent = tonumber(redis.call('HGET', ledger_key, field) or 0)
-local forgotten = math.max(ARGV[6] - sent, 0) -- a debit that a failover lost
-local units = math.max(math.min(tonumber(ARGV[7]), share.available - forgotten), 0)
-if claimed_against(share, ARGV[8]) then
+local forgotten = math.max(ARGV[5] - sent, 0) -- a debit that a failover lost
+local units = math.max(math.min(tonumber(ARGV[6]), share.available - forgotten), 0)
+if claimed_against(share, ARGV[7]) then
   units = 0
 end
 units = units + forgotten

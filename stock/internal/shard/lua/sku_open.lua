@@ -2,13 +2,13 @@
 --
 -- KEYS     the shard, the journal, the peers, the catalog, the doomed SKUs; the
 --          SKU's share, ledger and buyers; and for some scripts one more
--- ARGV[3]  the SKU
+-- ARGV[2]  the SKU
 --
 -- Each ends with answer(word), which replies {word, shard, share}.
 
 local shard_key, journal_key, peers_key, catalog_key, doomed_key = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local share_key, ledger_key, buyers_key = KEYS[6], KEYS[7], KEYS[8]
-local sku = ARGV[3]
+local sku = ARGV[2]
 
 local values = redis.call('MGET', shard_key, share_key)
 local shard, failure = open_shard(values[1])
