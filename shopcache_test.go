@@ -120,6 +120,18 @@ func TestCloseClosesAllAtOnceWithinFiveSeconds(t *testing.T) {
 	})
 }
 
+func TestCloseLeavesAFilterOpenForTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ids, err := bloom.New(nil, bloom.Config{Capacity: 10})
+		require.NoError(t, err)
+		assert.NoError(t, shopcache.Close(ids, closer(func() error {
+			time.Sleep(time.Second)
+			return ids.Add(t.Context(), "new")
+		})))
+		assert.ErrorIs(t, ids.Add(t.Context(), "newer"), shopcache.ErrClosed)
+	})
+}
+
 func TestEachPackagesErrorsMatchTheSharedOnes(t *testing.T) {
 	classes := map[error][]error{
 		shopcache.ErrInvalid: {cache.ErrInvalid, audit.ErrInvalid, bloom.ErrInvalid, lock.ErrInvalid, hotkey.ErrInvalid, stock.ErrInvalid, cart.ErrInvalid},
