@@ -6,6 +6,9 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/shape"
 )
 
 // Codec turns values into the bytes that Redis stores. It must be safe for
@@ -50,4 +53,9 @@ func codecName[V any](codec Codec[V]) string {
 		return named.Name()
 	}
 	return strconv.FormatUint(xxhash.Sum64String(fmt.Sprintf("%T", codec)), 36)
+}
+
+// encodingOf returns what a Loader's entries say of their schema, codec and shape.
+func encodingOf[V any](schema int, codec Codec[V]) string {
+	return entry.Encoding(schema, codecName(codec), shape.Fingerprint[V]())
 }

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"math"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -24,7 +23,7 @@ const (
 )
 
 // Config describes a Loader. Name and one of Load and LoadMany are required;
-// any other field left at zero takes its default.
+// any other field left at zero takes its default. Durations range from 1 ms to 10 years.
 type Config[K comparable, V any] struct {
 	// Name sets this cache's keys apart: they are cache:<Name>:<key>. Instances
 	// with one Name share entries. It holds letters, digits, '_', '.' and '-'.
@@ -32,15 +31,23 @@ type Config[K comparable, V any] struct {
 	// Load reads one row, and returns ErrNotFound if there is none. Its ctx has
 	// the first caller's values and ends after LoadTimeout. Pass it on to reads of
 	// any Loader, which then use no copy from before this load.
+	// With LoadMany too, a lone miss goes here. A nil pointer, an empty string and a zero
+	// are values like any other. If a read inside it gets a stale value or a Fallback, the
+	// result is returned but not cached, and a Strict read, Warm or Refresh fails.
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany reads up to 250 rows, and leaves absent ones out of the map. With
 	// an error, the map is ignored. A row answers every key that is spelled like its own.
+	// A read inside it, or inside a commit, waits two seconds for another caller's load and
+	// then goes to the source, since two batches may each wait for a key that the other holds.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
 	// Key spells a key in at most 1,024 bytes, differently for each row. Strings,
 	// integers and types with MarshalText need none.
 	Key func(K) string
 	// Codec encodes values for Redis. The default is encoding/json. A value that a
 	// Codec cannot encode, or that a built-in one would change, is kept in memory only.
+	// Such values are bounded by LocalSize or LocalBytes, or to 10,000 with the local level off.
+	// JSON cannot hold unexported fields, fields tagged "-", text that is not UTF-8, or a
+	// json.RawMessage that is nil or has spaces between tokens, <, > or &.
 	Codec Codec[V]
 	// Schema is to be raised when V keeps its shape and changes its meaning; a new shape
 	// is noticed. Entries of another Schema or shape are misses, and invalidations reach all.
@@ -51,9 +58,13 @@ type Config[K comparable, V any] struct {
 	CompressAbove int
 	// MaxValueSize is the greatest encoded size in bytes, before compression. A larger
 	// value is returned, counted and logged, but cached nowhere. The default is 1 MiB.
+	// It can be up to 256 MiB. An entry that would decompress to more than it is a miss.
 	MaxValueSize int
 	// Clone copies a value, in place of the deep copy that each caller gets by default.
 	// One written by hand is faster.
+	// The default shares funcs, channels, errors held in interfaces, and handles such as a
+	// *sql.DB. If a value points to another live object that goroutines change, set Clone
+	// or SharedValues.
 	Clone func(V) V
 	// SharedValues turns copying off. Callers, Load and TTLFor then promise never to
 	// change a value, or anything that it points to.
@@ -70,12 +81,14 @@ type Config[K comparable, V any] struct {
 	NotFoundTTL time.Duration
 	// Jitter spreads expiries by this fraction, below 1. The default of 0.1 is
 	// ±10%; a negative value turns it off.
+	// It only shortens LocalTTL.
 	Jitter float64
 	// StaleWhileRevalidate is how long past its TTL a value is served at once,
 	// while it is refreshed behind. It is off by default.
 	StaleWhileRevalidate time.Duration
 	// StaleIfError is how long past its TTL a value is served if the source
 	// fails. It is off by default.
+	// It also covers ErrOverloaded. "Not found" is never served stale.
 	StaleIfError time.Duration
 	// Fallback answers a read that failed with nothing stale to serve. Its value is
 	// never cached, nor is one that another Loader builds on it.
@@ -84,22 +97,30 @@ type Config[K comparable, V any] struct {
 	Fallback func(ctx context.Context, key K, cause error) (V, error)
 	// InvalidateAgain repeats each invalidation after this long, and invalidates the key of
 	// each Write, for a Load that reads a lagging replica of the database. It is off by default.
+	// Close waits up to three seconds for repeats. Past a million waiting keys, further
+	// ones become one Clear.
 	InvalidateAgain time.Duration
 
 	// LoadTimeout bounds one call of Load or LoadMany. The default is 10 seconds.
+	// A load that ignores its ctx keeps its slot under MaxLoads until it returns.
 	LoadTimeout time.Duration
 	// MaxLoads bounds this Loader's concurrent calls of Load and LoadMany. A load
-	// waits up to a second for a place. The default is 128.
+	// waits up to a second for a slot. The default is 128.
+	// It bounds background refreshes too: past it the stale value is served, and a later
+	// read tries again.
 	MaxLoads int
 	// RedisTimeout bounds one Redis call. The default is 500 ms.
 	RedisTimeout time.Duration
 	// ReplicaClient is a second client, made with rueidis's ReplicaOnly option. Keys
 	// that have not changed since this instance read them from the primary are read
 	// through it. Misses, leases and Strict reads stay on the primary.
+	// It needs Sentinel or Cluster. The instance remembers a hash of up to 262,144 entries,
+	// and takes a replica's answer only if it is that very entry.
 	ReplicaClient rueidis.Client
 
 	// LocalSize is the number of entries kept in process memory. The default is
 	// 10,000; a negative value turns the local level off.
+	// LocalTTL must then be unset.
 	LocalSize int
 	// LocalBytes bounds process memory in place of LocalSize. An entry counts as its key,
 	// its encoded value and 200 bytes; the decoded value may take more or less.
@@ -118,6 +139,8 @@ type Config[K comparable, V any] struct {
 	Filter Filter
 	// HotKeys counts every read. A hot key is refreshed before it expires, by one
 	// instance for all, so that no reader waits for it.
+	// The refresh comes in the last fifth of the TTL, or earlier if loads are slow. If it
+	// fails, readers keep the fresh value.
 	HotKeys HotKeys
 
 	// Logger gets changes of state, such as losing Redis, and at debug level each step
@@ -127,10 +150,19 @@ type Config[K comparable, V any] struct {
 	MeterProvider metric.MeterProvider
 }
 
+// shared returns the fields that an Invalidator has too.
+func (c *Config[K, V]) shared() InvalidatorConfig {
+	return InvalidatorConfig{
+		Name: c.Name, Filter: c.Filter, InvalidateAgain: c.InvalidateAgain, RedisTimeout: c.RedisTimeout,
+		Logger: c.Logger, MeterProvider: c.MeterProvider,
+	}
+}
+
 // complete fills in the defaults and checks every field.
 func (c *Config[K, V]) complete() error {
-	c.Name = strings.Clone(c.Name)
-	problems := []error{settings.Name("Name", c.Name)}
+	shared := c.shared()
+	problems := []error{shared.complete()}
+	c.Name, c.RedisTimeout = shared.Name, shared.RedisTimeout
 	refuse := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 
 	if c.Load == nil && c.LoadMany == nil {
@@ -164,9 +196,6 @@ func (c *Config[K, V]) complete() error {
 	if c.CompressAbove >= 0 {
 		problems = append(problems, settings.Count("CompressAbove", &c.CompressAbove, 10<<10, maxValueBytes))
 	}
-	if isNilPointer(c.Filter) {
-		refuse("Filter is a nil pointer")
-	}
 	if isNilPointer(c.HotKeys) {
 		refuse("HotKeys is a nil pointer")
 	}
@@ -179,9 +208,7 @@ func (c *Config[K, V]) complete() error {
 		settings.Duration("StaleWhileRevalidate", &c.StaleWhileRevalidate, 0),
 		settings.Duration("StaleIfError", &c.StaleIfError, 0),
 		settings.Duration("LoadTimeout", &c.LoadTimeout, 10*time.Second),
-		settings.Duration("RedisTimeout", &c.RedisTimeout, 500*time.Millisecond),
 		settings.Duration("LocalTTL", &c.LocalTTL, 30*time.Second),
-		settings.Duration("InvalidateAgain", &c.InvalidateAgain, 0),
 		settings.Count("MaxLoads", &c.MaxLoads, 128, 1_000_000),
 		settings.Count("MaxValueSize", &c.MaxValueSize, 1<<20, maxValueBytes),
 		settings.Count("LocalBytes", &c.LocalBytes, 0, 1<<40),

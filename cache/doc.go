@@ -8,4 +8,6 @@
 // The application has two duties. It calls [Loader.Invalidate] after each
 // commit, or commits through [Loader.Write]. And its Load sees committed
 // writes: it reads no lagging replica, and takes no transaction from ctx.
+//
+// The promises are numbered in docs/guarantees.md.
 package cache

@@ -1,5 +1,9 @@
 package cache
 
+import (
+	"github.com/shopcache/shopcache/cache/internal/entry"
+)
+
 // DescribeStats lets a test report figures of its own choice.
 var DescribeStats = Stats.describe
 
@@ -8,5 +12,5 @@ func EntryWith[V any](codec Codec[V], freshUntil int64, compression, body string
 	if codec == nil {
 		codec = jsonCodec[V]{}
 	}
-	return filledEntry(filling{kind: kindValue, compression: compression, body: []byte(body)}, freshUntil, encodingOf(0, codec))
+	return entry.Fill{Kind: entry.KindValue, Encoding: encodingOf(0, codec), Compression: compression, Body: []byte(body)}.Text(freshUntil)
 }

@@ -21,9 +21,9 @@ func newFidelity[V any](codec Codec[V]) fidelity[V] {
 	return fidelity[V]{codec: codec, changes: shape.Checker[V](codecName(codec))}
 }
 
-// marshal encodes a value. If another instance would not get the same value from
-// those bytes, loss says why, and the bytes are only good for their length.
-func (f fidelity[V]) marshal(value V) (body []byte, loss string) {
+// Marshal, Unmarshal and Same make it a [coding.Codec].
+func (f fidelity[V]) Marshal(boxed any) (body []byte, loss string) {
+	value := unbox[V](boxed)
 	var err error
 	if f.changes != nil {
 		field, changed := f.changes(value, func() (decoded V, _ error) {
@@ -46,8 +46,10 @@ func (f fidelity[V]) marshal(value V) (body []byte, loss string) {
 	return body, ""
 }
 
-// same compares a cached value with a loaded one.
-func (f fidelity[V]) same(cached, loaded V) bool {
+func (f fidelity[V]) Unmarshal(body []byte) (any, error) { return f.codec.Unmarshal(body) }
+
+func (f fidelity[V]) Same(boxedCached, boxedLoaded any) bool {
+	cached, loaded := unbox[V](boxedCached), unbox[V](boxedLoaded)
 	if f.changes == nil {
 		return f.sameEncoded(cached, loaded)
 	}

@@ -4,20 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
-)
 
-const (
-	// chunkKeys is how many keys of a batch are in Redis or in one LoadMany at a time.
-	chunkKeys = 250
-	// maxBatchLoads is how many keys of a batch are fetched at a time without LoadMany.
-	maxBatchLoads = 64
+	"github.com/shopcache/shopcache/cache/internal/fetch"
+	"github.com/shopcache/shopcache/cache/internal/scope"
 )
 
 // GetMany returns the values for up to 100,000 keys, leaving absent ones out.
-// Misses go to LoadMany in chunks, or else to concurrent calls of Load.
+// Misses go to LoadMany in chunks, or else to up to 64 calls of Load at a time.
 //
 // If some keys fail, it returns the others and the first error. Once the source
 // is overloaded or has timed out, the rest of the batch fails untried.
@@ -26,15 +19,14 @@ func (l *Loader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 }
 
 func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[K]V, error) {
-	if l.svc.Closing.Err() != nil {
+	if l.instance.svc.Closing.Err() != nil {
 		return nil, ErrClosed
 	}
 	if err := checkBatch(len(keys)); err != nil {
 		return nil, err
 	}
 	values, missed := make(map[K]V, len(keys)), keys
-	parent := scopeOf(ctx)
-	if !strict && parent == nil {
+	if !strict && scope.Of(ctx) == nil {
 		missed = l.takeLocal(ctx, keys, values)
 	}
 	requests, err := l.requests(missed)
@@ -43,21 +35,17 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 		return nil, err
 	}
 
-	workers := l.cfg.MaxLoads
-	if parent.holdsPlace(l.redis.origin) {
-		workers = 1 // the parent's one place
-	}
-	l.inChunks(requests, workers, func(chunk []request[K, V]) { l.fetch(ctx, chunk, strict) })
+	l.fetcher.ReadMany(ctx, requests, strict)
 
 	for _, r := range requests {
-		if r.outcome.err == nil && !r.outcome.copy.found {
+		if r.Outcome.Err == nil && !r.Outcome.Row.Found {
 			continue
 		}
 		value, failure := l.answer(ctx, &r, strict)
 		// ErrNotFound from Fallback is an answer. From LoadMany it is a failure like any other.
 		if failure == nil {
-			values[r.key] = value
-		} else if !errors.Is(failure, ErrNotFound) || errors.Is(r.outcome.err, ErrNotFound) {
+			values[unbox[K](r.Typed)] = value
+		} else if !errors.Is(failure, ErrNotFound) || errors.Is(r.Outcome.Err, ErrNotFound) {
 			err = cmp.Or(err, failure)
 		}
 	}
@@ -67,14 +55,14 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 // takeLocal puts local hits into values, and returns the other keys.
 func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) (missed []K) {
 	for _, key := range keys {
-		c, now := l.local.get(key)
-		if c == nil || l.respelled(key, c.spelled) {
+		c, now := l.memory.Get(key)
+		if c == nil || l.respelled(key, c.Spelled) {
 			missed = append(missed, key)
 			continue
 		}
-		if l.plainHits && c.found {
-			l.counters.localHits.Inc()
-			values[key] = c.value
+		if l.plainHits && c.Found {
+			l.localHits.Inc()
+			values[key] = c.Value
 		} else if value, err := l.localHit(ctx, key, c, now); err == nil {
 			values[key] = value
 		}
@@ -83,71 +71,15 @@ func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) 
 }
 
 // requests returns one request for each distinct key.
-func (l *Loader[K, V]) requests(keys []K) ([]request[K, V], error) {
+func (l *Loader[K, V]) requests(keys []K) ([]fetch.Request, error) {
 	ids, err := l.ids(keys)
-	requests := make([]request[K, V], 0, len(ids))
+	requests := make([]fetch.Request, 0, len(ids))
 	requested := make(map[K]bool, len(ids))
 	for i, id := range ids {
 		if !requested[keys[i]] {
 			requested[keys[i]] = true
-			requests = append(requests, request[K, V]{key: l.custody.key(keys[i]), id: id})
+			requests = append(requests, fetch.Request{Key: l.keep(keys[i], id)})
 		}
 	}
 	return requests, err
-}
-
-// inChunks has fetch give the requests their outcomes, a source call's worth at
-// a time. After a hopeless failure the rest get that.
-//
-// Without LoadMany a key is leased only when a load can start for it. Leasing
-// ahead would block others, and a Load that needs a later key, behind this batch.
-func (l *Loader[K, V]) inChunks(requests []request[K, V], workers int, fetch func([]request[K, V])) {
-	size := 1
-	if l.cfg.LoadMany != nil {
-		size, workers = chunkKeys, 1
-	}
-	var (
-		taken   atomic.Int64
-		stop    atomic.Pointer[outcome[V]]
-		running sync.WaitGroup
-	)
-	work := func() {
-		for {
-			end := int(taken.Add(int64(size)))
-			if end-size >= len(requests) {
-				return
-			}
-			chunk := requests[end-size : min(end, len(requests))]
-			if failed := stop.Load(); failed != nil {
-				for i := range chunk {
-					chunk[i].outcome = failed
-				}
-				continue
-			}
-			fetch(chunk)
-			if err := hopeless(chunk); err != nil {
-				stop.Store(&outcome[V]{err: err})
-			}
-		}
-	}
-	for range min(len(requests), workers, maxBatchLoads) - 1 {
-		running.Go(work)
-	}
-	work()
-	running.Wait()
-}
-
-// hopeless returns an error with which further keys would fail too, each after a wait.
-func hopeless[K comparable, V any](answered []request[K, V]) error {
-	for _, r := range answered {
-		if isLasting(r.outcome.err) {
-			return r.outcome.err
-		}
-	}
-	return nil
-}
-
-func isLasting(err error) bool {
-	lasting := []error{ErrOverloaded, ErrUnavailable, ErrClosed, context.DeadlineExceeded, context.Canceled}
-	return err != nil && slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) })
 }

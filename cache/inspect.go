@@ -4,10 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/redis/rueidis"
-
-	"github.com/shopcache/shopcache/internal/redis/command"
-	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/remote"
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -32,13 +31,18 @@ func (l *Loader[K, V]) Inspect(ctx context.Context, key K) (Inspection, error) {
 	if err != nil {
 		return in, err
 	}
-	if c := l.local.peek(key); c != nil {
-		in.InMemory, in.LocalTTL, in.NotFound = true, c.expires-time.Since(l.local.started), !c.found
+	if c := l.memory.Peek(key); c != nil {
+		in.InMemory = true
+		in.LocalTTL = c.Expires - l.memory.Now()
+		in.NotFound = !c.Found
 	}
-	e, err := awaitEntry(ctx, l.redis.read(id))
-	if compression, ok := l.readable(e); ok {
-		in.InRedis, in.TTL, in.NotFound = true, l.freshFor(e), e.kind == kindNotFound
-		in.Size, in.Compressed = len(e.body), compression != none
+	e, err := remote.AwaitEntry(ctx, l.instance.redis.Read(id))
+	if compression, ok := l.coder.Readable(e); ok {
+		in.InRedis = true
+		in.TTL = l.instance.redis.FreshFor(e)
+		in.NotFound = e.Kind == entry.KindNotFound
+		in.Size = len(e.Body)
+		in.Compressed = compression != entry.None
 	}
 	return in, err
 }
@@ -52,28 +56,17 @@ func (l *Loader[K, V]) SetTTL(ctx context.Context, key K, ttl time.Duration) (ca
 		return false, invalid("the TTL is %v; it must be between 1ms and 10 years", ttl)
 	}
 	id, err := l.idOfOpen(ctx, key)
-	if err != nil || l.pending.covers(id) {
+	if err != nil || l.instance.bus.IsPending(id) {
 		return false, err
 	}
-	defer l.forget(id)
-	if cached, err = l.redis.setTTL(id, ttl, l.cfg.staleFor(true)).Wait(ctx).AsBool(); err != nil {
-		return false, unavailable(err)
-	}
-	return cached, nil
+	defer l.fetcher.Forget(id)
+	cached, err = l.instance.redis.SetTTL(id, ttl, l.coder.StaleFor(true)).Wait(ctx).AsBool()
+	return cached, errs.Wrap(ErrUnavailable, err)
 }
 
 func (l *Loader[K, V]) idOfOpen(ctx context.Context, key K) (string, error) {
-	if err := l.admit(ctx); err != nil {
+	if err := l.fetcher.Admit(ctx); err != nil {
 		return "", err
 	}
 	return l.id(key)
-}
-
-// awaitEntry takes the reply to a read. A missing key, or one of another type, is an empty entry.
-func awaitEntry(ctx context.Context, read pipeline.Call) (entry, error) {
-	raw, err := read.Wait(ctx).ToString()
-	if err != nil && !rueidis.IsRedisNil(err) && !command.Replied(err, "WRONGTYPE") {
-		return entry{}, unavailable(err)
-	}
-	return parseEntry(raw), nil
 }

@@ -1,12 +1,7 @@
 package cache
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
-
-	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
 
 // Invalidate removes up to 100,000 keys from Redis and from every instance's
@@ -15,69 +10,24 @@ import (
 //
 // If Redis does not confirm, or ctx ends first, the error is ErrPending and the
 // Loader finishes the job by itself.
+// Past 100,000 pending keys or 64 pending prefixes, they become one pending Clear.
+// This instance skips Redis for the keys that are pending: under a Clear, for all.
 func (l *Loader[K, V]) Invalidate(ctx context.Context, keys ...K) error {
-	if !l.svc.Enter() {
-		return ErrClosed
-	}
-	defer l.svc.Leave()
-	ids, err := l.ids(keys)
-	if err != nil {
-		return err
-	}
-	return l.changed(ctx, ids, false)
+	return l.instance.invalidate(ctx, len(keys), func(i int) (string, error) { return l.id(keys[i]) })
 }
 
-// changed does all that follows a commit. Entries that were filled anew need no invalidation.
-func (l *Loader[K, V]) changed(ctx context.Context, ids []string, filled bool) (err error) {
-	l.counters.invalidations.Add(int64(len(ids)))
-	if filled {
-		for _, id := range ids {
-			l.forget(id)
-			l.trace(ctx, "write", id, "stored")
-		}
-	} else {
-		err = l.invalidate(ctx, ids)
-	}
-	// After a fill too: an eviction or a refresh could bring the old row back from a lagging source.
-	l.repeats.add(repeat{ids: ids})
-	return cmp.Or(err, l.addToFilter(ctx, ids))
+// Clear invalidates every key of this cache, and empties every instance's
+// memory. It scans each primary, so it is not atomic, and takes time in
+// proportion to all the keys in Redis. It fails as Invalidate does.
+//
+// It adds nothing to the Filter: rebuild that if rows were inserted.
+func (l *Loader[K, V]) Clear(ctx context.Context) error {
+	return l.instance.clear(ctx, "")
 }
 
-func (l *Loader[K, V]) invalidate(ctx context.Context, ids []string) error {
-	failed, err := sendEach(ctx, ids, l.redis.invalidate)
-	if err != nil {
-		l.pending.add(failed)
-		err = fmt.Errorf("%w: %d of %d keys: %w", ErrPending, len(failed), len(ids), err)
-	}
-	// Last, so that it also stops reads that Redis answered before it heard.
-	for _, id := range ids {
-		l.forget(id)
-		result := "done"
-		if len(failed) > 0 && failed[0] == id {
-			failed, result = failed[1:], "pending"
-		}
-		l.trace(ctx, "invalidate", id, result)
-	}
-	return err
-}
-
-// sendEach starts a command for each id, a chunk at a time. It returns, in their
-// order, the ids whose command is not known to have worked, and the first error.
-func sendEach(ctx context.Context, ids []string, start func(id string) pipeline.Call) (failed []string, err error) {
-	calls := make([]pipeline.Call, min(len(ids), chunkKeys))
-	for chunk := range slices.Chunk(ids, chunkKeys) {
-		if ctx.Err() != nil {
-			failed, err = append(failed, chunk...), cmp.Or(err, ctx.Err())
-			continue
-		}
-		for i, id := range chunk {
-			calls[i] = start(id)
-		}
-		for i, id := range chunk {
-			if callErr := calls[i].Wait(ctx).Error(); callErr != nil {
-				failed, err = append(failed, id), cmp.Or(err, callErr)
-			}
-		}
-	}
-	return failed, err
+// InvalidatePrefix is Clear for the keys whose spelling starts with prefix, which
+// is plain text and not a pattern. It costs the same scan, and empties every
+// instance's memory too; other keys come back from Redis.
+func (l *Loader[K, V]) InvalidatePrefix(ctx context.Context, prefix string) error {
+	return l.instance.invalidatePrefix(ctx, prefix)
 }

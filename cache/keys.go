@@ -5,47 +5,14 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
-	"strings"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
 )
 
 const (
 	maxKeyBytes  = 1024
 	maxBatchKeys = 100_000
 )
-
-// A brace would make a hash tag, and send many keys to one slot.
-var (
-	escaper   = strings.NewReplacer("%", "%25", "{", "%7B")
-	unescaper = strings.NewReplacer("%25", "%", "%7B", "{")
-)
-
-// keyspace spells a cache's Redis keys and its channel. An id is the whole
-// Redis key of an entry.
-type keyspace struct{ prefix string }
-
-func newKeyspace(name string) keyspace { return keyspace{prefix: "cache:" + name + ":"} }
-
-func (s keyspace) id(spelled string) string { return s.prefix + escaper.Replace(spelled) }
-
-// spelled undoes id.
-func (s keyspace) spelled(id string) string {
-	key := id[len(s.prefix):]
-	if strings.Contains(key, "%") {
-		return unescaper.Replace(key)
-	}
-	return key
-}
-
-// patternFor returns a glob pattern that matches at least the ids with the given
-// start. It ends before the first byte that is not plainly itself in a pattern.
-func patternFor(start string) string {
-	if i := strings.IndexFunc(start, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`*?[]\^`, r) }); i >= 0 {
-		start = start[:i]
-	}
-	return start + "*"
-}
-
-func (s keyspace) channel() string { return s.prefix + "events" }
 
 // speller returns the function that turns keys into text. Like encoding/json,
 // it takes a string as it is, and prefers MarshalText to an integer's digits.
@@ -84,10 +51,7 @@ func (l *Loader[K, V]) id(key K) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if len(spelled) > maxKeyBytes {
-		return "", invalid("the key has %d bytes; the limit is %d", len(spelled), maxKeyBytes)
-	}
-	return l.keys.id(spelled), nil
+	return l.instance.id(spelled)
 }
 
 // respelled reports whether something that a key points to has been changed, so
@@ -100,21 +64,6 @@ func (l *Loader[K, V]) respelled(key K, before string) bool {
 	return err != nil || now != before
 }
 
-// ids spells a whole batch, so that a bad key is refused before anything is done.
-func (l *Loader[K, V]) ids(keys []K) ([]string, error) {
-	if err := checkBatch(len(keys)); err != nil {
-		return nil, err
-	}
-	ids := make([]string, len(keys))
-	for i, key := range keys {
-		var err error
-		if ids[i], err = l.id(key); err != nil {
-			return nil, inBatch(err, i)
-		}
-	}
-	return ids, nil
-}
-
 func checkBatch(size int) error {
 	if size > maxBatchKeys {
 		return invalid("the batch has %d keys; the limit is %d", size, maxBatchKeys)
@@ -122,4 +71,28 @@ func checkBatch(size int) error {
 	return nil
 }
 
-func inBatch(err error, index int) error { return fmt.Errorf("%w (index %d of the batch)", err, index) }
+// ids spells a whole batch.
+func (l *Loader[K, V]) ids(keys []K) ([]string, error) {
+	return batchIDs(len(keys), func(i int) (string, error) { return l.id(keys[i]) })
+}
+
+// batchIDs spells n keys, so that a bad one is refused before anything is done.
+func batchIDs(n int, idAt func(int) (string, error)) ([]string, error) {
+	if err := checkBatch(n); err != nil {
+		return nil, err
+	}
+	ids := make([]string, n)
+	for i := range ids {
+		id, err := idAt(i)
+		if err != nil {
+			return nil, fmt.Errorf("%w (index %d of the batch)", err, i)
+		}
+		ids[i] = id
+	}
+	return ids, nil
+}
+
+// keep returns a key that the Loader may hold on to after the call.
+func (l *Loader[K, V]) keep(key K, id string) entry.Key {
+	return entry.Key{ID: id, Typed: l.custody.key(key)}
+}

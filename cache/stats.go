@@ -1,10 +1,8 @@
 package cache
 
 import (
-	"sync/atomic"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/counter"
 	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
@@ -23,7 +21,7 @@ type Stats struct {
 	Loads        int64         // calls of Load and LoadMany
 	LoadErrors   int64         // those that failed, panicked or timed out
 	LoadTime     time.Duration // spent in them all
-	Overloads    int64         // loads that found no place under MaxLoads
+	Overloads    int64         // loads that found no slot under MaxLoads
 	Refreshes    int64         // keys loaded with no reader waiting: stale, hot, warmed or given to Refresh
 	Oversized    int64         // values over MaxValueSize
 	MemoryOnly   int64         // values that would not survive the Codec, and were kept out of Redis
@@ -43,46 +41,42 @@ type Stats struct {
 	LocalEntries int64 // in process memory, outdated ones included
 }
 
-type counters struct {
-	localHits counter.Striped
-	answers   [fromFilter + 1]atomic.Int64 // by origin
-
-	loads, loadErrors, loadTime, overloads   atomic.Int64
-	refusedFills, undecodable, invalidations atomic.Int64
-	fallbacks, replicaReads, refreshes       atomic.Int64
-	oversized, memoryOnly, checked, differed atomic.Int64
-}
-
 // Stats returns the counts since New, and the present state.
 func (l *Loader[K, V]) Stats() Stats {
-	c := &l.counters
-	keys, clearing := l.pending.size()
+	s := l.instance.stats()
+	s.LocalEntries = int64(l.memory.Size())
+	return s
+}
+
+func (in *instance) stats() Stats {
+	c := &in.report.Counts
+	backlog := in.bus.Backlog()
+	failures, openBreakers := in.redis.Health()
 	return Stats{
-		LocalHits:            c.localHits.Load(),
-		RedisHits:            c.answers[fromRedis].Load(),
-		StaleHits:            c.answers[fromStale].Load(),
-		Filtered:             c.answers[fromFilter].Load(),
-		Fallbacks:            c.fallbacks.Load(),
-		ReplicaReads:         c.replicaReads.Load(),
-		Refreshes:            c.refreshes.Load(),
-		Oversized:            c.oversized.Load(),
-		MemoryOnly:           c.memoryOnly.Load(),
-		Checked:              c.checked.Load(),
-		Differences:          c.differed.Load(),
-		WaitingRepeats:       int64(l.repeats.size()),
-		Misses:               c.answers[fromSource].Load(),
-		Loads:                c.loads.Load(),
-		LoadErrors:           c.loadErrors.Load(),
-		LoadTime:             time.Duration(c.loadTime.Load()),
-		Overloads:            c.overloads.Load(),
-		RefusedFills:         c.refusedFills.Load(),
-		DecodeErrors:         c.undecodable.Load(),
-		Invalidations:        c.invalidations.Load(),
-		PendingInvalidations: int64(keys),
-		PendingClear:         clearing,
-		RedisErrors:          l.redis.Failures(),
-		OpenBreakers:         int64(l.redis.OpenBreakers()),
-		Subscribed:           l.subscriber.State() == link.Live && l.svc.Closing.Err() == nil,
-		LocalEntries:         int64(l.local.size()),
+		LocalHits:            c.LocalHits.Load(),
+		RedisHits:            c.RedisHits.Load(),
+		StaleHits:            c.StaleHits.Load(),
+		Filtered:             c.Filtered.Load(),
+		Fallbacks:            c.Fallbacks.Load(),
+		ReplicaReads:         c.ReplicaReads.Load(),
+		Refreshes:            c.Refreshes.Load(),
+		Oversized:            c.Oversized.Load(),
+		MemoryOnly:           c.MemoryOnly.Load(),
+		Checked:              c.Checked.Load(),
+		Differences:          c.Differed.Load(),
+		WaitingRepeats:       int64(backlog.Repeats),
+		Misses:               c.Misses.Load(),
+		Loads:                c.Loads.Load(),
+		LoadErrors:           c.LoadErrors.Load(),
+		LoadTime:             time.Duration(c.LoadTime.Load()),
+		Overloads:            c.Overloads.Load(),
+		RefusedFills:         c.RefusedFills.Load(),
+		DecodeErrors:         c.Undecodable.Load(),
+		Invalidations:        c.Invalidations.Load(),
+		PendingInvalidations: int64(backlog.Keys),
+		PendingClear:         backlog.Clear,
+		RedisErrors:          failures,
+		OpenBreakers:         int64(openBreakers),
+		Subscribed:           in.bus.State() == link.Live && in.svc.Closing.Err() == nil,
 	}
 }

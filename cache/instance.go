@@ -1,0 +1,100 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/rueidis"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/invalidation"
+	"github.com/shopcache/shopcache/cache/internal/remote"
+	"github.com/shopcache/shopcache/cache/internal/report"
+	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
+)
+
+// instance is what a Loader and an Invalidator both are: one process's part in a
+// cache, with its way to Redis and its end of the invalidations.
+type instance struct {
+	svc    *service.Service
+	keys   entry.Keyspace
+	report *report.Reporter
+	redis  *remote.Redis
+	bus    *invalidation.Bus
+}
+
+// newInstance takes a completed config. The caller starts the bus.
+func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
+	in := &instance{svc: service.New(), keys: entry.NewKeyspace(cfg.Name), report: report.New(cfg.Logger, cfg.Name)}
+	in.redis = remote.New(in.svc, in.keys, pipeline.Config{
+		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger,
+	})
+	in.bus = invalidation.New(in.svc, invalidation.Config{
+		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: cfg.Filter, Again: cfg.InvalidateAgain,
+	})
+	return in
+}
+
+// replicas returns nil for a nil client.
+func (in *instance) replicas(client rueidis.Client, timeout time.Duration) *remote.Replicas {
+	if client == nil {
+		return nil
+	}
+	return remote.NewReplicas(in.svc, pipeline.Config{
+		Client: client, ReadsReplicas: true, Timeout: timeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger.With("client", "replicas"),
+	})
+}
+
+// registerMetrics closes the instance if it fails.
+func (in *instance) registerMetrics(provider metric.MeterProvider, name string, stats func() Stats) error {
+	err := metrics.Register(in.svc, provider, metrics.Source[Stats]{Package: "cache", Name: name, Stats: stats, Describe: Stats.describe})
+	if err != nil {
+		return errors.Join(errs.Wrap(ErrInvalid, err), in.bus.Close(nil))
+	}
+	return nil
+}
+
+// id returns the Redis key of a key that is spelled so.
+func (in *instance) id(spelled string) (string, error) {
+	if len(spelled) > maxKeyBytes {
+		return "", invalid("the key has %d bytes; the limit is %d", len(spelled), maxKeyBytes)
+	}
+	return in.keys.ID(spelled), nil
+}
+
+// invalidate invalidates a batch of n keys, whose ids it gets by their index.
+func (in *instance) invalidate(ctx context.Context, n int, idAt func(int) (string, error)) error {
+	if !in.svc.Enter() {
+		return ErrClosed
+	}
+	defer in.svc.Leave()
+	ids, err := batchIDs(n, idAt)
+	if err != nil {
+		return err
+	}
+	return in.bus.Changed(ctx, ids)
+}
+
+func (in *instance) invalidatePrefix(ctx context.Context, prefix string) error {
+	switch {
+	case prefix == "":
+		return invalid("the prefix is empty; Clear invalidates every key")
+	case len(prefix) > maxKeyBytes:
+		return invalid("the prefix has %d bytes; the limit is %d", len(prefix), maxKeyBytes)
+	}
+	return in.clear(ctx, prefix)
+}
+
+// clear invalidates the keys whose spelling starts with prefix.
+func (in *instance) clear(ctx context.Context, prefix string) error {
+	if !in.svc.Enter() {
+		return ErrClosed
+	}
+	defer in.svc.Leave()
+	return in.bus.Clear(ctx, in.keys.ID(prefix))
+}

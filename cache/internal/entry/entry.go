@@ -1,0 +1,118 @@
+// Package entry is the stored format: how a key is spelled in Redis, and what is
+// kept under it. It does no I/O.
+//
+// An entry is one Redis string: a line of text, then the encoded value.
+//
+//	v1 <lease token> <lease until> <waited> <kind> <fresh until> <schema> <codec>/<shape> <compression>
+//
+// The scripts own the three lease fields. Go writes and reads the rest, the
+// content, and hands its start back to the scripts to say what it has seen.
+package entry
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// The words of an entry's first line.
+const (
+	version = "v1"
+	// None is no lease, no waiter or no compression.
+	None = "-"
+
+	KindValue    = "value"
+	KindNotFound = "absent"
+	kindLease    = "lease"
+
+	S2 = "s2"
+	// InMemory, in place of a compression, marks a value that each instance loads
+	// for itself. The body is then a token that no other entry has.
+	InMemory = "memory"
+)
+
+// fingerprintBytes is how much of the content tells two fills apart. It
+// covers the time of the fill, and agrees with remote/lua/entry.lua.
+const fingerprintBytes = 64
+
+// Entry is a parsed entry. One with no Kind holds no result.
+type Entry struct {
+	Token      string // of the lease, or None
+	Content    string
+	Kind       string
+	FreshUntil int64  // Redis time, Unix milliseconds
+	Encoding   string // schema, codec, shape and compression
+	Body       string
+}
+
+// Fill is a result, ready to be stored. One that is kept for no time only ends the lease.
+type Fill struct {
+	Kind        string
+	Encoding    string // up to the compression
+	Compression string
+	Fresh, Kept time.Duration
+	Body        []byte
+}
+
+// Text returns the entry that holds the result and no lease.
+func (f Fill) Text(freshUntil int64) string {
+	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
+}
+
+// Encoding returns the start of an entry's encoding, up to its compression. A
+// Loader reads only entries that have its own.
+func Encoding(schema int, codec, shape string) string {
+	return strconv.Itoa(schema) + " " + codec + "/" + shape + " "
+}
+
+// Lease returns an entry that holds only a lease, which lasts as long as the key.
+func Lease(token string) string { return version + " " + token + " 0 - " + kindLease + "\n" }
+
+// LeasedBy returns the start of every entry whose lease the token holds.
+func LeasedBy(token string) string { return version + " " + token + " " }
+
+// Parse reads as much as it can. What it cannot read has no kind, which
+// makes it a miss.
+func Parse(raw string) Entry {
+	rest, ok := strings.CutPrefix(raw, version+" ")
+	if !ok {
+		return Entry{}
+	}
+	var e Entry
+	e.Token, rest, _ = strings.Cut(rest, " ")
+	_, rest, _ = strings.Cut(rest, " ")
+	_, e.Content, _ = strings.Cut(rest, " ")
+
+	header, body, ok := strings.Cut(e.Content, "\n")
+	kind, header, _ := strings.Cut(header, " ")
+	until, encoding, _ := strings.Cut(header, " ")
+	if !ok || kind != KindValue && kind != KindNotFound {
+		return e
+	}
+	// 48 bits hold eight thousand years, and keep later sums from overflowing.
+	if freshUntil, err := strconv.ParseUint(until, 10, 48); err == nil {
+		e.Kind, e.FreshUntil, e.Encoding, e.Body = kind, int64(freshUntil), encoding, body
+	}
+	return e
+}
+
+// Fingerprint is the start of the content, which tells a script what the caller has seen.
+func (e Entry) Fingerprint() string {
+	return e.Content[:min(len(e.Content), fingerprintBytes)]
+}
+
+// IsInMemory reports whether the entry stands for a value that each instance loads for itself.
+func (e Entry) IsInMemory() bool { return strings.HasSuffix(e.Encoding, " "+InMemory) }
+
+// Witness tells this fill of a key from every other.
+func (e Entry) Witness() uint64 {
+	if e.IsInMemory() {
+		return xxhash.Sum64String(e.Body)
+	}
+	return xxhash.Sum64String(e.Content)
+}
+
+// Witness is that of the entry which an InMemory fill leaves.
+func (f Fill) Witness() uint64 { return xxhash.Sum64(f.Body) }

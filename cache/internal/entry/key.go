@@ -1,0 +1,61 @@
+package entry
+
+import (
+	"strings"
+)
+
+// A brace would make a hash tag, and send many keys to one slot.
+var (
+	escaper   = strings.NewReplacer("%", "%25", "{", "%7B")
+	unescaper = strings.NewReplacer("%25", "%", "%7B", "{")
+)
+
+// Keyspace spells a cache's Redis keys and its channel. An id is the whole
+// Redis key of an entry.
+type Keyspace struct{ prefix string }
+
+// NewKeyspace returns the keyspace of the cache with that name.
+func NewKeyspace(name string) Keyspace { return Keyspace{prefix: "cache:" + name + ":"} }
+
+// Prefix returns the start of every id.
+func (s Keyspace) Prefix() string { return s.prefix }
+
+// Channel returns the channel of the cache's messages.
+func (s Keyspace) Channel() string { return s.prefix + "events" }
+
+// ID returns the id of a key that the application spells so.
+func (s Keyspace) ID(spelled string) string { return s.prefix + escaper.Replace(spelled) }
+
+// Spelled undoes ID.
+func (s Keyspace) Spelled(id string) string {
+	key := id[len(s.prefix):]
+	if strings.Contains(key, "%") {
+		return unescaper.Replace(key)
+	}
+	return key
+}
+
+// Key names a row to Redis and to the application.
+//
+// The inner packages carry the application's keys and values as any, and never look
+// inside them. With type parameters, all their code would be compiled again for
+// each pair of types, in every package that names such a Loader.
+type Key struct {
+	ID    string
+	Typed any // the Loader's K
+}
+
+// Row is what the source has for a key.
+type Row struct {
+	Found bool
+	Size  uint32 // of the encoded value, before compression
+	Value any    // the Loader's V, which nobody changes
+}
+
+// Kind returns the kind of the entry that holds the row.
+func (r Row) Kind() string {
+	if r.Found {
+		return KindValue
+	}
+	return KindNotFound
+}

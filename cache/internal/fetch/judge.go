@@ -1,0 +1,69 @@
+package fetch
+
+import (
+	"context"
+	"time"
+
+	"github.com/shopcache/shopcache/cache/internal/coding"
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/flight"
+)
+
+// maxRereads bounds the entries that a job finds unusable, one after another.
+const maxRereads = 8
+
+// judge finishes the job with the entry if it will do, and otherwise has it ask for the lease.
+func (f *Fetcher) judge(ctx context.Context, j *job, e entry.Entry, due *[]dueKey) {
+	j.seen = e.Fingerprint()
+	j.stale = nil
+	j.next = acquire
+	if j.purpose != forced && e.Kind != "" {
+		f.useEntry(ctx, j, f.cfg.Coder.Open(j.ID, e), due)
+	}
+	j.rereads++
+	if j.rereads > maxRereads && j.next.asksRedis() {
+		f.withoutLease(j, loadUnshared, nil)
+	}
+}
+
+func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]dueKey) {
+	left := f.cfg.Redis.FreshFor(e.Entry)
+	fresh := left > j.wanted
+	mayServeStale := j.Mode != flight.Strict && j.purpose == read && -left < f.cfg.Coder.StaleFor(e.Kind == entry.KindValue)
+	if !fresh && !mayServeStale {
+		return
+	}
+	row, ok := f.cfg.Coder.Decode(ctx, j.ID, e)
+	switch {
+	case ok && fresh:
+		f.useFresh(j, e.Entry, row, left, due)
+	case ok:
+		j.stale = &staleRow{Row: row, since: e.FreshUntil}
+		if j.Mode == flight.Plain && -left < f.cfg.Coder.StaleWhileRevalidate {
+			f.finish(j, j.stale.outcome(j.asked))
+			*due = append(*due, dueKey{Key: j.Key, seen: j.seen})
+		}
+	case fresh && f.cfg.Coder.LeavesAlone(j.ID, e.Entry):
+		j.next = loadPrivate
+		j.witness = e.Witness()
+	}
+}
+
+func (f *Fetcher) useFresh(j *job, e entry.Entry, row entry.Row, left time.Duration, due *[]dueKey) {
+	ending := left <= f.refreshAhead(j.Key, row)
+	if ending && j.purpose == background {
+		return
+	}
+	f.cfg.Replicas.Confirm(j.ID, j.asked.stamp.Number(), e)
+	terms := f.terms(j.Key, row, j.asked, left)
+	f.finish(j, flight.Outcome{Row: row, Terms: terms, From: flight.FromRedis, AsOf: j.asked.tick, Keep: f.belongsInMemory(j.ID)})
+	if ending && j.purpose == read && f.isHot(j.ID) {
+		pause := min((terms.Expires-f.cfg.Memory.Now())/4, maxRefreshPause)
+		*due = append(*due, dueKey{Key: j.Key, seen: j.seen, pause: pause})
+	}
+}
+
+// outcome serves a stale row that Redis still held after the checkpoint.
+func (s *staleRow) outcome(c checkpoint) flight.Outcome {
+	return flight.Outcome{Row: s.Row, From: flight.FromStale, AsOf: c.tick, Exclusive: true, Degraded: true}
+}

@@ -1,0 +1,162 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+)
+
+var errDegraded = errors.New("a cache that it read could only give a stale value or a Fallback")
+
+// loaded is the source's answer for one job, on its way to Redis.
+type loaded struct {
+	row  entry.Row
+	fill entry.Fill
+	err  error
+	// degraded says that the row was built on a stale value or a Fallback.
+	degraded bool
+
+	began, sent checkpoint // before the load, and before call
+	call        pipeline.Call
+}
+
+// load reads the jobs' keys from the source in one call, stores what it may,
+// and finishes them.
+func (f *Fetcher) load(ctx context.Context, jobs []*job) {
+	if len(jobs) == 0 {
+		return
+	}
+	flights := flightsOf(jobs)
+	results := make([]loaded, len(jobs))
+	tookSlot, err := f.source.takeSlot(flights)
+	began := f.flights.BeginLoad(flights)
+	var got answer
+	if err == nil {
+		for i, j := range jobs {
+			results[i].began = f.checkpoint(j.ID)
+		}
+		got, err = f.source.read(ctx, flights, tookSlot)
+	}
+
+	for i, j := range jobs {
+		r := &results[i]
+		switch {
+		case err != nil:
+			r.err = err
+		case !got.degraded:
+			r.row = got.rows[i]
+			r.fill, r.err = f.cfg.Coder.Encode(ctx, j.Key, &r.row)
+		case j.purpose == read && j.Mode != flight.Strict:
+			r.row = got.rows[i]
+			r.degraded = true
+		default:
+			r.err = f.source.failure(errDegraded)
+		}
+		f.store(j, r)
+	}
+	for i, j := range jobs {
+		o := f.conclude(ctx, j, &results[i])
+		o.AsOf = cmp.Or(o.AsOf, began)
+		if j.purpose != read {
+			f.cfg.Report.Counts.Refreshes.Add(1)
+		}
+		f.cfg.Report.Trace(ctx, "load", j.ID, o.String())
+		f.leases.Drop(j.token)
+		f.finish(j, o)
+	}
+}
+
+// store starts the fill, or after a failure the release, where one is called for.
+func (f *Fetcher) store(j *job, r *loaded) {
+	r.sent = f.checkpoint(j.ID)
+	switch {
+	case f.cfg.Bus.IsPending(j.ID):
+	// The lease, if any, has survived an invalidation that Redis did not get.
+	case r.err != nil || r.degraded:
+		if j.next == loadLeased || j.stale != nil {
+			r.call = f.cfg.Redis.Release(j.ID, j.token, j.seen)
+		}
+	case j.next == loadPrivate:
+		f.keepPrivate(j.ID, r, j.witness)
+	case j.next == loadLeased:
+		// Before the fill, which wakes other flights. If it is refused, nobody ever sees this witness.
+		if r.fill.Compression == entry.InMemory {
+			f.keepPrivate(j.ID, r, r.fill.Witness())
+		}
+		r.call = f.cfg.Redis.Fill(j.ID, j.token, r.fill, j.purpose == forced)
+	}
+}
+
+func (f *Fetcher) keepPrivate(id string, r *loaded, witness uint64) {
+	if r.fill.Kept > 0 {
+		f.cfg.Coder.Private.Put(id, r.row, witness, f.cfg.Redis.TimeIn(r.fill.Fresh))
+	}
+}
+
+// conclude turns a load and Redis's word on it into an outcome. An AsOf of 0
+// stands for the start of the load.
+func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcome {
+	var (
+		confirmed  bool
+		unanswered error
+	)
+	if r.call != (pipeline.Call{}) {
+		confirmed, unanswered = r.call.Wait(context.Background()).AsBool()
+		f.cfg.Report.Refused(ctx, j.ID, unanswered)
+	}
+
+	switch {
+	case r.err != nil:
+		return f.concludeFailure(ctx, j, r, confirmed)
+	case r.degraded:
+		return flight.Outcome{Row: r.row, Exclusive: true, Degraded: true}
+	case j.purpose == forced && confirmed:
+		f.Forget(j.ID)
+		return flight.Outcome{}
+	case j.purpose == forced:
+		return flight.Outcome{From: flight.FromRedis, Exclusive: true}
+	case j.purpose == warm && unanswered != nil:
+		return flight.Outcome{Err: errs.Wrap(cacheerr.Unavailable, unanswered)}
+	case confirmed:
+		// The lease lasted from before the load until the fill, so no invalidation came between.
+		terms := f.terms(j.Key, r.row, r.sent, r.fill.Fresh)
+		return flight.Outcome{Row: r.row, Terms: terms, AsOf: r.sent.tick, Keep: f.belongsInMemory(j.ID)}
+	}
+
+	// Redis vouches for nothing, so the row is only as current as the start of its load.
+	o := flight.Outcome{Row: r.row, Terms: f.terms(j.Key, r.row, r.began, r.fill.Fresh)}
+	switch {
+	case j.next == loadPrivate:
+		o.Keep = f.belongsInMemory(j.ID)
+	case j.next == loadLocally || unanswered != nil:
+		o.Keep = true
+	case j.next == loadLeased:
+		f.cfg.Report.Counts.RefusedFills.Add(1)
+		o.Exclusive = true
+	default:
+		o.Exclusive = true
+	}
+	return o
+}
+
+// concludeFailure answers with the stale value if that is allowed, and Redis still holds it.
+func (f *Fetcher) concludeFailure(ctx context.Context, j *job, r *loaded, stillThere bool) flight.Outcome {
+	allowed := f.cfg.Coder.StaleIfError
+	if j.Mode == flight.Nested {
+		allowed = f.cfg.Coder.StaleFor(true) // a plain read would have had it without waiting
+	}
+	servesStale := stillThere && j.stale != nil && f.cfg.Redis.TimeIn(0)-j.stale.since < allowed.Milliseconds()
+	if servesStale || j.purpose == background {
+		f.cfg.Report.HiddenFailure(ctx, j.ID, r.err)
+	}
+	if servesStale {
+		return j.stale.outcome(r.sent)
+	}
+	return flight.Outcome{Err: r.err}
+}

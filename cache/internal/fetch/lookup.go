@@ -1,0 +1,224 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/remote"
+	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/internal/token"
+)
+
+const (
+	// pollEvery is the net under wake messages, and finds dead holders.
+	pollEvery = 100 * time.Millisecond
+	// maxLostLeases is how many leases a job waits out before it loads without one.
+	maxLostLeases = 2
+)
+
+// start sends each job's first command. A Redis hit finishes on the caller's
+// goroutine; whatever takes longer, or outlasts ctx, goes on without the caller.
+func (f *Fetcher) start(ctx context.Context, jobs []*job) {
+	for _, j := range jobs {
+		f.send(j)
+	}
+	var (
+		rest []*job
+		due  []dueKey
+	)
+	for _, j := range jobs {
+		if j.next.asksRedis() && j.call.Ready(ctx) {
+			f.receive(ctx, j, &due)
+		}
+		if j.next != finished {
+			rest = append(rest, j)
+		}
+	}
+	f.refreshInBackground(ctx, due)
+	if len(rest) == 0 {
+		return
+	}
+	if !f.svc.Enter() {
+		f.abandon(rest)
+		return
+	}
+	f.svc.Go(func() {
+		defer f.svc.Leave()
+		f.run(context.WithoutCancel(ctx), rest)
+	})
+}
+
+// run takes jobs to their end. What they lease is loaded beside the wait
+// for other holders, who may in turn be waiting for those very keys.
+func (f *Fetcher) run(ctx context.Context, asking []*job) {
+	var news service.Signal
+	for {
+		var (
+			loading []*job
+			due     []dueKey
+		)
+		for _, j := range asking {
+			if j.next.asksRedis() && j.call != (pipeline.Call{}) {
+				f.receive(ctx, j, &due)
+			}
+			if !j.next.asksRedis() && j.next != finished {
+				loading = append(loading, j)
+			}
+		}
+		f.refreshInBackground(ctx, due)
+		asking = slices.DeleteFunc(asking, func(j *job) bool { return !j.next.asksRedis() })
+		if len(asking) == 0 {
+			f.load(ctx, loading)
+			return
+		}
+		if len(loading) > 0 {
+			f.svc.Continue(func() { f.load(ctx, loading) })
+		}
+
+		if news == nil {
+			news = f.flights.Listen(flightsOf(asking)) // before any of them tells a holder that it waits
+		}
+		allWait := !slices.ContainsFunc(asking, func(j *job) bool { return j.next != awaitLease })
+		if allWait {
+			select {
+			case <-news:
+			case <-time.After(pollEvery):
+			case <-f.svc.Closing.Done():
+				f.abandon(asking)
+				return
+			}
+		}
+		for _, j := range asking {
+			f.send(j)
+		}
+	}
+}
+
+// send starts the job's next command.
+func (f *Fetcher) send(j *job) {
+	if !j.next.asksRedis() {
+		return
+	}
+	// An invalidation that fails leaves the old entry in Redis. It marks the id pending,
+	// and then moves the stamp. Here the order is the opposite: either we see the mark,
+	// or our stamp is from before the move and keeps the old entry out of memory.
+	j.asked = f.checkpoint(j.ID)
+	if f.cfg.Bus.IsPending(j.ID) {
+		f.withoutLease(j, loadLocally, cacheerr.Pending)
+		return
+	}
+	if j.next == readAnywhere {
+		if f.replicaMayDo(j) {
+			j.call = f.cfg.Replicas.Read(j.ID)
+			return
+		}
+		j.next = readOrLease
+	}
+	if j.token == "" {
+		j.token = token.New()
+	}
+	switch j.next {
+	case readOrLease:
+		j.call = f.cfg.Redis.ReadOrLease(j.ID, j.token)
+	case readOnly:
+		j.call = f.cfg.Redis.Read(j.ID)
+	default:
+		j.call = f.cfg.Redis.Acquire(j.ID, j.token, j.seen, j.purpose.waits())
+	}
+}
+
+// replicaMayDo needs the subscription, or we would not hear that a confirmed entry has been invalidated.
+func (f *Fetcher) replicaMayDo(j *job) bool {
+	return j.Mode == flight.Plain && f.cfg.Replicas.MayHave(j.ID, j.asked.stamp.Number()) && f.cfg.Bus.State() == link.Live
+}
+
+// receive takes the reply to send, and finishes the job or picks its next step. A
+// key whose entry is served and needs a refresh is added to due.
+func (f *Fetcher) receive(ctx context.Context, j *job, due *[]dueKey) {
+	reply := j.call.Wait(context.Background()) // RedisTimeout bounds it
+	j.call = pipeline.Call{}
+
+	err := reply.Error()
+	switch {
+	case j.next == readAnywhere:
+		raw, _ := reply.ToString()
+		e := entry.Parse(raw)
+		j.next = readOrLease
+		if e.Kind != "" && f.cfg.Redis.FreshFor(e) > 0 && f.cfg.Replicas.IsConfirmed(j.ID, j.asked.stamp.Number(), e) {
+			f.cfg.Report.Counts.ReplicaReads.Add(1)
+			f.judge(ctx, j, e, due)
+		}
+	case err == nil && j.next >= acquire:
+		parts, _ := reply.AsStrSlice()
+		switch {
+		case len(parts) != 2:
+			f.withoutLease(j, loadLocally, nil)
+		case parts[0] == remote.Leased:
+			f.hold(j)
+		case parts[0] == remote.Held:
+			f.queueBehind(j, parts[1])
+		default:
+			f.judge(ctx, j, entry.Parse(parts[1]), due)
+		}
+	case err == nil:
+		raw, _ := reply.ToString()
+		f.judge(ctx, j, entry.Parse(raw), due)
+	case j.next != readOrLease || !command.Replied(err) && !rueidis.IsRedisNil(err):
+		f.cfg.Report.Refused(ctx, j.ID, err)
+		f.withoutLease(j, loadLocally, errs.Wrap(cacheerr.Unavailable, err))
+	case rueidis.IsRedisNil(err):
+		f.hold(j)
+	case command.Replied(err, "WRONGTYPE"):
+		j.next = acquire
+	default:
+		j.next = readOnly
+	}
+}
+
+func (f *Fetcher) hold(j *job) {
+	j.next = loadLeased
+	f.leases.Keep(j.ID, j.token, f.source.longest())
+}
+
+// queueBehind waits for a holder, unless the job has waited enough.
+func (f *Fetcher) queueBehind(j *job, holder string) {
+	if holder != j.holder {
+		if j.holder != "" {
+			j.lost++
+		}
+		j.holder = holder
+		j.heldSince = j.asked.at
+	}
+	lost := j.lost
+	if j.Retried.Load() {
+		lost++
+	}
+	overdue := j.asked.at-j.heldSince > f.source.longest()+remote.LeaseTTL
+	j.next = awaitLease
+	if !j.purpose.waits() || lost >= maxLostLeases || overdue {
+		f.withoutLease(j, loadUnshared, nil)
+	}
+}
+
+// withoutLease has a job that cannot get the lease load without one. With no reader
+// waiting that is of no use, and the job ends with the entry left as it is.
+func (f *Fetcher) withoutLease(j *job, how step, failure error) {
+	switch {
+	case j.purpose == read:
+		j.next = how
+	case j.purpose == warm && failure != nil:
+		f.finish(j, flight.Outcome{Err: failure})
+	default:
+		f.finish(j, flight.Outcome{From: flight.FromRedis})
+	}
+}

@@ -1,0 +1,172 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/scope"
+)
+
+// deadlockPatience is how long a read inside a commit or a batch waits for others
+// before it goes to the source. Two batches may each hold a key that the other reads.
+const deadlockPatience = 2 * time.Second
+
+// filtered is the outcome of every read that the filter answers.
+var filtered = &flight.Outcome{From: flight.FromFilter}
+
+// Request is one key that a caller wants.
+type Request struct {
+	entry.Key
+	Outcome *flight.Outcome // nil until it is answered
+
+	ticket flight.Ticket
+}
+
+// reader is a call that has gone beyond process memory.
+type reader struct {
+	arrived uint64 // a tick
+	parent  *scope.Scope
+	mode    flight.Mode
+	retry   bool // it could not accept the outcome of its first flight
+	alone   bool // it has waited long for others, who may be waiting for its parent
+}
+
+// Read gives every request an outcome. They are at most one call of the source; ReadMany takes more.
+func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
+	who := reader{arrived: f.flights.Tick(), parent: scope.Of(ctx)}
+	if strict {
+		who.mode = flight.Strict
+	} else if who.parent != nil {
+		who.mode = flight.Nested
+	}
+	for i := range requests {
+		r := &requests[i]
+		if f.cfg.HotKeys != nil {
+			f.cfg.HotKeys.Record(f.cfg.Keys.Spelled(r.ID))
+		}
+		if f.filteredOut(ctx, r.ID, who) {
+			r.Outcome = filtered
+		}
+	}
+	if who.parent.MayDeadlock() {
+		patient, cancel := context.WithTimeout(ctx, deadlockPatience)
+		who.alone = f.resolve(patient, requests, who) != nil
+		cancel()
+	}
+	err := f.resolve(ctx, requests, who)
+	for i := range requests {
+		r := &requests[i]
+		if r.Outcome == nil {
+			r.Outcome = &flight.Outcome{Err: err}
+		}
+		if r.Outcome.Degraded {
+			who.parent.Degrade()
+		}
+		f.count(r.Outcome.From)
+		f.cfg.Report.Trace(ctx, "read", r.ID, r.Outcome.String())
+	}
+}
+
+// filteredOut reports whether the filter answers a read. Like a local copy, it
+// may not have heard of a row that another instance has just inserted.
+func (f *Fetcher) filteredOut(ctx context.Context, id string, who reader) bool {
+	if f.cfg.Filter == nil || who.mode != flight.Plain {
+		return false
+	}
+	return !f.cfg.Filter.MayContain(ctx, f.cfg.Keys.Spelled(id)) && f.svc.Closing.Err() == nil
+}
+
+// resolve answers the open requests, or says why it stopped. A caller that
+// cannot accept a flight's answer joins another. That one starts after
+// the caller arrived, so there is never a third.
+func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) error {
+	for slices.ContainsFunc(requests, func(r Request) bool { return r.Outcome == nil }) {
+		if err := f.Admit(ctx); err != nil {
+			return err
+		}
+		f.join(ctx, requests, who)
+		for i := range requests {
+			r := &requests[i]
+			if r.Outcome != nil {
+				continue
+			}
+			o := f.flights.Wait(ctx, r.ticket)
+			if o != nil && f.acceptable(o, who) {
+				r.Outcome = o
+			}
+		}
+		who.retry = true
+	}
+	return nil
+}
+
+// join puts each open request on a flight, and starts the flights that it leads.
+func (f *Fetcher) join(ctx context.Context, requests []Request, who reader) {
+	var room [1]*job
+	led := room[:0]
+	for i := range requests {
+		r := &requests[i]
+		if r.Outcome != nil {
+			continue
+		}
+		first := readAnywhere
+		leased, err := who.parent.Leases(f.cfg.Redis.Origin(), r.ID)
+		switch {
+		case err != nil:
+		case leased || who.alone:
+			// Waiting for the lease could be waiting for ourselves.
+			r.ticket = f.flights.Solo(r.Key, who.mode)
+			first = loadUnshared
+		default:
+			r.ticket, err = f.flights.Join(r.Key, who.mode)
+		}
+		if err != nil {
+			r.Outcome = &flight.Outcome{Err: err}
+			continue
+		}
+		if who.retry {
+			r.ticket.Retry()
+		}
+		if who.parent.HoldsSlot(f.cfg.Redis.Origin()) {
+			f.flights.LendSlot(r.ticket.Flight)
+		}
+		if r.ticket.Leader {
+			led = append(led, &job{Flight: r.ticket.Flight, next: first})
+		}
+	}
+	f.start(ctx, led)
+}
+
+// acceptable decides whether a caller may take a flight's answer.
+//
+// A flight may read the old entry, a writer may then invalidate it and return, and a
+// caller may join only after that. So an answer is good for anyone only if it was shown
+// to be current after they arrived. An older one is as good as a local copy, and is
+// held to the same checks.
+func (f *Fetcher) acceptable(o *flight.Outcome, who reader) bool {
+	switch {
+	case o.AsOf > who.arrived:
+		return true
+	case o.Exclusive:
+		return false
+	case o.Err != nil:
+		return true
+	}
+	return who.mode == flight.Plain && f.cfg.Memory.Valid(o.Terms)
+}
+
+func (f *Fetcher) count(from flight.From) {
+	switch counts := &f.cfg.Report.Counts; from {
+	case flight.FromSource:
+		counts.Misses.Add(1)
+	case flight.FromRedis:
+		counts.RedisHits.Add(1)
+	case flight.FromStale:
+		counts.StaleHits.Add(1)
+	case flight.FromFilter:
+		counts.Filtered.Add(1)
+	}
+}

@@ -1,0 +1,69 @@
+package local
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+	"time"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
+)
+
+// Header is the part of a copy that has no type parameter.
+type Header struct {
+	Spelled string       // the key, as the application spelled it
+	RenewAt atomic.Int64 // as in Terms; a reader that starts a renewal puts it off
+	stamp   Stamp
+	Expires time.Duration
+	size    uint32
+	Found   bool
+}
+
+func (h *Header) weight() uint32 { return uint32(len(h.Spelled)) + h.size }
+
+// Copy is a row in memory. It is one allocation, so that a hit follows one pointer.
+type Copy[K comparable, V any] struct {
+	Header
+	key   K
+	Value V
+}
+
+// Copies is a Memory under the application's types. All users of one Memory have the same.
+type Copies[K comparable, V any] struct{ *Memory }
+
+// Get returns the key's copy if it is valid, or nil, and the time.
+func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
+	if m.copies == nil {
+		return nil, 0
+	}
+	now := m.Now() // first: later, it would wait for the lookup's cache misses
+	it, _ := m.copies.GetIfPresent(maphash.Comparable(m.seed, key))
+	c, ok := it.(*Copy[K, V])
+	if ok && c.key == key && now < c.Expires && m.unmoved(c.stamp) {
+		return c, now
+	}
+	return nil, now
+}
+
+// Peek is Get without a say in what is evicted.
+func (m Copies[K, V]) Peek(key K) *Copy[K, V] {
+	if m.copies == nil {
+		return nil
+	}
+	c, ok := m.copies.peek(maphash.Comparable(m.seed, key)).(*Copy[K, V])
+	if ok && c.key == key && m.Valid(Terms{Stamp: c.stamp, Expires: c.Expires}) {
+		return c
+	}
+	return nil
+}
+
+// Put keeps a row under a key, which is a K, unless its terms have ended already.
+func (m Copies[K, V]) Put(key any, spelled string, row entry.Row, t Terms) {
+	if !m.admits(t) {
+		return
+	}
+	c := &Copy[K, V]{Header: Header{Spelled: spelled, stamp: t.Stamp, Expires: t.Expires, size: row.Size, Found: row.Found}}
+	c.RenewAt.Store(int64(t.RenewAt))
+	c.key, _ = key.(K)
+	c.Value, _ = row.Value.(V)
+	m.copies.Set(maphash.Comparable(m.seed, c.key), c)
+}

@@ -1,0 +1,28 @@
+package remote
+
+import (
+	"strings"
+)
+
+// A message is "<verb> <origin> <id>". The origin names the Loader that sent it.
+const (
+	VerbDrop  = "drop"  // the entry was invalidated or written
+	VerbWake  = "wake"  // a lease that someone waits for has ended; the scripts send it
+	VerbClear = "clear" // every entry was invalidated; it has no id
+)
+
+// Message is what instances tell each other on a cache's channel.
+type Message struct{ Verb, Origin, ID string }
+
+func (m Message) String() string { return m.Verb + " " + m.Origin + " " + m.ID }
+
+// ParseMessage takes anything that it does not understand for a clear: a later
+// release may have finer ways to invalidate, and forgetting too much is safe.
+func ParseMessage(text string) Message {
+	verb, rest, _ := strings.Cut(text, " ")
+	origin, id, complete := strings.Cut(rest, " ")
+	if !complete || verb != VerbDrop && verb != VerbWake && verb != VerbClear {
+		return Message{Verb: VerbClear}
+	}
+	return Message{verb, origin, id}
+}
