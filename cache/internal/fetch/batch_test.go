@@ -1,0 +1,26 @@
+package fetch
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/flight"
+)
+
+func TestLastingFailureEndsABatch(t *testing.T) {
+	for failure, wantCalls := range map[error]int{cacheerr.Overloaded: 1, errors.New("one bad row"): 3} {
+		requests := make([]Request, 2*ChunkKeys+1)
+		calls := 0
+		inChunks(requests, true, 1, func(chunk []Request) {
+			calls++
+			for i := range chunk {
+				chunk[i].Outcome = &flight.Outcome{Err: failure}
+			}
+		})
+		assert.Equal(t, wantCalls, calls)
+		assert.ErrorIs(t, requests[2*ChunkKeys].Outcome.Err, failure)
+	}
+}

@@ -1,0 +1,79 @@
+package local
+
+import (
+	"hash/maphash"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/cache/internal/entry"
+)
+
+func trusted(t *testing.T, bound Bound) Copies[int, string] {
+	m, err := New(bound)
+	require.NoError(t, err)
+	m.Trust(true)
+	return Copies[int, string]{m}
+}
+
+func lasting(m *Memory) Terms { return Terms{Stamp: m.Stamp("id"), Expires: m.Now() + time.Hour} }
+
+var rye = entry.Row{Found: true, Value: "rye"}
+
+func TestCopyEndsWithItsTerms(t *testing.T) {
+	for name, end := range map[string]func(*Memory){
+		"outdated":     func(m *Memory) { m.Outdate("id") },
+		"all outdated": (*Memory).OutdateAll,
+		"not trusted":  func(m *Memory) { m.Trust(false) },
+		"closed":       (*Memory).Close,
+		"expired":      func(m *Memory) { m.started = m.started.Add(-time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := trusted(t, Bound{Entries: 10})
+			terms := lasting(m.Memory)
+			m.Put(1, "1", rye, terms)
+			c, _ := m.Get(1)
+			require.NotNil(t, c)
+			assert.Equal(t, "rye", c.Value)
+
+			end(m.Memory)
+			m.Put(2, "2", rye, terms) // a reply that was overtaken
+			for _, key := range []int{1, 2} {
+				c, _ = m.Get(key)
+				assert.Nil(t, c)
+				assert.Nil(t, m.Peek(key))
+			}
+		})
+	}
+}
+
+func TestUntrustedMemoryKeepsNothing(t *testing.T) {
+	m := trusted(t, Bound{Entries: 10})
+	m.Trust(false)
+	m.Put(1, "1", rye, lasting(m.Memory))
+	assert.Nil(t, m.Peek(1))
+}
+
+func TestKeysWithOneHashAreToldApart(t *testing.T) {
+	m := trusted(t, Bound{Entries: 10})
+	m.Put(1, "1", rye, lasting(m.Memory))
+	m.copies.Set(maphash.Comparable(m.seed, 2), m.Peek(1))
+	c, _ := m.Get(2)
+	assert.Nil(t, c)
+	assert.Nil(t, m.Peek(2))
+}
+
+func TestPrivateRowNeedsItsWitnessAndItsID(t *testing.T) {
+	p, err := NewPrivate(Bound{Entries: 10})
+	require.NoError(t, err)
+	witness := entry.Entry{Content: "first", Kind: entry.KindNotFound, FreshUntil: 200}
+	p.Put("a", rye, witness.Witness(), 100)
+	p.rows.Set(maphash.String(p.seed, "b"), p.rows.peek(maphash.String(p.seed, "a")))
+
+	assert.Nil(t, p.Under("a", &entry.Entry{Content: "second"}))
+	assert.Nil(t, p.Under("b", &witness))
+	assert.Equal(t, &rye, p.Under("a", &witness))
+	assert.Equal(t, entry.Entry{Content: "first", Kind: entry.KindValue, FreshUntil: 100}, witness)
+}
