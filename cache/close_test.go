@@ -112,7 +112,7 @@ func TestCloseStopsGoroutines(t *testing.T) {
 			var profile strings.Builder
 			require.NoError(f, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 			for stack := range strings.SplitSeq(profile.String(), "\n\n") {
-				if strings.Contains(stack, `"`+f.name+`"`) && strings.Contains(stack, "/lifecycle.") {
+				if strings.Contains(stack, `"`+f.name+`"`) && strings.Contains(stack, "/service.") {
 					stacks = append(stacks, stack)
 				}
 			}

@@ -189,6 +189,14 @@ func (c filteredClient) Dedicate() (rueidis.DedicatedClient, func()) {
 	return filteredConn{conn, c.pass}, release
 }
 
+func (c filteredClient) Nodes() map[string]rueidis.Client {
+	nodes := map[string]rueidis.Client{}
+	for addr, node := range c.Client.Nodes() {
+		nodes[addr] = filteredClient{node, c.pass}
+	}
+	return nodes
+}
+
 func (c filteredConn) SetPubSubHooks(hooks rueidis.PubSubHooks) <-chan error {
 	deliver := hooks.OnMessage
 	hooks.OnMessage = func(m rueidis.PubSubMessage) {

@@ -47,8 +47,13 @@ func TestReadsGoOnWithoutRedis(t *testing.T) {
 		}), impatient)
 		f.db.fill(2, "v")
 		fault(link)
+		var onEveryPrimary []int // only failed calls open a breaker
+		for key := 100; key < 160; key++ {
+			onEveryPrimary = append(onEveryPrimary, key)
+		}
 		f.await("every breaker", func() bool {
 			f.expect(a.Strict().Get, 1, "v1")
+			require.NoError(f, errorOf(a.Strict().GetMany(f.Context(), onEveryPrimary)))
 			return a.Stats().OpenBreakers == int64(len(f.srv.Addrs()))
 		})
 		f.awaitSubscribed(a, false)
@@ -117,7 +122,10 @@ func TestOnePrimaryDown(t *testing.T) {
 	lost, kept := keys[slices.IndexFunc(keys, down)], slices.DeleteFunc(slices.Clone(keys), down)
 
 	f.srv.Kill(0)
-	f.await("the breaker", func() bool { return a.Stats().OpenBreakers == 1 })
+	f.await("the breaker", func() bool {
+		_, _ = a.Inspect(f.Context(), lost) // only failed calls open it, and this one loads nothing
+		return a.Stats().OpenBreakers == 1
+	})
 	assert.Equal(f, rows, f.getMany(a, keys...).value())
 	assert.Equal(f, 2, f.db.loads(lost))
 	for _, key := range kept {
