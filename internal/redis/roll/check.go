@@ -111,6 +111,10 @@ func (s *Seat) check(ctx context.Context) error {
 		return nil
 	}
 
+	if err := s.vouch(ctx, facts.Epoch); err != nil {
+		return err
+	}
+
 	p := progress{empty: emptyUnknown}
 	for range 8 {
 		asked := s.snapshot(facts.Epoch)
@@ -140,6 +144,18 @@ func (s *Seat) check(ctx context.Context) error {
 		}
 	}
 	return errors.New("the roll keeps changing")
+}
+
+// vouch has the owner hand back what it relies on, once for each epoch.
+func (s *Seat) vouch(ctx context.Context, epoch uint64) error {
+	if !s.member.cfg.Vouches || s.vouched == epoch {
+		return nil
+	}
+	if err := s.member.cfg.Mend(ctx, s.newLoss("")); err != nil {
+		return fmt.Errorf("handing back what may be lost: %w", err)
+	}
+	s.vouched = epoch
+	return nil
 }
 
 // standing is the seat's side of one step.

@@ -96,6 +96,10 @@ type Config struct {
 	// costs nothing. It still answers when the server is replaced or the roll is called,
 	// but does not notice a wipe by itself.
 	Dozes bool
+	// Vouches is for an owner that relies on writes which its counter does not cover. Mend
+	// is then also called, with no proof and no Cause, whenever the server may be another,
+	// before the instance checks in there.
+	Vouches bool
 }
 
 // Stats counts what one Member has seen.

@@ -31,6 +31,8 @@ type Seat struct {
 
 	trusted atomic.Uint64 // the epoch in which the gate is open, or 0
 
+	vouched uint64 // the last epoch for which Config.Vouches was met; only checks use it
+
 	mu        sync.Mutex
 	confirmed int64 // the highest count that Redis has confirmed; 0 before enrolment
 	uncounted int   // batches whose Tally failed
