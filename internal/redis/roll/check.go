@@ -60,6 +60,7 @@ func (s *Seat) attend() {
 		pause := s.pause()
 		if err != nil {
 			pause = 4 * urgentEvery
+			s.tried.Store(true)
 		}
 		trouble.Note(ctx, err)
 		select {
@@ -274,6 +275,7 @@ func (s *Seat) newLoss(cause Cause) Loss {
 
 // settle opens or closes the gate, by a reply that found the counter in order.
 func (s *Seat) settle(asked standing, facts *link.Facts, trusted bool) {
+	s.tried.Store(true)
 	s.member.listen()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -182,7 +182,15 @@ func (m *Member) channel() string { return m.prefix + "roll" }
 
 // listen subscribes to the calls. That comes only after enrolment, so a subscriber
 // where there is no roll shows that the roll has been wiped.
+//
+// On a Cluster it waits for the first check on every primary, or a slower one would
+// take this very subscription for a sign of a wipe.
 func (m *Member) listen() {
+	for _, server := range m.link.View().Servers {
+		if !m.Seat(server).tried.Load() {
+			return
+		}
+	}
 	m.subscribe.Do(func() {
 		rouse := func() { m.eachSeat(func(s *Seat) { s.wake.Raise() }) }
 		m.link.Subscribe(m.svc, link.Listener{

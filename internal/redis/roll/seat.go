@@ -30,6 +30,7 @@ type Seat struct {
 	wake   service.Signal
 
 	trusted atomic.Uint64 // the epoch in which the gate is open, or 0
+	tried   atomic.Bool   // a check has enrolled, or failed
 
 	vouched uint64 // the last epoch for which Config.Vouches was met; only checks use it
 
