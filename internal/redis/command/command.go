@@ -44,6 +44,9 @@ func NewScript(sources ...string) *Script {
 	return &Script{source: source, digest: hex.EncodeToString(digest[:])}
 }
 
+// Digest is the name by which EVALSHA calls the script.
+func (s *Script) Digest() string { return s.digest }
+
 // Call returns the command that runs the script.
 func (s *Script) Call(keys []string, args ...string) Command {
 	return Command{Script: s, Keys: keys, Args: args}
