@@ -11,7 +11,11 @@ import (
 )
 
 // Acquire waits for a lock, in order of arrival. A key has 1 to 1,024 bytes. ctx
-// bounds only the wait: the lock lasts until it is released or lost.
+// bounds only the wait: the lock lasts until it is released or lost. One that is never
+// released is renewed until Close.
+//
+// It returns ErrUnavailable after three failed attempts. A waiter that has a place sits
+// out an outage of one TTL, and any waiter sits out the pause that follows a failover.
 //
 // With a ctx derived from this key's [Lock.Context], the acquisition nests, and
 // needs no Redis. Nested acquisitions from one Lock take turns.
@@ -75,7 +79,7 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, 
 
 	began := time.Now()
 	l.counters.waiting.Add(1)
-	g, err := l.backend.acquire(ctx, key, wait)
+	lock, err := l.backend.acquire(ctx, name, wait)
 	l.counters.waiting.Add(-1)
 	if errors.Is(err, ErrHeld) {
 		l.counters.refused.Add(1)
@@ -84,41 +88,44 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, 
 		return nil, err
 	}
 	l.counters.acquired.Add(1)
-	if g.waited {
+	if lock.waited {
 		l.counters.contended.Add(1)
 		l.counters.waitTime.Add(int64(time.Since(began)))
 	}
-	return l.hold(ctx, name, g)
+	return lock, nil
 }
 
-// hold turns a grant into a Lock that renews itself.
+// hold turns a grant into a Lock that renews itself. If it fails, the claim is the caller's to give up.
 func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error) {
-	lock := &Lock{name: name, claim: g.claim, token: g.token}
+	lock := &Lock{name: name, claim: g.claim, token: g.token, waited: g.waited}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held == nil {
-		l.releaseLater(g.claim)
 		return nil, ErrClosed
+	}
+	if l.handBacks.Load() != g.handBacks {
+		return nil, errOvertaken
 	}
 	lock.lease = lease.Keep(context.Background(), lease.Terms{
 		TTL: l.cfg.TTL, Sent: g.sent, First: g.lasts, Lost: ErrNotHeld,
 		Renew: func(ctx context.Context) (bool, error) {
 			held, err := l.backend.renew(ctx, g.claim, g.token)
-			if !errors.Is(err, context.Canceled) { // which only says that the lock has ended
-				lock.lastRenewal.Store(&err)
-			}
+			lock.noteRenewal(err)
 			return held, err
 		},
-		OnLost: func() {
-			if l.forget(lock) {
-				l.noteLoss(lock)
-				l.releaseLater(g.claim) // the lease may stand for a moment yet
-			}
-		},
+		OnLost: func() { l.lose(lock) },
 	})
 	lock.ctx = lockContext{Context: lock.lease, values: context.WithoutCancel(ctx), lock: lock}
 	l.held[lock] = true
 	return lock, nil
+}
+
+// lose clears up after a lock whose lease has ended, unless Release or Close does.
+func (l *Locker) lose(lock *Lock) {
+	if errors.Is(context.Cause(lock.lease), ErrNotHeld) && l.forget(lock) {
+		l.noteLoss(lock)
+		l.releaseLater(lock.claim) // the lease may stand for a moment yet
+	}
 }
 
 // forget reports whether the lock was still listed. Whoever it was true for releases it.

@@ -22,11 +22,16 @@ type Config struct {
 	Name string
 	// TTL is the length of a lease, which is renewed while the lock is held. It is how
 	// long a dead holder blocks others, and about how long a live one outlasts an
-	// outage. The default is 10 seconds, and the least is 100 ms.
+	// outage. After a failover, an instance that does not answer holds up every
+	// acquisition for this long. Give all instances the same. The default is 10 seconds,
+	// and the least is 100 ms.
 	TTL time.Duration
 	// MinReplicas makes an acquisition or a renewal count only once so many replicas
-	// have it. The default waits for none.
+	// have it. The default waits for all that are attached, and a negative number for none.
 	MinReplicas int
+	// AllowEviction accepts a Redis with a maxmemory and an allkeys-* policy, which can
+	// evict a held lock and so admit a second holder. By default, acquisitions fail there.
+	AllowEviction bool
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
 	// Logger gets lost locks and changes of state. By default, warnings
@@ -46,7 +51,7 @@ func (c *Config) complete() error {
 	c.TTL = c.TTL.Truncate(time.Millisecond) // as Redis will count it
 	return errors.Join(ttl,
 		settings.Name("Name", c.Name),
-		settings.Count("MinReplicas", &c.MinReplicas, 0, 100),
+		settings.MinReplicas(c.MinReplicas),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
 	)
 }

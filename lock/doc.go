@@ -3,7 +3,9 @@
 // A lock renews itself, serves waiters in order of arrival, and has a context
 // that ends before its lease can have run out. Do the guarded work with that context.
 //
-// No lock in Redis can rule out a second holder: a failover, an eviction or a
-// paused process can admit one. Only a [Lock.Token] that the database checks
-// protects data.
+// If Redis forgets a lock, in a failover, a restart or a wipe, its holder hands it back
+// before anyone else can get it.
+//
+// Still, no lock in Redis can rule out a second holder: a paused process or a split
+// network can admit one. Only a [Lock.Token] that the database checks protects data.
 package lock

@@ -16,7 +16,8 @@ var (
 	// ErrQueueFull is from Acquire: 10,000 others are waiting for this key.
 	ErrQueueFull = errs.New(fmt.Sprintf("lock: the queue is full at %d waiters", maxQueue), errs.Unavailable)
 	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
-	// not answer, or refused; it wraps the cause. Whatever the call may have taken is
+	// not answer, or refused, or may evict locks; it wraps the cause. Whatever
+	// the call may have taken is
 	// released in the background.
 	ErrUnavailable = errs.New("lock: unavailable", errs.Unavailable)
 	// ErrInvalid means that a key or the Config was refused.

@@ -115,6 +115,8 @@ func TestHealthyLockersOnTwoDatabasesKeepApartAndLogNothing(t *testing.T) {
 	elsewhere, err := rueidis.NewClient(option)
 	require.NoError(t, err)
 	t.Cleanup(elsewhere.Close)
+	// A first start would take the other database's subscriber for a sign of a wipe.
+	require.NoError(t, s.lockerOn(elsewhere, lock.Config{}).Close())
 	cfg := lock.Config{Logger: log.logger()}
 	here, there := s.lockerOn(s.client, cfg), s.lockerOn(elsewhere, cfg)
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +58,7 @@ func (s *site) lockerOn(client rueidis.Client, cfg lock.Config) *lock.Locker {
 	l, err := lock.New(client, cfg)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { assert.NoError(s.t, l.Close()) })
+	require.NoError(s.t, l.AwaitEnrolment(s.t.Context(), s.redisKey("")))
 	return l
 }
 
@@ -77,6 +80,22 @@ func (s *site) number(name, redisKey string) int64 {
 func (s *site) taken() bool   { return s.number("EXISTS", s.redisKey("")) == 1 }
 func (s *site) queued() int64 { return s.number("ZCARD", s.redisKey(":queue")) }
 
+// leaseLeft is the time until the holder's deadline.
+func (s *site) leaseLeft() time.Duration {
+	holder, err := s.do("GET", s.redisKey("")).ToString()
+	require.NoError(s.t, err)
+	deadline, err := strconv.ParseInt(holder[strings.LastIndex(holder, " ")+1:], 10, 64)
+	require.NoError(s.t, err)
+	return time.Until(time.UnixMilli(deadline))
+}
+
+// keys lists the keys of all locks.
+func (s *site) keys() []string {
+	return slices.DeleteFunc(s.srv.Keys(s.t, s.prefix()), func(name string) bool {
+		return strings.HasSuffix(name, ":roll") || strings.HasSuffix(name, ":swept")
+	})
+}
+
 // evict takes the lock from its holder, who is not told.
 func (s *site) evict() { require.NoError(s.t, s.do("DEL", s.redisKey("")).Error()) }
 
@@ -90,17 +109,20 @@ const (
 	acquiring = "acquire"
 	releasing = "release"
 	renewing  = "renew"
+	restoring = "restore"
 )
 
 func kindOf(cmd []string) string {
 	switch {
 	case !strings.HasPrefix(cmd[0], "EVAL"):
 		return ""
-	case cmd[2] == "5" && len(cmd) == 13:
+	case cmd[1] == lock.Digest(acquiring):
 		return acquiring
-	case cmd[2] == "5":
+	case cmd[1] == lock.Digest(restoring):
+		return restoring
+	case cmd[1] == lock.Digest(releasing) && !strings.HasSuffix(cmd[8], "//x"): // which is a sweep
 		return releasing
-	case strings.HasSuffix(cmd[3], "{"+key+"}"):
+	case cmd[1] == lock.Digest(renewing) && strings.HasSuffix(cmd[3], "{"+key+"}"):
 		return renewing
 	}
 	return ""

@@ -13,7 +13,7 @@ import (
 )
 
 // Instances of two versions exclude each other only while these stay as they are.
-func TestKeysKeepTheirSpellingAndAllExpire(t *testing.T) {
+func TestKeysKeepTheirSpellingAndOnlyTokensExpire(t *testing.T) {
 	each(t, func(t *testing.T, s *site) {
 		l := s.locker()
 		held := acquire(t, l)
@@ -24,8 +24,8 @@ func TestKeysKeepTheirSpellingAndAllExpire(t *testing.T) {
 
 		prefix := "lock:" + s.name + ":"
 		var names []string
-		for _, name := range s.srv.Keys(t, prefix) {
-			assert.Positive(t, s.number("PTTL", name), name)
+		for _, name := range s.keys() {
+			assert.Equal(t, strings.HasSuffix(name, ":token"), s.number("PTTL", name) > 0, name)
 			names = append(names, strings.TrimPrefix(name, prefix))
 		}
 		assert.Equal(t, []string{
@@ -33,7 +33,7 @@ func TestKeysKeepTheirSpellingAndAllExpire(t *testing.T) {
 		}, names)
 		holder, err := s.do("GET", s.redisKey("")).ToString()
 		require.NoError(t, err)
-		assert.Regexp(t, `^\Q`+prefix+`\E\w+/\w+ `+strconv.FormatInt(held.Token(), 10)+`$`, holder)
+		assert.Regexp(t, `^\Q`+prefix+`\E\w+/\w+/x `+strconv.FormatInt(held.Token(), 10)+` \d+$`, holder)
 		require.NoError(t, held.Release(t.Context()))
 		granted(t, waiter)
 	})

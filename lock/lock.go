@@ -19,9 +19,10 @@ type Lock struct {
 	lease *lease.Keeper // the outermost Lock's
 	ctx   lockContext
 
-	claim *claim             // of an outermost Lock
-	outer *Lock              // of a nested one
-	end   context.CancelFunc // likewise
+	claim  *claim             // of an outermost Lock
+	waited bool               // likewise
+	outer  *Lock              // of a nested one
+	end    context.CancelFunc // likewise
 
 	lastRenewal atomic.Pointer[error] // its result, which tells the log why the lock was lost
 
@@ -36,6 +37,15 @@ type Lock struct {
 type lockName struct {
 	locker *Locker
 	key    string
+}
+
+// noteRenewal keeps the result that says most: a refusal rather than a later timeout.
+func (l *Lock) noteRenewal(err error) {
+	last := l.lastRenewal.Load()
+	vague := errors.Is(err, context.DeadlineExceeded) && last != nil && *last != nil
+	if !vague && !errors.Is(err, context.Canceled) { // which only says that the lock has ended
+		l.lastRenewal.Store(&err)
+	}
 }
 
 // Context ends when the lock is released, and before its lease can have run out.

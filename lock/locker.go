@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -30,6 +31,8 @@ type Locker struct {
 
 	mu   sync.Mutex
 	held map[*Lock]bool // outermost locks; nil after Close
+	// handBacks counts the times that the held locks were listed for a server. It rises under mu.
+	handBacks atomic.Uint64
 
 	svc *service.Service
 }
@@ -37,7 +40,7 @@ type Locker struct {
 // backend is where a Locker keeps its locks.
 type backend interface {
 	// acquire leaves nothing behind when it fails.
-	acquire(ctx context.Context, key string, wait bool) (grant, error)
+	acquire(ctx context.Context, name lockName, wait bool) (*Lock, error)
 	renew(ctx context.Context, c *claim, token int64) (held bool, err error)
 	// release is retried in the background when it fails.
 	release(ctx context.Context, c *claim) (held bool, err error)
@@ -50,6 +53,8 @@ type grant struct {
 	sent   time.Time
 	lasts  time.Duration
 	waited bool
+	// handBacks is the Locker's count from before the request was sent.
+	handBacks uint64
 }
 
 // New checks the config and returns a Locker. It does not wait for Redis.
@@ -60,6 +65,15 @@ func New(client rueidis.Client, cfg Config) (*Locker, error) {
 	}
 	l.servers = []*server{l.newServer(client, l.logger, false)}
 	l.backend = single{l, l.servers[0]}
+	return l.start()
+}
+
+// start is the last step of building a Locker.
+func (l *Locker) start() (*Locker, error) {
+	for _, s := range l.servers {
+		s.Enrol()
+		l.svc.Go(func() { l.keepSwept(s) })
+	}
 	return l.withMetrics()
 }
 
@@ -82,7 +96,9 @@ func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 	return l, nil
 }
 
-func (l *Locker) newClaim(key string) *claim { return newClaim(l.prefix, key, l.channel, token.New()) }
+func (l *Locker) newClaim(key string) *claim {
+	return newClaim(holderKey(l.prefix, key), l.channel, token.New())
+}
 
 // interrupted says why a wait must end, if it must.
 func (l *Locker) interrupted(ctx context.Context) error {

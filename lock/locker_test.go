@@ -21,7 +21,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		"Name":           {Name: "a{b}"},
 		"at least 100ms": {Name: "jobs", TTL: 99 * time.Millisecond},
 		"TTL":            {Name: "jobs", TTL: -time.Second},
-		"MinReplicas":    {Name: "jobs", MinReplicas: -1},
+		"MinReplicas":    {Name: "jobs", MinReplicas: 101},
 		"RedisTimeout":   {Name: "jobs", RedisTimeout: -1},
 	} {
 		_, err := lock.New(s.client, cfg)
@@ -40,7 +40,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		assert.ErrorIs(t, err, lock.ErrInvalid)
 	}
 	assert.ErrorIs(t, l.Do(t.Context(), key, nil), lock.ErrInvalid)
-	assert.Empty(t, s.srv.Keys(t, ""))
+	assert.Empty(t, s.keys())
 }
 
 func TestCloseEndsHoldersAndTurnsWaitersAway(t *testing.T) {
@@ -83,7 +83,7 @@ func TestManyKeysLeaveNoLastingState(t *testing.T) {
 			assert.NoError(t, l.Do(t.Context(), strconv.Itoa(i), func(ctx context.Context) error { return ctx.Err() }))
 		})
 		assert.Zero(t, l.Remembered())
-		left := s.srv.Keys(t, s.prefix())
+		left := s.keys()
 		assert.Len(t, left, 200)
 		for _, name := range left {
 			require.True(t, strings.HasSuffix(name, "}:token"), name)

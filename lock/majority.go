@@ -32,9 +32,12 @@ var (
 // while more than half of them agree (Redlock). It works with the others down or
 // silent, and does not wait for them.
 //
-// There is no queue: waiters retry at random, in no order. A server that lost its
-// data must stay away for a TTL. Tokens rise only while the servers' clocks agree
-// to within three TTLs.
+// There is no queue: waiters retry at random, in no order, and one can starve. TryAcquire
+// tries up to seven times while rivals split the vote. A server that has lost data does
+// not vote until the holders have handed their locks back. Tokens rise only while the
+// servers' clocks agree to within three TTLs.
+//
+// Two clients of one address are refused, and a server with two names gets one vote.
 func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 	if len(clients) < 3 || len(clients) > maxServers {
 		return nil, errs.Wrapf(ErrInvalid, "there are %d clients; a majority needs 3 to %d", len(clients), maxServers)
@@ -47,7 +50,7 @@ func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 		l.servers = append(l.servers, l.newServer(client, l.logger.With("client", i), true))
 	}
 	l.backend = majority{Locker: l, warnedOfSameServer: new(sync.Once)}
-	return l.withMetrics()
+	return l.start()
 }
 
 // checkDistinct refuses two clients of one address. Two names for one server show only in take.
@@ -99,15 +102,14 @@ func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 	return t
 }
 
-func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, error) {
+func (m majority) acquire(ctx context.Context, name lockName, wait bool) (*Lock, error) {
 	for round, failures := 0, 0; ; round++ {
 		if err := m.interrupted(ctx); err != nil {
-			return grant{}, err
+			return nil, err
 		}
-		g, err := m.try(ctx, key)
+		lock, err := m.try(ctx, name, round > 0)
 		if err == nil {
-			g.waited = round > 0
-			return g, nil
+			return lock, nil
 		}
 		failures++
 		if errors.Is(err, ErrHeld) {
@@ -118,9 +120,9 @@ func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, er
 		switch {
 		case ctx.Err() != nil:
 		case failures == attempts:
-			return grant{}, err
+			return nil, err
 		case failures == 0 && !wait && !undecided:
-			return grant{}, ErrHeld
+			return nil, ErrHeld
 		}
 		longest := min(time.Millisecond<<min(round+1, 10), longestRetry)
 		m.pause(ctx, nil, rand.N(longest))
@@ -129,18 +131,23 @@ func (m majority) acquire(ctx context.Context, key string, wait bool) (grant, er
 
 // try takes two rounds. The second leaves the token with a majority, so that the
 // next holder's, which shares a server with it, is higher.
-func (m majority) try(ctx context.Context, key string) (grant, error) {
-	c, sent := m.newClaim(key), time.Now()
+func (m majority) try(ctx context.Context, name lockName, waited bool) (*Lock, error) {
+	c := m.newClaim(name.key)
+	g := grant{claim: c, sent: time.Now(), lasts: m.cfg.TTL, waited: waited, handBacks: m.handBacks.Load()}
 	t := m.take(ctx, c, 0)
-	token := t.token
+	g.token = t.token
 	if t.yes >= m.quorum() {
-		t = m.take(ctx, c, token)
+		t = m.take(ctx, c, g.token)
 	}
 
 	var err error
 	switch {
-	case t.yes >= m.quorum() && time.Since(sent) <= m.cfg.TTL/2:
-		return grant{claim: c, token: token, sent: sent, lasts: m.cfg.TTL}, nil
+	case t.yes >= m.quorum() && time.Since(g.sent) <= m.cfg.TTL/2:
+		lock, refusal := m.hold(ctx, name, g)
+		if refusal == nil {
+			return lock, nil
+		}
+		err = errSplit // a vote may be void, so the next round decides
 	case t.yes >= m.quorum():
 		err = errs.Wrap(ErrUnavailable, errTooSlow)
 	case t.rivalHas(m.quorum()):
@@ -153,7 +160,7 @@ func (m majority) try(ctx context.Context, key string) (grant, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonWait)
 	defer cancel()
 	_, _ = m.release(ctx, c) // what fails is retried in the background
-	return grant{}, err
+	return nil, err
 }
 
 func (m majority) tooFew(t tally) error {

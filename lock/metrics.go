@@ -7,7 +7,7 @@ import (
 	"github.com/shopcache/shopcache/internal/metrics"
 )
 
-// withMetrics is the last step of building a Locker, and closes it if it fails.
+// withMetrics registers the metrics, and closes the Locker if that fails.
 func (l *Locker) withMetrics() (*Locker, error) {
 	err := metrics.Register(l.svc, l.cfg.MeterProvider, metrics.Source[Stats]{
 		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe,
@@ -25,6 +25,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("refused", "", "Calls of TryAcquire that found the lock held.").Is(s.Refused)
 	r.Counter("lost", "", "Locks that ended before their Release.").Is(s.Lost)
 	r.Counter("redis_errors", "", "Commands that were sent and failed.").Is(s.RedisErrors)
+	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 	r.Gauge("held", "", "Locks held.").Is(s.Held)
 	r.Gauge("waiting", "", "Calls that are acquiring a lock.").Is(s.Waiting)
 }

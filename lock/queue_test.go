@@ -104,7 +104,7 @@ func TestAWaiterThatGivesUpLeavesTheQueue(t *testing.T) {
 
 		cancel()
 		assert.ErrorIs(t, receive(t, first).err, context.Canceled)
-		s.awaitQueue(1) // the second's polls keep the queue from expiring
+		s.awaitQueue(1)
 		require.NoError(t, held.Release(t.Context()))
 		granted(t, second)
 	})

@@ -33,7 +33,7 @@ func newPendingReleases(ttl time.Duration) *pendingReleases {
 
 // retryReleases sends each pending release once.
 func (s *server) retryReleases(ctx context.Context) error {
-	if s.plain.OpenBreakers() > 0 {
+	if s.OpenBreakers() > 0 {
 		return errBreakerOpen
 	}
 	calls := map[*claim]pipeline.Call{}

@@ -51,7 +51,7 @@ func TestARenewalFindsThatAnotherHasTheLock(t *testing.T) {
 		eventually(t, func() bool { return l.Stats().Lost == 1 && l.Remembered() == 0 }) // with no Release
 		assert.ErrorIs(t, held.Release(t.Context()), lock.ErrNotHeld)
 		assert.EqualValues(t, 1, l.Stats().Lost)
-		assert.Greater(t, s.number("PTTL", s.redisKey("")), shortTTL.Milliseconds())
+		assert.Greater(t, s.leaseLeft(), shortTTL)
 		assert.NoError(t, successor.Release(t.Context()))
 	})
 }

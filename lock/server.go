@@ -5,7 +5,6 @@ import (
 	"embed"
 	"log/slog"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -13,20 +12,21 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
+// maxQueue is the limit in lua/acquire.lua.
 const maxQueue = 10_000
 
 //go:embed lua/*.lua
 var sources embed.FS
 
 var (
-	acquireScript = command.Join(sources, "lock", "acquire_free", "queue", "acquire")
+	acquireScript = command.Join(sources, "acquire_free", "lock", "queue", "acquire")
 	releaseScript = command.Join(sources, "release_alone", "lock", "queue", "release")
-	renewScript   = command.Join(sources, "renew")
-
-	maxQueueText = strconv.Itoa(maxQueue)
+	renewScript   = command.Join(sources, "lock", "renew")
+	restoreScript = command.Join(sources, "lock", "queue", "restore")
 )
 
 // The replies of lua/acquire.lua.
@@ -40,31 +40,29 @@ const (
 
 // server is one deployment of Redis: a single server, a Sentinel group or a Cluster.
 type server struct {
-	plain      *pipeline.Pipeline
-	replicated *pipeline.Pipeline // waits for MinReplicas
+	*pipeline.Pipeline
 	subscriber *link.Subscriber
 	pending    *pendingReleases
 	ttl        string
+	lasting    bool // it must not evict locks
 	logger     *slog.Logger
 	voting     service.Trouble // in a majority, where no caller hears of one server's failures
 }
 
-// newServer connects a Locker to Redis. A breaker suits only a server that others can stand in for.
-func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, breaker bool) *server {
-	cfg := pipeline.Config{
-		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger, NoBreaker: !breaker,
-	}
-	s := &server{plain: pipeline.New(l.svc, cfg), ttl: millis(l.cfg.TTL), logger: logger}
+// newServer connects a Locker to Redis. Only one of a majority gets a breaker, since others can stand in for it.
+func (l *Locker) newServer(client rueidis.Client, logger *slog.Logger, inMajority bool) *server {
+	s := &server{ttl: millis(l.cfg.TTL), lasting: !l.cfg.AllowEviction, logger: logger}
+	mend := func(ctx context.Context, loss roll.Loss) error { return l.handBack(ctx, s, loss) }
+	s.Pipeline = pipeline.New(l.svc, pipeline.Config{
+		Client: client, Timeout: l.cfg.RedisTimeout, Prefix: l.prefix, Logger: logger,
+		NoBreaker: !inMajority, MinReplicas: l.cfg.MinReplicas,
+		// An instance that has been silent for a TTL holds nothing any more.
+		Roll: &roll.Config{Mend: mend, Patience: l.cfg.TTL, Vouches: true},
+	})
 	s.voting = service.Trouble{Logger: logger, Begins: "a server fails to vote", Ends: "a server votes again"}
-	s.replicated = s.plain
-	if l.cfg.MinReplicas > 0 {
-		cfg.MinReplicas = l.cfg.MinReplicas
-		cfg.NoBreaker = true
-		s.replicated = pipeline.New(l.svc, cfg)
-	}
-	s.subscriber = s.plain.Link().Subscribe(l.svc, link.Listener{
+	s.subscriber = s.Link().Subscribe(l.svc, link.Listener{
 		Prefix: l.prefix, Channel: l.channel, Logger: logger,
-		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.wakeAll() },
+		OnMessage: l.waiters.deliver, OnState: func(link.State) { l.waiters.alarm() },
 	})
 	s.pending = newPendingReleases(l.cfg.TTL)
 	trouble := &service.Trouble{Logger: logger, Begins: "releases fail, so locks stay taken until their TTL", Ends: "releases work again"}
@@ -82,17 +80,34 @@ type answer struct {
 
 func (a answer) holds() bool { return a.word == replyGranted || a.word == replyKept }
 
-// acquire takes the lock, or a place that lasts so long. It raises later tokens above floor.
+// passesRoll is whether a holder's command is Urgent. It would also pass an open breaker, so then it is not.
+func (s *server) passesRoll() bool { return s.OpenBreakers() == 0 }
+
+// acquire takes the lock, or a place that lasts so long. A floor is the token of a
+// claim that a majority has granted, and later tokens are raised above it.
 func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, floor int64) (answer, error) {
-	call := acquireScript.Call(c.keys, c.owner, s.ttl, millis(place), maxQueueText, strconv.FormatInt(floor, 10))
-	call.Durable = true
-	parts, err := s.replicated.Do(ctx, call).AsStrSlice()
+	call := acquireScript.Call(c.keys[:], c.owner, s.ttl, millis(place))
+	call.Durable, call.Lasting = true, s.lasting
+	if floor != 0 {
+		call.Args = append(call.Args, strconv.FormatInt(floor, 10))
+		call.Urgent = s.passesRoll()
+	}
+	reply, err := s.Do(ctx, call).ToMessage()
 	if err != nil {
 		if !command.ChangedNothing(err) {
 			c.inDoubt.Store(true)
 		}
 		return answer{}, err
 	}
+	return parseAnswer(&reply)
+}
+
+func parseAnswer(reply *rueidis.RedisMessage) (answer, error) {
+	if reply.IsInt64() {
+		token, err := reply.AsInt64()
+		return answer{word: replyGranted, number: token}, err
+	}
+	parts, err := reply.AsStrSlice()
 	var fields [3]string
 	copy(fields[:], parts)
 	a := answer{word: fields[0]}
@@ -100,7 +115,7 @@ func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, flo
 		a.number, err = strconv.ParseInt(fields[1], 10, 64)
 	}
 	if a.word == replyHeld {
-		a.rival, _, _ = strings.Cut(fields[2], " ")
+		a.rival = fields[2]
 	}
 	if a.word == replyQueued {
 		left, _ := strconv.ParseInt(fields[2], 10, 64)
@@ -111,8 +126,17 @@ func (s *server) acquire(ctx context.Context, c *claim, place time.Duration, flo
 
 func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
 	call := renewScript.Call(c.keys[:1], c.owner, s.ttl)
-	call.Durable = true
-	return s.replicated.Do(ctx, call).AsBool()
+	call.Durable, call.Urgent = true, true
+	return s.Do(ctx, call).AsBool()
+}
+
+// awaitsReplicas reports whether a grant of this lock has replicas to wait for.
+func (s *server) awaitsReplicas(c *claim, minReplicas int) bool {
+	if minReplicas != 0 {
+		return minReplicas > 0
+	}
+	view := s.Link().View()
+	return len(view.Servers) == 0 || view.Servers[view.Owner(c.keys[0])].Attached() > 0
 }
 
 // startRelease gives up the lock or the place. Its reply says whether the claim held the lock.
@@ -121,11 +145,12 @@ func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
 // release, and take the lock for a caller who has left. So in that case the release
 // leaves a tombstone, which makes Redis ignore the late request.
 func (s *server) startRelease(c *claim) pipeline.Call {
-	tombstone := "0"
+	call := releaseScript.Call(c.keys[:], c.owner, s.ttl)
 	if c.inDoubt.Load() || c.unanswered.Load() > 0 {
-		tombstone = "1"
+		call.Args = append(call.Args, "tombstone")
 	}
-	return s.plain.Start(releaseScript.Call(c.keys, c.owner, s.ttl, tombstone))
+	call.Urgent = s.passesRoll()
+	return s.Start(call)
 }
 
 func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -8,6 +8,8 @@ import (
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -18,6 +20,8 @@ const (
 	unsubscribedPoll = 100 * time.Millisecond
 	// abandonWait is how long a failed Acquire waits for Redis to confirm that it has left.
 	abandonWait = 100 * time.Millisecond
+	// verifyWait is short, since a lock is handed back long before the roll call ends.
+	verifyWait = 200 * time.Millisecond
 )
 
 var errTooSlow = errors.New("the answer came too late for the lease to be of use; raise TTL")
@@ -28,18 +32,27 @@ type single struct {
 	server *server
 }
 
-func (s single) acquire(ctx context.Context, key string, wait bool) (grant, error) {
-	c := s.newClaim(key)
+func (s single) acquire(ctx context.Context, name lockName, wait bool) (*Lock, error) {
+	c := s.newClaim(name.key)
 	var w *waiter
 	if wait {
 		w = s.waiters.add(c.owner)
 		defer s.waiters.remove(c.owner)
 	}
-	g, queued, err := s.contend(ctx, c, w)
-	if err != nil && (queued || c.inDoubt.Load()) {
-		s.abandon(ctx, c)
+	for known := false; ; known = true {
+		var lock *Lock
+		g, noted, err := s.contend(ctx, c, w)
+		if err == nil {
+			lock, err = s.hold(ctx, name, g)
+		}
+		if errors.Is(err, errOvertaken) {
+			continue // if the grant has survived, the next poll finds it
+		}
+		if err != nil && (known || noted || c.inDoubt.Load()) {
+			s.abandon(ctx, c)
+		}
+		return lock, err
 	}
-	return g, err
 }
 
 // contend polls until the claim holds the lock. With no waiter, it does not queue.
@@ -54,32 +67,34 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 		if err := s.interrupted(ctx); err != nil {
 			return grant{}, noted, err
 		}
-		sent := time.Now()
+		g := grant{claim: c, sent: time.Now(), lasts: s.cfg.TTL, waited: noted, handBacks: s.handBacks.Load()}
 		a, err := s.server.acquire(ctx, c, place, 0)
-		if err == nil && a.holds() && time.Since(sent) > s.cfg.TTL/2 {
+		if err == nil && a.holds() && time.Since(g.sent) > s.cfg.TTL/2 {
 			noted, err = true, errTooSlow
 		}
 		switch {
+		case w != nil && errors.Is(err, roll.ErrCalling) && s.awaitRoll(ctx, c) == nil:
+			continue
 		case err != nil:
 			// A waiter sits out a short outage, as a holder does.
-			_, unreplicated := errors.AsType[*command.ShortOfReplicas](err)
 			failures++
 			lasting := failures >= attempts && time.Since(lastQueued) > s.cfg.TTL
-			if ctx.Err() == nil && (unreplicated || lasting) {
+			if ctx.Err() == nil && (lasting || retryIsUseless(err)) {
 				return grant{}, noted, errs.Wrap(ErrUnavailable, err)
 			}
 			s.pause(ctx, nil, min(service.Backoff(failures-1), s.cfg.placeLasts()/4))
 			continue
 		case a.holds():
-			return grant{claim: c, token: a.number, sent: sent, lasts: s.cfg.TTL, waited: noted}, true, nil
+			g.token = a.number
+			return g, true, nil
 		case a.word == replyFull:
 			return grant{}, noted, ErrQueueFull
 		case a.word != replyQueued:
 			return grant{}, noted, ErrHeld
 		}
 
-		noted, failures, lastQueued = true, 0, sent
-		s.pause(ctx, w.woken, s.pollAfter(a)-time.Since(sent))
+		noted, failures, lastQueued = true, 0, g.sent
+		s.pause(ctx, w.woken, s.pollAfter(a)-time.Since(g.sent))
 
 		// A hand-off message saves a round trip, but may be old: the waiter can have lost
 		// its place, and the lock with it, and queued again under a new ticket. If the ticket
@@ -87,11 +102,24 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 		// lease lasts at least as long as the place which that poll renewed. With less than
 		// half of that left, or with replicas yet to confirm it, the waiter polls instead.
 		h := w.handOff.Swap(nil)
-		current := h != nil && h.ticket == a.number
-		if current && time.Since(sent) < place/2 && s.cfg.MinReplicas == 0 {
-			return grant{claim: c, token: h.token, sent: sent, lasts: place, waited: true}, true, nil
+		current := h != nil && h.ticket == a.number && !w.wary.Load()
+		if current && time.Since(g.sent) < place/2 && !s.server.awaitsReplicas(c, s.cfg.MinReplicas) {
+			g.token, g.lasts, g.waited = h.token, place, true
+			return g, true, nil
 		}
 	}
+}
+
+func retryIsUseless(err error) bool {
+	_, unreplicated := errors.AsType[*command.ShortOfReplicas](err)
+	return unreplicated || errors.Is(err, pipeline.ErrEvicting)
+}
+
+// awaitRoll waits for the end of a roll call, which takes a TTL if an instance is missing.
+func (s single) awaitRoll(ctx context.Context, c *claim) error {
+	ctx, cancel := service.Either(ctx, s.svc.Closing)
+	defer cancel()
+	return s.server.AwaitTrust(ctx, c.keys[0])
 }
 
 // pollAfter keeps the waiter's place, and looks in when a dead holder's lease ends.
@@ -114,7 +142,17 @@ func (s single) abandon(ctx context.Context, c *claim) {
 	}
 }
 
+// renew does not take a missing lock for lost until a check has had the chance to hand it back.
 func (s single) renew(ctx context.Context, c *claim, _ int64) (bool, error) {
+	held, err := s.server.renew(ctx, c)
+	if held || err != nil {
+		return held, err
+	}
+	checking, cancel := context.WithTimeout(ctx, verifyWait)
+	defer cancel()
+	if err := s.server.Verify(checking, c.keys[0]); err != nil {
+		return false, err
+	}
 	return s.server.renew(ctx, c)
 }
 

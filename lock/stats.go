@@ -16,6 +16,10 @@ type Stats struct {
 	Held        int64 // locks, now
 	Waiting     int64 // calls that are acquiring one, now
 	RedisErrors int64 // commands that were sent and failed
+
+	LostWrites      int64 // times that Redis was found to have lost this instance's writes
+	RollCalls       int64 // pauses after a failover, a restart or a wipe
+	ReplicaTimeouts int64 // batches of writes that did not reach the replicas in time
 }
 
 type counters struct {
@@ -30,10 +34,11 @@ func (l *Locker) Stats() Stats {
 		Refused: c.refused.Load(), Lost: c.lost.Load(), Waiting: c.waiting.Load(),
 	}
 	for _, s := range l.servers {
-		stats.RedisErrors += s.plain.Failures()
-		if s.replicated != s.plain {
-			stats.RedisErrors += s.replicated.Failures()
-		}
+		safety := s.Safety()
+		stats.RedisErrors += s.Failures()
+		stats.LostWrites += safety.Losses
+		stats.RollCalls += safety.Calls
+		stats.ReplicaTimeouts += safety.Shortfalls
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

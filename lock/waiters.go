@@ -16,6 +16,7 @@ type handOff struct{ ticket, token int64 }
 type waiter struct {
 	woken   service.Signal
 	handOff atomic.Pointer[handOff]
+	wary    atomic.Bool // it takes the lock by no message
 }
 
 // waiters is a Locker's waiters, by owner.
@@ -54,11 +55,13 @@ func (ws *waiters) deliver(message string) {
 	}
 }
 
-// wakeAll has every waiter poll, since messages may have been missed.
-func (ws *waiters) wakeAll() {
+// alarm has every waiter poll. Messages may have been missed, and those that still come
+// may be from a server that has been replaced, or that does not know its holders yet.
+func (ws *waiters) alarm() {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range ws.byOwner {
+		w.wary.Store(true)
 		w.woken.Raise()
 	}
 }

@@ -1,8 +1,7 @@
 -- Takes the lock, or takes or keeps a place in its queue.
 --
 -- ARGV[3]  for how many milliseconds a place lasts; '0' not to queue
--- ARGV[4]  the longest queue
--- ARGV[5]  a token that later ones must exceed, or '0'
+-- ARGV[4]  if given, a token that later ones must exceed
 -- Replies  {'granted', token}, or {'kept', token} if the owner had it: both for a whole TTL
 --          {'queued', ticket, the milliseconds left of the holder's lease}
 --          {'held', '', the holder if it is known} or {'full'}
@@ -10,9 +9,11 @@
 -- A rerun finds the owner holding or queued. One that comes after the owner gave
 -- up finds its tombstone, and does nothing.
 
+local MAX_QUEUE = 10000
+
 local function taken(word, token)
-  if ARGV[5] ~= '0' and tonumber(ARGV[5]) >= tonumber(redis.call('GET', token_key) or 0) then
-    redis.call('SET', token_key, ARGV[5], 'PX', format('%d', 3 * ttl))
+  if ARGV[4] and tonumber(ARGV[4]) >= last_token() then
+    keep_token(ARGV[4])
   end
   return {word, token}
 end
@@ -21,21 +22,24 @@ if redis.call('EXISTS', gave_up_key) == 1 then
   return {'held'}
 end
 
-local holder = redis.call('GET', holder_key)
-if not holder and not hand_on() then
-  return taken('granted', grant(owner, ttl, now_us()))
-elseif holder and string.sub(holder, 1, #owner + 1) == owner .. ' ' then
-  redis.call('PEXPIRE', holder_key, ttl)
-  return taken('kept', string.sub(holder, #owner + 2))
-elseif ARGV[3] == '0' then
-  return {'held', '', holder or ''}
+local holder, token, deadline = read_holder()
+if holder == owner then
+  redis.call('DEL', holder_key) -- first, so that a full Redis allows the rest
+  write_holder(owner, token, ttl)
+  return taken('kept', token)
+elseif not holder then
+  if not hand_on() then
+    return taken('granted', grant(owner, ttl))
+  end
+  holder, token, deadline = read_holder()
+end
+if ARGV[3] == '0' then
+  return {'held', '', holder}
 end
 
-local time_us = now_us()
-local now = math.floor(time_us / 1000)
 local ticket = redis.call('ZSCORE', queue_key, owner)
 if not ticket then
-  if redis.call('ZCARD', queue_key) >= tonumber(ARGV[4]) then
+  if redis.call('ZCARD', queue_key) >= MAX_QUEUE then
     local lapsed = redis.call('ZRANGEBYSCORE', places_key, '-inf', format('%d', now), 'LIMIT', '0', '1')[1]
     if not lapsed then
       return {'full'}
@@ -43,10 +47,9 @@ if not ticket then
     leave_queue(lapsed)
   end
   local last = redis.call('ZRANGE', queue_key, '-1', '-1', 'WITHSCORES')[2]
-  ticket = format('%d', math.max(tonumber(last or 0) + 1, time_us))
+  ticket = format('%d', math.max(tonumber(last or 0) + 1, now_us))
   redis.call('ZADD', queue_key, ticket, owner)
 end
 redis.call('ZADD', places_key, format('%d', now + ARGV[3]), owner)
-redis.call('PEXPIRE', queue_key, '2500') -- longer than any place
-redis.call('PEXPIRE', places_key, '2500')
-return {'queued', format('%d', tonumber(ticket)), format('%d', redis.call('PTTL', holder_key))}
+local left = deadline and deadline - now or redis.call('PTTL', holder_key)
+return {'queued', format('%d', tonumber(ticket)), format('%d', left)}

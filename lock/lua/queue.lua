@@ -20,10 +20,8 @@ local function hand_on()
     if waiter == owner then
       return false
     end
-    local time_us = now_us()
-    local left = lapses - math.floor(time_us / 1000)
-    if left > 0 then
-      local token = grant(waiter, format('%d', left), time_us)
+    if lapses > now then
+      local token = grant(waiter, lapses - now)
       -- Without the message the waiter finds out at its next poll.
       redis.pcall('PUBLISH', string.match(waiter, '^[^/]*'), format('%s %d %s', waiter, tonumber(first[2]), token))
       return true

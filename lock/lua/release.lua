@@ -1,9 +1,14 @@
 -- Gives up the lock or a place in its queue, and hands the lock on.
 --
--- ARGV[3]  '1' if a request of this owner may still be on its way
+-- With an owner that nobody is, it only clears away what is overdue.
+--
+-- ARGV[3]  given if a request of this owner may still be on its way
 -- Replies  1 if the owner held the lock, or else 0
 --
 -- A rerun finds another holder, or none.
+
+local holder = read_holder()
+local held = holder == owner
 
 -- Either way the first write removes, so that a full Redis allows the rest.
 if held then
@@ -11,7 +16,7 @@ if held then
 else
   leave_queue(owner)
 end
-if ARGV[3] == '1' then
+if ARGV[3] then
   redis.call('SET', gave_up_key, '1', 'PX', ttl)
 end
 if held or not holder then

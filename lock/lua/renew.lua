@@ -1,14 +1,13 @@
--- Extends the owner's lease.
+-- Extends the owner's lease. It follows lock.lua, and takes only the holder's key.
 --
--- KEYS[1]  the holder
--- ARGV[1]  the owner
--- ARGV[2]  the TTL in milliseconds
 -- Replies  1, or 0 if the owner does not hold the lock
 --
 -- A rerun extends it again, and after a release does nothing.
 
-local holder = redis.call('GET', KEYS[1])
-if not holder or string.sub(holder, 1, #ARGV[1] + 1) ~= ARGV[1] .. ' ' then
+local holder, token = read_holder()
+if holder ~= owner then
   return 0
 end
-return redis.call('PEXPIRE', KEYS[1], ARGV[2])
+redis.call('DEL', holder_key) -- first, so that a full Redis allows the rest
+write_holder(owner, token, ttl)
+return 1
