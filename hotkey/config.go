@@ -18,7 +18,8 @@ const minSlice = 10 * time.Millisecond
 // Config describes a Detector. A field left at zero takes its default.
 type Config struct {
 	// Name is shared by the instances whose counts add up, and is required with a
-	// client. It holds letters, digits, '_', '.' and '-'.
+	// client. It holds letters, digits, '_', '.' and '-'. Instances add up only if they
+	// also share Window and Slices.
 	Name string
 	// Window is the span over which hits are counted, rounded down so that a slice is
 	// whole milliseconds. The default is five seconds.
@@ -30,7 +31,8 @@ type Config struct {
 	// cools below three quarters of that. The default is 5,000.
 	Threshold int64
 	// OnHot and OnCool are called one at a time, on every instance. While one runs,
-	// further changes are merged, so a key that turns hot and cools again may be missed.
+	// further changes are merged, so a key that turns hot and cools again may be missed,
+	// and the Count that OnCool gets may be 0.
 	// A panic in one is logged with its stack, once until that callback has returned again.
 	OnHot, OnCool func(Entry)
 	// RankingHalfLife is the time in which a count in the Ranking halves. The default is an hour.

@@ -34,6 +34,9 @@ const (
 // that does not allow MONITOR or COMMAND gives ErrRefused. The first connection is
 // bounded by the option's Dialer.Timeout, and everything after it by ctx too. If ctx
 // ends first, the error is ctx's.
+//
+// Keys are raw bytes, so print them with %q. It does not see replicas, keys after a
+// command's first 256 KiB, or keys that SORT reaches through its options.
 func Sample(ctx context.Context, option rueidis.ClientOption, d time.Duration) ([]Entry, error) {
 	if d < time.Millisecond || d > maxSample {
 		return nil, errs.Wrapf(ErrInvalid, "the sample is to last %v; it must be between 1ms and %v", d, maxSample)
