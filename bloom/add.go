@@ -22,7 +22,8 @@ type addition struct{ hashes []uint64 }
 // instance, and within milliseconds on the others.
 //
 // If Redis does not confirm, or ctx ends first, the error is ErrPending and the
-// Filter keeps trying by itself.
+// Filter keeps trying by itself. Past a million pending keys, the filter says "maybe"
+// everywhere until a Rebuild. Add works on a full Redis, where Rebuild fails.
 func (f *Filter) Add(ctx context.Context, keys ...string) error {
 	if !f.svc.Enter() {
 		return ErrClosed
@@ -60,7 +61,7 @@ func (f *Filter) send(ctx context.Context, a *addition) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return f.redis.add(ctx, a.hashes)
+	return f.redis.add(ctx, a.hashes, 1)
 }
 
 // apply enters an addition on this instance, before it is sent.
@@ -150,7 +151,7 @@ func (f *Filter) deliver(ctx context.Context) error {
 	for _, a := range some {
 		hashes = append(hashes, a.hashes...)
 	}
-	if err := f.redis.add(ctx, hashes); err != nil {
+	if err := f.redis.add(ctx, hashes, 1); err != nil {
 		return err
 	}
 	for _, a := range some {

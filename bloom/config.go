@@ -22,11 +22,16 @@ type Config struct {
 	// letters, digits, '_', '.' and '-'.
 	Name string
 	// Capacity is required. It counts the keys of a Rebuild and every new one added
-	// until the next. Past it, false positives grow.
+	// until the next. Past it, false positives grow, and from 5% past it each instance
+	// warns once. The size is stored with the filter: a Rebuild uses the Config of the
+	// instance that runs it.
 	Capacity int
 	// FalsePositiveRate is the share of absent keys that get "maybe", from 1e-9 to
 	// 0.5. The default is 0.01, which takes 1.2 bytes a key. A filter may take 256 MiB.
 	FalsePositiveRate float64
+	// MinReplicas makes an Add or a Rebuild count only once so many replicas have it. The
+	// default waits for all that are attached, and a negative number for none.
+	MinReplicas int
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
 	// Logger gets changes of state, and a warning past Capacity. By default,
@@ -39,7 +44,7 @@ type Config struct {
 // complete fills in the defaults, checks every field, and returns the shape that they ask for.
 func (c *Config) complete(shared bool) (geometry, error) {
 	c.Name = strings.Clone(c.Name)
-	err := settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second)
+	err := errors.Join(settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second), settings.MinReplicas(c.MinReplicas))
 	if shared || c.Name != "" {
 		err = errors.Join(err, settings.Name("Name", c.Name))
 	}

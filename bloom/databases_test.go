@@ -20,6 +20,10 @@ func TestAnotherDatabaseCausesNoDownloadAndNoWarning(t *testing.T) {
 	client, err := rueidis.NewClient(option)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
+	// A first start would take the other database's subscriber for a sign of a wipe.
+	earlier := f.on(client)
+	require.NoError(t, earlier.Add(t.Context(), "enrols"))
+	require.NoError(t, earlier.Close())
 	writer, reader, elsewhere := f.built(), f.ready(f.instance()), f.on(client)
 	downloads, foreign := reader.Stats().Downloads, numbered("foreign", 100)
 	addAll := func() {

@@ -8,4 +8,7 @@
 //
 // The application calls [Filter.Add] after the commit that creates a row. A
 // cache.Loader with the filter in its Config does that in Invalidate and Write.
+//
+// The hash is not keyed, so someone who knows the rows can work out IDs that pass. The
+// filter is no access control.
 package bloom

@@ -13,7 +13,7 @@ var (
 	// ErrUnavailable means that Redis failed or refused during a Rebuild. It wraps the cause.
 	ErrUnavailable = errs.New("bloom: unavailable", errs.Unavailable)
 	// ErrUnreadable means that the stored filter is damaged or from a later release.
-	// It was left alone.
+	// It was left alone. To start afresh, delete the key bloom:{<Name>}:settings.
 	ErrUnreadable = errors.New("bloom: the stored filter is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = errs.New("bloom: invalid argument", errs.Invalid)

@@ -11,6 +11,7 @@ import (
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
@@ -56,6 +57,7 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	f.redis = &remote{keys: keys, logger: f.logger, Pipeline: pipeline.New(f.svc, pipeline.Config{
 		// Heartbeats go through every primary, so their keys must not have the filter's tag.
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, NoBreaker: true,
+		MinReplicas: cfg.MinReplicas, Roll: &roll.Config{Mend: f.mend, Remember: remember, Dozes: true},
 	})}
 	f.redis.known.Store(&header{})
 	f.redis.subscriber = f.redis.Link().Subscribe(f.svc, link.Listener{
@@ -65,6 +67,7 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	f.svc.Go(f.follow)
 	trouble := &service.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
 	f.svc.Retry(f.retry, trouble, f.memory.hasPending, f.deliver)
+	f.redis.Enrol()
 	return f, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -37,7 +38,7 @@ func (f *Filter) follow() {
 		default: // so soon after a check, its messages may still be on their way
 			_, err = f.verify(ctx, set, 0)
 		}
-		if !errors.Is(err, errNotListening) { // the subscriber logs that
+		if !errors.Is(err, errNotListening) && !errors.Is(err, roll.ErrCalling) { // others log those
 			trouble.Note(ctx, err)
 		}
 		f.warnIfFull(ctx)
@@ -63,6 +64,10 @@ func (f *Filter) follow() {
 // ahead just because a message is on its way, so it uses storedBefore, the number at the
 // previous check: a message that has not come within a whole period counts as lost.
 func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (int64, error) {
+	if !f.redis.Trusted(f.redis.keys.settings()) { // the roll is being called
+		f.memory.distrust()
+		return 0, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
 	defer cancel()
 	heard := f.memory.lastHeard()

@@ -36,11 +36,16 @@ type remote struct {
 	known      atomic.Pointer[header] // as last seen
 	furthest   furthest
 	logger     *slog.Logger
+	latest     atomic.Pointer[status]
+	mending    bool // its commands pass the roll call
 }
 
 // run runs a script on a header. It returns errChanged if Redis has another.
 func (r *remote) run(ctx context.Context, script *command.Script, h header, keys []string, args ...string) ([]string, error) {
-	reply, err := r.Do(ctx, script.Call(keys, append([]string{h.raw}, args...)...)).AsStrSlice()
+	call := script.Call(keys, append([]string{h.raw}, args...)...)
+	call.Urgent = r.mending
+	call.Durable = !r.mending && script != statusScript && script != downloadScript
+	reply, err := r.Do(ctx, call).AsStrSlice()
 	switch {
 	case command.Replied(err) && strings.Contains(err.Error(), "WRONGTYPE"): // some servers put their own words first
 		return nil, ErrUnreadable
@@ -89,11 +94,15 @@ func (r *remote) status(ctx context.Context) (s status, err error) {
 		s.now, _ = strconv.ParseUint(reply[2], 10, 64)
 		return r.checkProgress(ctx, h, before, s.adds, s.adds)
 	})
+	if err == nil {
+		r.latest.Store(&s)
+	}
 	return s, err
 }
 
 // add sets the hashes' bits in the generation in use, and in the one being built.
-func (r *remote) add(ctx context.Context, hashes []uint64) error {
+// It counts as so many adds.
+func (r *remote) add(ctx context.Context, hashes []uint64, adds int) error {
 	return r.onLatest(func(h header) error {
 		offsets := map[[2]uint64][]byte{}
 		for _, g := range [...]generation{h.current, h.next} {
@@ -106,14 +115,14 @@ func (r *remote) add(ctx context.Context, hashes []uint64) error {
 				}
 			}
 		}
-		keys, args := []string{r.keys.settings()}, []string{r.keys.channel(), formatAdd(h.current.id, hashes)}
+		keys, args := []string{r.keys.settings()}, []string{r.keys.channel(), formatAdd(h.current.id, hashes), strconv.Itoa(adds)}
 		for chunk, list := range offsets {
 			keys = append(keys, r.keys.chunk(chunk[0], int(chunk[1])))
 			args = append(args, string(list))
 		}
 		before := r.furthest.load()
 		reply, err := r.run(ctx, addScript, h, keys, args...)
-		if len(reply) != 1 {
+		if len(reply) != 1 || r.mending {
 			return err
 		}
 		number, _ := strconv.ParseInt(reply[0], 10, 64)

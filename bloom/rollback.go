@@ -9,6 +9,9 @@ import (
 // progress is how far the stored filter has come. It goes back only when Redis
 // loses writes, in a failover or a restart from a snapshot. What is left then
 // looks whole, but may lack keys.
+//
+// Instances on the roll have handed their adds back before anyone reads this, and so
+// made up the number. It is still short if the writer has closed or is of format v1.
 type progress struct {
 	generation uint64
 	adds       int64

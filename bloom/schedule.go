@@ -22,7 +22,8 @@ const (
 // KeepRebuilt runs Rebuild whenever the filter is missing or older than every, until
 // ctx ends or the Filter is closed, and returns the reason. Run it on all instances:
 // one of them does each Rebuild for all. Failures are retried, and the first of a
-// series is logged.
+// series is logged. Age counts from the start of a Rebuild, so choose a period well
+// above the time that one takes.
 func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter.Seq2[string, error]) error {
 	if every < time.Millisecond || every > settings.MaxDuration {
 		return errs.Wrapf(ErrInvalid, "the period is %v; it must be between 1ms and 10 years", every)
@@ -37,6 +38,9 @@ func (f *Filter) KeepRebuilt(ctx context.Context, every time.Duration, keys iter
 
 	for pause, failures := time.Duration(0), 0; service.Sleep(ctx, pause); {
 		pause = min(every, verifyEvery)
+		if f.knownFresh(every) {
+			continue
+		}
 		if wanted, _ := due(ctx); !wanted { // follow makes the same call, and logs its failures
 			continue
 		}
@@ -67,5 +71,14 @@ func (f *Filter) due(ctx context.Context, every time.Duration) (bool, error) {
 		return set == nil || time.Since(time.UnixMicro(int64(set.generation))) >= every, nil
 	}
 	s, err := f.redis.status(ctx)
-	return err == nil && (!s.whole || int64(s.now-s.current.id) >= every.Microseconds()), err
+	return err == nil && s.due(every), err
+}
+
+// knownFresh spares Redis a question that follow keeps asking anyway.
+func (f *Filter) knownFresh(every time.Duration) bool {
+	return f.redis != nil && f.Ready() && !f.redis.latest.Load().due(every-verifyEvery)
+}
+
+func (s *status) due(every time.Duration) bool {
+	return !s.whole || int64(s.now-s.current.id) >= every.Microseconds()
 }

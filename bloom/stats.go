@@ -17,6 +17,10 @@ type Stats struct {
 	RebuildErrors int64 // of KeepRebuilt
 	Downloads     int64 // times that the filter was read from Redis
 
+	LostWrites      int64 // times that Redis was found to have lost this instance's writes
+	RollCalls       int64 // pauses after a failover, a restart or a wipe
+	ReplicaTimeouts int64 // batches of writes that did not reach the replicas in time
+
 	// These describe the filter in use, and are zero while it is not Ready.
 	Ready             bool
 	Bytes             int64
@@ -36,6 +40,10 @@ func (f *Filter) Stats() Stats {
 	stats := Stats{
 		Refused: c.refused.Load(), Added: c.added.Load(), PendingAdds: int64(f.memory.pendingKeys()),
 		Rebuilds: c.rebuilds.Load(), RebuildErrors: c.rebuildErrors.Load(), Downloads: c.downloads.Load(),
+	}
+	if f.redis != nil {
+		safety := f.redis.Safety()
+		stats.LostWrites, stats.RollCalls, stats.ReplicaTimeouts = safety.Losses, safety.Calls, safety.Shortfalls
 	}
 	if set := f.memory.serving.Load(); set != nil {
 		stats.Ready, stats.Bytes, stats.Fill, stats.Keys = true, int64(set.bits/8), set.fill(), set.keys()

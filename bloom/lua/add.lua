@@ -4,6 +4,7 @@
 -- KEYS     the settings, then chunks
 -- ARGV[2]  the channel
 -- ARGV[3]  the message, without its number
+-- ARGV[4]  how many adds this one stands for
 -- Then     for each chunk, the offsets of its bits, with spaces between
 -- Replies  {'done', the message's number}, or {'done'} if there is no filter
 --
@@ -15,7 +16,7 @@ redis.call('HDEL', KEYS[1], 'no such field')
 
 for i = 2, #KEYS do
   if redis.call('EXISTS', KEYS[i]) == 1 then
-    for offset in string.gmatch(ARGV[2 + i], '%d+') do
+    for offset in string.gmatch(ARGV[3 + i], '%d+') do
       redis.call('SETBIT', KEYS[i], offset, '1')
     end
   end
@@ -24,6 +25,6 @@ if not settings[1] then
   redis.call('PUBLISH', ARGV[2], 'gone')
   return {'done'}
 end
-local number = string.format('%d', redis.call('HINCRBY', KEYS[1], 'adds', '1'))
+local number = string.format('%d', redis.call('HINCRBY', KEYS[1], 'adds', ARGV[4]))
 redis.call('PUBLISH', ARGV[2], number .. ' ' .. ARGV[3])
 return {'done', number}
