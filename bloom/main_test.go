@@ -144,6 +144,14 @@ type lossyConn struct {
 	pass func(message string) bool
 }
 
+func (c lossyClient) Nodes() map[string]rueidis.Client {
+	nodes := map[string]rueidis.Client{}
+	for addr, node := range c.Client.Nodes() {
+		nodes[addr] = lossyClient{node, c.pass}
+	}
+	return nodes
+}
+
 func (c lossyClient) Dedicate() (rueidis.DedicatedClient, func()) {
 	conn, release := c.Client.Dedicate()
 	return lossyConn{conn, c.pass}, release

@@ -58,6 +58,7 @@ func useLock(s site) running {
 			"acquired": float64(n.Acquired), "contended": float64(n.Contended), "wait_time": n.WaitTime.Seconds(),
 			"refused": float64(n.Refused), "lost": float64(n.Lost), "redis_errors": float64(n.RedisErrors),
 			"held": float64(n.Held), "waiting": float64(n.Waiting),
+			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 		}
 	}}
 }

@@ -113,6 +113,7 @@ func useBloom(s site) running {
 			"rebuilds": float64(n.Rebuilds), "rebuild_errors": float64(n.RebuildErrors), "downloads": float64(n.Downloads),
 			"ready": flag(n.Ready), "size": float64(n.Bytes), "fill": n.Fill, "keys": float64(n.Keys),
 			"false_positive_rate": n.FalsePositiveRate,
+			"lost_writes":         float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 		}
 	}}
 }
