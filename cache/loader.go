@@ -45,7 +45,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 
 	in := newInstance(client, cfg.shared())
 	l := &Loader[K, V]{
-		memory:    local.Copies[K, V]{Memory: memory},
+		memory:    local.NewCopies[K, V](memory),
 		localHits: &in.report.Counts.LocalHits,
 		custody:   newCustody[K](cfg.Clone, cfg.SharedValues),
 		cfg:       cfg,

@@ -2,8 +2,10 @@ package local
 
 import (
 	"hash/maphash"
+	"reflect"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
 )
@@ -28,7 +30,24 @@ type Copy[K comparable, V any] struct {
 }
 
 // Copies is a Memory under the application's types. All users of one Memory have the same.
-type Copies[K comparable, V any] struct{ *Memory }
+type Copies[K comparable, V any] struct {
+	*Memory
+	wordKeys bool // K is an integer of 64 bits
+}
+
+// NewCopies returns the typed view of a Memory.
+func NewCopies[K comparable, V any](m *Memory) Copies[K, V] {
+	zero := reflect.Zero(reflect.TypeFor[K]())
+	return Copies[K, V]{Memory: m, wordKeys: (zero.CanInt() || zero.CanUint()) && zero.Type().Size() == 8}
+}
+
+// hash lets the commonest keys stand for themselves, since the store hashes once more.
+func (m Copies[K, V]) hash(key K) uint64 {
+	if m.wordKeys {
+		return *(*uint64)(unsafe.Pointer(&key))
+	}
+	return maphash.Comparable(m.seed, key)
+}
 
 // Get returns the key's copy if it is valid, or nil, and the time.
 func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
@@ -36,7 +55,7 @@ func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
 		return nil, 0
 	}
 	now := m.Now() // first: later, it would wait for the lookup's cache misses
-	it, _ := m.copies.GetIfPresent(maphash.Comparable(m.seed, key))
+	it, _ := m.copies.GetIfPresent(m.hash(key))
 	c, ok := it.(*Copy[K, V])
 	if ok && c.key == key && now < c.Expires && m.unmoved(c.stamp) {
 		return c, now
@@ -49,7 +68,7 @@ func (m Copies[K, V]) Peek(key K) *Copy[K, V] {
 	if m.copies == nil {
 		return nil
 	}
-	c, ok := m.copies.peek(maphash.Comparable(m.seed, key)).(*Copy[K, V])
+	c, ok := m.copies.peek(m.hash(key)).(*Copy[K, V])
 	if ok && c.key == key && m.Valid(Terms{Stamp: c.stamp, Expires: c.Expires}) {
 		return c
 	}
@@ -65,5 +84,5 @@ func (m Copies[K, V]) Put(key any, spelled string, row entry.Row, t Terms) {
 	c.RenewAt.Store(int64(t.RenewAt))
 	c.key, _ = key.(K)
 	c.Value, _ = row.Value.(V)
-	m.copies.Set(maphash.Comparable(m.seed, c.key), c)
+	m.copies.Set(m.hash(c.key), c)
 }

@@ -15,7 +15,7 @@ func trusted(t *testing.T, bound Bound) Copies[int, string] {
 	m, err := New(bound)
 	require.NoError(t, err)
 	m.Trust(true)
-	return Copies[int, string]{m}
+	return NewCopies[int, string](m)
 }
 
 func lasting(m *Memory) Terms { return Terms{Stamp: m.Stamp("id"), Expires: m.Now() + time.Hour} }
@@ -59,7 +59,7 @@ func TestUntrustedMemoryKeepsNothing(t *testing.T) {
 func TestKeysWithOneHashAreToldApart(t *testing.T) {
 	m := trusted(t, Bound{Entries: 10})
 	m.Put(1, "1", rye, lasting(m.Memory))
-	m.copies.Set(maphash.Comparable(m.seed, 2), m.Peek(1))
+	m.copies.Set(m.hash(2), m.Peek(1))
 	c, _ := m.Get(2)
 	assert.Nil(t, c)
 	assert.Nil(t, m.Peek(2))
