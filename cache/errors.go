@@ -7,21 +7,21 @@ import (
 
 var (
 	// ErrNotFound means that there is no such row. Load returns it, and Get passes it on.
-	ErrNotFound = cacheerr.NotFound
+	ErrNotFound = cacheerr.ErrNotFound
 	// ErrOverloaded means that the source is at MaxLoads and there is nothing to serve instead.
 	// It is also returned when 262,144 keys are being fetched at once.
-	ErrOverloaded = cacheerr.Overloaded
+	ErrOverloaded = cacheerr.ErrOverloaded
 	// ErrPending means that Redis has not confirmed an invalidation. The Loader
 	// keeps retrying, and until then does not trust Redis for those keys. Other
 	// instances may serve the old value meanwhile.
-	ErrPending = cacheerr.Pending
+	ErrPending = cacheerr.ErrPending
 	// ErrUnavailable means that Redis failed a call that has no use without it, such
 	// as Warm or Inspect. Reads and invalidations never return it.
-	ErrUnavailable = cacheerr.Unavailable
+	ErrUnavailable = cacheerr.ErrUnavailable
 	// ErrClosed is returned by calls after Close.
-	ErrClosed = cacheerr.Closed
+	ErrClosed = cacheerr.ErrClosed
 	// ErrInvalid means that a key, a batch or a Config was refused. Nothing was changed.
-	ErrInvalid = cacheerr.Invalid
+	ErrInvalid = cacheerr.ErrInvalid
 )
 
 func invalid(format string, args ...any) error {

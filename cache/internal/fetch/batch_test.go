@@ -11,7 +11,7 @@ import (
 )
 
 func TestLastingFailureEndsABatch(t *testing.T) {
-	for failure, wantCalls := range map[error]int{cacheerr.Overloaded: 1, errors.New("one bad row"): 3} {
+	for failure, wantCalls := range map[error]int{cacheerr.ErrOverloaded: 1, errors.New("one bad row"): 3} {
 		requests := make([]Request, 2*ChunkKeys+1)
 		calls := 0
 		inChunks(requests, true, 1, func(chunk []Request) {

@@ -89,7 +89,7 @@ func (f *Fetcher) Admit(ctx context.Context) error {
 		}
 	}
 	if f.svc.Closing.Err() != nil {
-		return cacheerr.Closed
+		return cacheerr.ErrClosed
 	}
 	return ctx.Err()
 }

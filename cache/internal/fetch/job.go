@@ -114,6 +114,6 @@ func (f *Fetcher) finish(j *job, o flight.Outcome) {
 func (f *Fetcher) abandon(jobs []*job) {
 	for _, j := range jobs {
 		f.leases.Drop(j.token)
-		f.finish(j, flight.Outcome{Err: cacheerr.Closed})
+		f.finish(j, flight.Outcome{Err: cacheerr.ErrClosed})
 	}
 }

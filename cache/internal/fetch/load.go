@@ -122,7 +122,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 	case j.purpose == forced:
 		return flight.Outcome{From: flight.FromRedis, Exclusive: true}
 	case j.purpose == warm && unanswered != nil:
-		return flight.Outcome{Err: errs.Wrap(cacheerr.Unavailable, unanswered)}
+		return flight.Outcome{Err: errs.Wrap(cacheerr.ErrUnavailable, unanswered)}
 	case confirmed:
 		// The lease lasted from before the load until the fill, so no invalidation came between.
 		terms := f.terms(j.Key, r.row, r.sent, r.fill.Fresh)

@@ -114,7 +114,7 @@ func (f *Fetcher) send(j *job) {
 	// or our stamp is from before the move and keeps the old entry out of memory.
 	j.asked = f.checkpoint(j.ID)
 	if f.cfg.Bus.IsPending(j.ID) {
-		f.withoutLease(j, loadLocally, cacheerr.Pending)
+		f.withoutLease(j, loadLocally, cacheerr.ErrPending)
 		return
 	}
 	if j.next == readAnywhere {
@@ -175,7 +175,7 @@ func (f *Fetcher) receive(ctx context.Context, j *job, due *[]dueKey) {
 		f.judge(ctx, j, entry.Parse(raw), due)
 	case j.next != readOrLease || !command.Replied(err) && !rueidis.IsRedisNil(err):
 		f.cfg.Report.Refused(ctx, j.ID, err)
-		f.withoutLease(j, loadLocally, errs.Wrap(cacheerr.Unavailable, err))
+		f.withoutLease(j, loadLocally, errs.Wrap(cacheerr.ErrUnavailable, err))
 	case rueidis.IsRedisNil(err):
 		f.hold(j)
 	case command.Replied(err, "WRONGTYPE"):

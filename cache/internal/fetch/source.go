@@ -73,10 +73,10 @@ func (s *limitedSource) takeSlot(flights []*flight.Flight) (bool, error) {
 			return true, nil
 		case <-news:
 		case <-s.svc.Closing.Done():
-			return false, cacheerr.Closed
+			return false, cacheerr.ErrClosed
 		case <-patience:
 			s.report.Counts.Overloads.Add(1)
-			return false, errs.Wrapf(cacheerr.Overloaded, "%s has had %d running for %v (MaxLoads)", s.Name, s.MaxLoads, slotWait)
+			return false, errs.Wrapf(cacheerr.ErrOverloaded, "%s has had %d running for %v (MaxLoads)", s.Name, s.MaxLoads, slotWait)
 		}
 	}
 	return false, nil
@@ -117,7 +117,7 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, took
 	case <-ctx.Done():
 		a.err = fmt.Errorf("no answer within %v (LoadTimeout): %w", s.Timeout, ctx.Err())
 	case <-s.svc.Stopping.Done():
-		a.err = cacheerr.Closed
+		a.err = cacheerr.ErrClosed
 	}
 	s.report.Counts.LoadTime.Add(int64(time.Since(began)))
 	if a.err != nil {

@@ -42,7 +42,7 @@ func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err 
 	}()
 
 	value, degraded, err := f.runCommit(ctx, key.ID, commit)
-	if errors.Is(err, cacheerr.Pending) {
+	if errors.Is(err, cacheerr.ErrPending) {
 		return failedCommit{err}
 	}
 	if err != nil {
@@ -103,5 +103,5 @@ func (e failedCommit) Error() string { return e.cause.Error() }
 func (e failedCommit) As(target any) bool { return errors.As(e.cause, target) }
 
 func (e failedCommit) Is(target error) bool {
-	return !errors.Is(target, cacheerr.Pending) && errors.Is(e.cause, target)
+	return !errors.Is(target, cacheerr.ErrPending) && errors.Is(e.cause, target)
 }

@@ -21,7 +21,7 @@ const (
 	RecentKeys = 4096
 )
 
-var errTooMany = errs.Wrapf(cacheerr.Overloaded, "%d keys are being fetched", maxFlights)
+var errTooMany = errs.Wrapf(cacheerr.ErrOverloaded, "%d keys are being fetched", maxFlights)
 
 type name struct {
 	id   string

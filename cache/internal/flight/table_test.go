@@ -62,7 +62,7 @@ func TestFlightsAreBounded(t *testing.T) {
 	table.running = maxFlights - 1
 	last := join(t, table, Plain)
 	_, err := table.Join(one, Strict)
-	assert.ErrorIs(t, err, cacheerr.Overloaded)
+	assert.ErrorIs(t, err, cacheerr.ErrOverloaded)
 	table.Finish(last.Flight, Outcome{})
 	join(t, table, Strict)
 }

@@ -94,11 +94,11 @@ func (b *Bus) flush(ctx context.Context, repeatBy time.Time) error {
 
 	switch left := b.Backlog(); {
 	case left.Clear:
-		return errs.Wrapf(cacheerr.Pending, "%s closed with a Clear undelivered", b.cfg.Name)
+		return errs.Wrapf(cacheerr.ErrPending, "%s closed with a Clear undelivered", b.cfg.Name)
 	case left.Keys > 0:
-		return errs.Wrapf(cacheerr.Pending, "%s closed with %d keys undelivered", b.cfg.Name, left.Keys)
+		return errs.Wrapf(cacheerr.ErrPending, "%s closed with %d keys undelivered", b.cfg.Name, left.Keys)
 	case early > 0 || left.Repeats > 0:
-		return errs.Wrapf(cacheerr.Pending, "%s closed before %d repeats were due", b.cfg.Name, max(early, left.Repeats))
+		return errs.Wrapf(cacheerr.ErrPending, "%s closed before %d repeats were due", b.cfg.Name, max(early, left.Repeats))
 	}
 	return nil
 }

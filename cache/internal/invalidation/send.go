@@ -32,7 +32,7 @@ func (b *Bus) Invalidate(ctx context.Context, ids []string) error {
 	failed, err := b.cfg.Redis.Invalidate(ctx, ids)
 	if err != nil {
 		b.pending.add(failed)
-		err = errs.Wrapf(cacheerr.Pending, "%d of %d keys: %w", len(failed), len(ids), err)
+		err = errs.Wrapf(cacheerr.ErrPending, "%d of %d keys: %w", len(failed), len(ids), err)
 	}
 	// This instance forgets last. A read may have got the old entry just before Redis
 	// removed it, and would keep it in memory if it had begun after the forgetting.
@@ -60,7 +60,7 @@ func (b *Bus) clearOnce(ctx context.Context, start string) error {
 	if err := b.cfg.Redis.Sweep(ctx, start, swept); err != nil {
 		b.pending.addClear(start, swept)
 		b.cfg.Report.Trace(ctx, "clear", start, "pending")
-		return errs.Wrapf(cacheerr.Pending, "clear: %w", err)
+		return errs.Wrapf(cacheerr.ErrPending, "clear: %w", err)
 	}
 	b.cfg.Report.Trace(ctx, "clear", start, "done")
 	return nil
@@ -75,7 +75,7 @@ func (b *Bus) addToFilter(ctx context.Context, ids []string) error {
 		keys[i] = b.cfg.Keys.Spelled(id)
 	}
 	if err := b.cfg.Filter.Add(ctx, keys...); err != nil {
-		return errs.Wrapf(cacheerr.Pending, "adding to the filter: %w", err)
+		return errs.Wrapf(cacheerr.ErrPending, "adding to the filter: %w", err)
 	}
 	return nil
 }

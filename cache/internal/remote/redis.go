@@ -65,7 +65,7 @@ func readCommand(id string) command.Command { return command.Command{Name: "GET"
 func AwaitEntry(ctx context.Context, read pipeline.Call) (entry.Entry, error) {
 	raw, err := read.Wait(ctx).ToString()
 	if err != nil && !rueidis.IsRedisNil(err) && !command.Replied(err, "WRONGTYPE") {
-		return entry.Entry{}, errs.Wrap(cacheerr.Unavailable, err)
+		return entry.Entry{}, errs.Wrap(cacheerr.ErrUnavailable, err)
 	}
 	return entry.Parse(raw), nil
 }

@@ -29,7 +29,7 @@ func (r *Reporter) Panicked(ctx context.Context, what, id string, err error) {
 
 // HiddenFailure is for a load whose error a stale value or a Fallback covered, or that nobody waited for.
 func (r *Reporter) HiddenFailure(ctx context.Context, id string, err error) {
-	if !isPanic(err) && !errors.Is(err, cacheerr.Closed) {
+	if !isPanic(err) && !errors.Is(err, cacheerr.ErrClosed) {
 		r.alarms.hiddenFailures.Do(func() {
 			r.Logger.WarnContext(ctx, "loads fail, and readers get older values or the Fallback", "key", id, "error", err)
 		})
