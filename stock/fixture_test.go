@@ -103,6 +103,8 @@ func loadScripts(t *testing.T, srv *redistest.Server) {
 		s.create(stock.Item{SKU: sku, Units: 9, OrdersPerSecond: 100})
 		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: sku, Delta: 1}))
 		s.sell(orderOf(s.nameOn(shard), sku, 1))
+		s.sell(orderOf(s.nameOn(shard+1), sku, 1))
+		s.level(sku)
 		require.NoError(t, s.Delete(s.ctx, sku))
 	}
 	require.NoError(t, s.Close())
@@ -232,6 +234,20 @@ func (s *shop) scaled(onRedis, onMiniredis int) int {
 func (s *shop) create(items ...stock.Item) {
 	s.t.Helper()
 	require.NoError(s.t, s.Create(s.ctx, items...))
+}
+
+// scatter creates a SKU, and leaves an even part of its units on each shard. It does so
+// with a hold on each but the owner, which it cancels.
+func (s *shop) scatter(item stock.Item) {
+	s.t.Helper()
+	s.create(item)
+	for shard := range s.cfg.Shards {
+		if shard != s.shardOf(item.SKU) {
+			buyer := s.nameOn(shard)
+			s.hold(orderOf(buyer, item.SKU, item.Units/int64(s.cfg.Shards)))
+			s.ok(s.Cancel(s.ctx, buyer, "order"))
+		}
+	}
 }
 
 func (s *shop) sell(order stock.Order) stock.Receipt {

@@ -61,6 +61,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	sweeper := &sweep.Sweeper{Finder: s.finder, Orders: s.orders, Catalog: s.catalog}
 	s.svc.Go(sweeper.Run)
 	s.svc.Go(s.supplier.WatchShortages)
+	s.svc.Go(s.supplier.SupplyAhead)
 	return s, nil
 }
 

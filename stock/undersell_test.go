@@ -15,11 +15,11 @@ import (
 
 func TestOneOrderBuysScatteredUnits(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: 2 * several})
+		s.scatter(stock.Item{SKU: "tv", Units: 2 * several})
 		for shard := range several {
 			s.sell(orderOf(s.nameOn(shard), "tv", 1))
 		}
-		require.Zero(t, s.Stats().Fetches, "Create spreads units evenly, so each shard has one left")
+		require.Zero(t, s.Stats().Fetches, "each shard has one left")
 		s.sell(orderOf("ann", "tv", several))
 		s.assertLevel("tv", 0, 0, 2*several)
 	})
@@ -42,7 +42,7 @@ func TestRivalsForAllUnitsProduceOneWinner(t *testing.T) {
 
 func TestCallerThatFetchedInVainClaimsItsUnitsForAWhile(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: several})
+		s.scatter(stock.Item{SKU: "tv", Units: several})
 		var attempts atomic.Int64
 		turn, stuck, proceed := newGate(t), newGate(t), make(chan struct{}, 1)
 		older := s.tapped(func(tr trip, send func()) error {
@@ -86,7 +86,7 @@ func TestCrashBetweenTheStepsOfATransferLosesNothing(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
 		for next := range 2 { // the next buyer is on the receiving shard, then on a donor
 			sku := fmt.Sprint("tv", next)
-			s.create(stock.Item{SKU: sku, Units: 9})
+			s.scatter(stock.Item{SKU: sku, Units: 9})
 			var attempts atomic.Int64
 			crashing := s.tapped(func(tr trip, send func()) error {
 				if tr.hasOrders() && attempts.Add(1) > 1 {
@@ -108,7 +108,7 @@ func TestCrashBetweenTheStepsOfATransferLosesNothing(t *testing.T) {
 
 func TestTransferFinishedTwiceCountsOnce(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: 9})
+		s.scatter(stock.Item{SKU: "tv", Units: 9})
 		var attempts atomic.Int64
 		secondStep := newGate(t)
 		slow := s.tapped(func(tr trip, send func()) error {
@@ -130,7 +130,7 @@ func TestTransferFinishedTwiceCountsOnce(t *testing.T) {
 // A unit is available at every moment, yet each shard has none when it is read.
 func TestUnitThatOneScanMissesIsSold(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: several})
+		s.scatter(stock.Item{SKU: "tv", Units: several})
 		holder := s.nameOn(1)
 		s.sell(orderOf(s.nameOn(0), "tv", 1))
 		s.hold(orderOf(holder, "tv", 1))
@@ -159,7 +159,7 @@ func TestUnitThatOneScanMissesIsSold(t *testing.T) {
 
 func TestUnreachableShardProvesNoShortage(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: several})
+		s.scatter(stock.Item{SKU: "tv", Units: several})
 		away := s.key(2, "")
 		cutOff := s.tapped(func(tr trip, send func()) error {
 			if tr.mentions(away) {
@@ -220,7 +220,7 @@ func TestSoldOutFollowsTheUnits(t *testing.T) {
 
 func TestDonorGivesOnlyWhatItStillHas(t *testing.T) {
 	eachShop(t, stock.Config{Shards: 2}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: 2})
+		s.scatter(stock.Item{SKU: "tv", Units: 2})
 		var asked atomic.Int64
 		donor, debit := s.key(1, "t:tv"), newGate(t)
 		slow := s.tapped(func(tr trip, send func()) error {

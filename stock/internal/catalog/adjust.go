@@ -11,7 +11,6 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/input"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
-	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
 
 // Adjustment has the fields of stock.Adjustment, which describes them.
@@ -49,12 +48,7 @@ func (c *Catalog) Adjust(ctx context.Context, adjustment Adjustment) error {
 			c.changed()
 		}
 		switch a.Word {
-		case shard.AnswerDone:
-			if delta > 0 {
-				transfer.Spread(ctx, owner, sku, a.Share.Definition, delta)
-			}
-			return nil
-		case shard.AnswerRepeat:
+		case shard.AnswerDone, shard.AnswerRepeat:
 			return nil
 		case shard.AnswerConflict:
 			return fmt.Errorf("%w: the adjustment's ID was used for another Delta", fault.ErrConflict)

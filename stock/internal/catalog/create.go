@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +13,9 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/shard"
 	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
+
+// createAtOnce is how many SKUs are on their way together.
+const createAtOnce = 1000
 
 // Create does the work of stock.Store.Create, which describes it.
 func (c *Catalog) Create(ctx context.Context, items ...record.Item) error {
@@ -23,16 +28,25 @@ func (c *Catalog) Create(ctx context.Context, items ...record.Item) error {
 		return err
 	}
 
-	var fresh []record.Item
-	for chunk := range slices.Chunk(items, shard.SnapshotSKUs) {
-		missing, err := uncreated(ctx, set, chunk)
+	if len(items) > 1 { // the script finds a lone item's conflict
+		items, err = uncreated(ctx, set, items)
 		if err != nil {
 			return err
 		}
-		fresh = append(fresh, missing...)
 	}
 	defer c.changed()
-	return shard.ChangeAll(fresh, func(item record.Item) (bool, error) { return c.create(ctx, set, item) })
+	changed := false
+	for chunk := range slices.Chunk(items, createAtOnce) {
+		created, err := c.create(ctx, set, chunk)
+		changed = changed || created
+		if err != nil && changed {
+			return fault.HalfDone(err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // distinct checks the items, and drops exact repeats.
@@ -58,25 +72,24 @@ func distinct(items []record.Item) ([]record.Item, error) {
 }
 
 // uncreated returns the items that Redis does not have, or the first conflict.
-// It reads every shard, so nothing is stocked while one is lost.
 func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]record.Item, error) {
-	skus := make([]string, len(items))
-	for i, item := range items {
-		skus[i] = record.Escape(item.SKU)
-	}
-	snaps, err := set.ReplicatedSnapshots(ctx, skus...)
-	if err != nil {
-		return nil, err
-	}
 	var missing []record.Item
-	for i, item := range items {
-		owner := set.ShardFor(skus[i])
-		d := snaps[owner.Index].Shares[i].Definition
-		if err := conflict(d, item); err != nil {
+	for chunk := range slices.Chunk(items, shard.SnapshotSKUs) {
+		skus := make([]string, len(chunk))
+		for i, item := range chunk {
+			skus[i] = record.Escape(item.SKU)
+		}
+		owned, err := set.ReadOwners(ctx, skus)
+		if err != nil {
 			return nil, err
 		}
-		if !d.Exists() {
-			missing = append(missing, item)
+		for i, item := range chunk {
+			if err := conflict(owned[i].Definition, item); err != nil {
+				return nil, err
+			}
+			if !owned[i].Exists() {
+				missing = append(missing, item)
+			}
 		}
 	}
 	return missing, nil
@@ -92,21 +105,32 @@ func conflict(d record.Definition, item record.Item) error {
 	return nil
 }
 
-func (c *Catalog) create(ctx context.Context, set *shard.Set, item record.Item) (bool, error) {
-	sku := record.Escape(item.SKU)
-	owner := set.ShardFor(sku)
-	d := record.Definition{Version: 1, Phase: record.PhaseOpen, Rules: item.Rules(), Item: item.Text()}
-	a, err := owner.Writes.Ask(ctx, owner.SKUScript(shard.CreateScript, sku, "", record.Digits(item.Units), d.AfterGeneration()))
-	c.supplier.Shortages.Restocked(item.SKU)
-	if err != nil {
+// create stocks each item on its owner, and reports whether any was created, or may have been.
+func (c *Catalog) create(ctx context.Context, set *shard.Set, items []record.Item) (changed bool, failed error) {
+	if err := fault.Ended(ctx); err != nil {
 		return false, err
 	}
-	if a.Word != shard.AnswerDone {
-		return false, conflict(a.Share.Definition, item)
+	calls := make([]shard.Call, len(items))
+	for i, item := range items {
+		sku := record.Escape(item.SKU)
+		owner := set.ShardFor(sku)
+		d := record.Definition{Version: 1, Phase: record.PhaseOpen, Rules: item.Rules(), Item: item.Text()}
+		calls[i] = owner.Writes.Start(owner.SKUScript(shard.CreateScript, sku, "", record.Digits(item.Units), d.AfterGeneration()))
 	}
-	transfer.Spread(ctx, owner, sku, a.Share.Definition, a.Share.Available)
-	if a.Share.Version > d.Version { // it had orders already, whose units the owner owes
-		return true, transfer.Rebalance(ctx, set, sku)
+	for i, item := range items {
+		a, err := calls[i].Answer(ctx)
+		c.supplier.Shortages.Restocked(item.SKU)
+		changed = changed || a.Word == shard.AnswerDone || errors.Is(err, fault.ErrOutcomeUnknown)
+		switch {
+		case err != nil:
+		case a.Word != shard.AnswerDone:
+			err = conflict(a.Share.Definition, item)
+		case a.Share.Version > 1: // a restore kept orders for it, whose units the owner owes
+			sku := record.Escape(item.SKU)
+			publishErr := transfer.Publish(ctx, set, sku, a.Share.Definition).Err
+			err = cmp.Or(publishErr, transfer.Rebalance(ctx, set, sku))
+		}
+		failed = cmp.Or(failed, err)
 	}
-	return true, nil
+	return changed, failed
 }

@@ -32,7 +32,7 @@ func (c *Catalog) delete(ctx context.Context, set *shard.Set, sku string, wanted
 	owner := set.ShardFor(sku)
 	defer c.supplier.Shortages.Restocked(record.Unescape(sku))
 	for attempt := range maxRedefinitions {
-		v := transfer.Inspect(ctx, set, sku, "")
+		v := transfer.Inspect(ctx, set, sku)
 		if v.Err != nil && attempt > 0 {
 			return fault.HalfDone(v.Err) // the attempt before may have doomed it
 		}
@@ -49,7 +49,7 @@ func (c *Catalog) delete(ctx context.Context, set *shard.Set, sku string, wanted
 		if d.Phase != record.PhaseFrozen && v.Held() {
 			// An earlier Delete may have thawed only the owner before it was cut short.
 			if slices.ContainsFunc(v.Balances, func(b *transfer.Balance) bool { return b.Phase == record.PhaseFrozen }) {
-				if err := transfer.Inspect(ctx, set, sku, d.String()).Err; err != nil {
+				if err := transfer.Publish(ctx, set, sku, d).Err; err != nil {
 					return fault.HalfDone(err)
 				}
 			}
@@ -75,7 +75,7 @@ func doom(ctx context.Context, set *shard.Set, sku string, before record.Definit
 		}
 		frozen = next
 	}
-	v := transfer.Inspect(ctx, set, sku, frozen.String())
+	v := transfer.Publish(ctx, set, sku, frozen)
 	if v.Err != nil {
 		return fault.HalfDone(v.Err)
 	}
@@ -93,7 +93,7 @@ func doom(ctx context.Context, set *shard.Set, sku string, before record.Definit
 	if err != nil || !done || next.Phase == record.PhaseDoomed {
 		return fault.HalfDone(err)
 	}
-	if err := transfer.Inspect(ctx, set, sku, next.String()).Err; err != nil {
+	if err := transfer.Publish(ctx, set, sku, next).Err; err != nil {
 		return fault.HalfDone(err)
 	}
 	return &fault.Refusal{Reason: fault.ErrHeld, SKU: record.Unescape(sku)}

@@ -64,7 +64,7 @@ func closeSale(d *record.Definition) {
 	}
 }
 
-// redefine changes a SKU's definition on its owner, then on every shard. Even a
+// redefine changes a SKU's definition on its owner, then on its copies. Even a
 // change to the same rules takes a new version, which defeats an earlier change
 // that is still on its way.
 func (c *Catalog) redefine(ctx context.Context, set *shard.Set, sku string, change func(*record.Definition)) error {
@@ -85,7 +85,7 @@ func (c *Catalog) redefine(ctx context.Context, set *shard.Set, sku string, chan
 			return err
 		}
 		if done {
-			return fault.HalfDone(transfer.Inspect(ctx, set, sku, next.String()).Err)
+			return fault.HalfDone(transfer.Publish(ctx, set, sku, next).Err)
 		}
 	}
 	return errRivals

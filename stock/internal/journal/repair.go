@@ -32,14 +32,7 @@ func (j *Journal) Repair(ctx context.Context, difference Difference) error {
 	if len(difference.Fixes) == 0 || difference.Fixes[len(difference.Fixes)-1].shard >= set.Shards {
 		return fault.Invalid("the Difference is not from this store's Reconcile")
 	}
-	d, err := set.ShardFor(sku).Definition(ctx, sku)
-	if err != nil {
-		return err
-	}
-	if !d.Exists() {
-		return shard.UnknownSKU(sku)
-	}
-	if err := transfer.Inspect(ctx, set, sku, d.String()).Err; err != nil {
+	if err := transfer.Everywhere(ctx, set, sku); err != nil {
 		return err
 	}
 

@@ -78,7 +78,7 @@ func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) 
 		case r.Word == shard.ReplyShort:
 			notes, err = req.Fetch(ctx, r.Lines, lines)
 		case r.Word == shard.ReplyMissing:
-			err = req.Introduce(ctx, r.Lines)
+			notes, err = req.Introduce(ctx, r.Lines, lines)
 		case r.Word == shard.ReplyRate:
 			notes, err = b.permit(ctx, &req, r)
 		default:

@@ -3,6 +3,8 @@ package shard
 import (
 	"context"
 
+	"github.com/redis/rueidis"
+
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -19,12 +21,12 @@ type Snapshot struct {
 const SnapshotSKUs = 500
 
 // startSnapshot begins to read the shard and the shares of some SKUs.
-func (sh *Shard) startSnapshot(lane Lane, skus []string) Call {
+func (sh *Shard) startSnapshot(skus []string) Call {
 	keys := append(make([]string, 0, 1+len(skus)), sh.Keys.State)
 	for _, sku := range skus {
 		keys = append(keys, sh.Keys.Share(sku))
 	}
-	return lane.Start(command.Command{Name: "MGET", Keys: keys})
+	return sh.Reads.Start(command.Command{Name: "MGET", Keys: keys})
 }
 
 // awaitSnapshot returns what startSnapshot read, or ErrLost.
@@ -33,8 +35,12 @@ func (sh *Shard) awaitSnapshot(ctx context.Context, call Call) (Snapshot, error)
 	if err != nil {
 		return Snapshot{}, fault.TookNothing(err)
 	}
-	raw := items(reply, 1)
-	snap := Snapshot{Shares: make([]record.Share, len(raw)-1)}
+	return sh.parseSnapshot(items(reply, 1))
+}
+
+// parseSnapshot reads the shard's state, and the shares that follow it.
+func (sh *Shard) parseSnapshot(raw []rueidis.RedisMessage) (snap Snapshot, err error) {
+	snap.Shares = make([]record.Share, len(raw)-1)
 	snap.Shard, err = sh.open(Text(raw[0]))
 	if err != nil {
 		return Snapshot{}, err
@@ -60,22 +66,12 @@ func (sh *Shard) open(raw string) (record.ShardState, error) {
 
 // Snapshots reads the SKUs on every shard.
 func (set *Set) Snapshots(ctx context.Context, skus ...string) ([]Snapshot, error) {
-	return set.snapshots(ctx, set.All[0].Reads, skus)
-}
-
-// ReplicatedSnapshots is Snapshots for an answer that must hold after a failover. It
-// returns once the replicas have what it read.
-func (set *Set) ReplicatedSnapshots(ctx context.Context, skus ...string) ([]Snapshot, error) {
-	return set.snapshots(ctx, set.All[0].Writes, skus)
-}
-
-func (set *Set) snapshots(ctx context.Context, lane Lane, skus []string) ([]Snapshot, error) {
 	if err := fault.Ended(ctx); err != nil {
 		return nil, err
 	}
 	calls := make([]Call, set.Shards)
 	for i, sh := range set.All {
-		calls[i] = sh.startSnapshot(lane, skus)
+		calls[i] = sh.startSnapshot(skus)
 	}
 	snaps := make([]Snapshot, set.Shards)
 	for i, sh := range set.All {
@@ -103,23 +99,6 @@ func (set *Set) ReadStates(ctx context.Context) ([]string, error) {
 		states[i] = Text(reply)
 	}
 	return states, nil
-}
-
-// ReadLevels enters the level of each SKU that exists in a map.
-func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]record.Level) error {
-	names := record.EscapeAll(skus)
-	snaps, err := set.Snapshots(ctx, names...)
-	if err != nil {
-		return err
-	}
-	for i, name := range names {
-		if snaps[record.ShardOf(name, set.Shards)].Shares[i].Exists() {
-			level := SumLevels(snaps, i)
-			level.Available = max(level.Available, 0)
-			into[record.Unescape(name)] = level
-		}
-	}
-	return nil
 }
 
 // SumLevels adds up the shares of the SKU at one index of the snapshots.
@@ -171,6 +150,6 @@ func (set *Set) EachSKU(ctx context.Context, visit func(sku string) error) error
 
 // State reads the shard's state, or returns ErrLost.
 func (sh *Shard) State(ctx context.Context) (record.ShardState, error) {
-	snap, err := sh.awaitSnapshot(ctx, sh.startSnapshot(sh.Reads, nil))
+	snap, err := sh.awaitSnapshot(ctx, sh.startSnapshot(nil))
 	return snap.Shard, err
 }

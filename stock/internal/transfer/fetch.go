@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
@@ -24,20 +25,18 @@ type Supplier struct {
 	Fetches atomic.Int64
 
 	finder   *shard.Finder
+	samples  samples
 	fetching [fetchQueues]*batch.Queue[demand, supply]
 }
 
-// New returns a Supplier. The caller runs WatchShortages.
+// New returns a Supplier. The caller runs WatchShortages and SupplyAhead.
 func New(finder *shard.Finder) *Supplier {
-	s := &Supplier{finder: finder}
+	s := &Supplier{finder: finder, samples: samples{first: service.NewSignal()}}
 	for i := range s.fetching {
 		s.fetching[i] = shard.NewSerialQueue(finder, s.runFetch)
 	}
 	return s
 }
-
-// inspectPatience is how long a fetch waits for a slow shard when the others have enough.
-const inspectPatience = 100 * time.Millisecond
 
 // demand is a caller's need for units on its shard.
 type demand struct {
@@ -45,6 +44,7 @@ type demand struct {
 	home  *shard.Shard
 	units int64
 	age   int64
+	first bool // the shard has no copy of the SKU
 }
 
 // supply is a fetch's answer to a demand. Without an error or a shortage, the
@@ -58,18 +58,27 @@ type supply struct {
 
 // runFetch serves a batch of demands, with one view for each SKU.
 func (s *Supplier) runFetch(ctx context.Context, demands []demand) ([]supply, error) {
-	bySKU := map[string][]int{}
+	type errand struct {
+		sku   string
+		first bool
+	}
+	errands := map[errand][]int{}
 	for i, d := range demands {
-		bySKU[d.sku] = append(bySKU[d.sku], i)
+		e := errand{d.sku, d.first}
+		errands[e] = append(errands[e], i)
 	}
 	supplies := make([]supply, len(demands))
-	err := shard.InParallel(slices.Collect(maps.Values(bySKU)), func(indexes []int) error {
+	err := shard.InParallel(slices.Collect(maps.Values(errands)), func(indexes []int) error {
 		slices.SortFunc(indexes, func(a, b int) int { return cmp.Compare(demands[a].age, demands[b].age) })
 		oldestFirst := make([]demand, len(indexes))
 		for i, index := range indexes {
 			oldestFirst[i] = demands[index]
 		}
-		for i, got := range s.fetch(ctx, oldestFirst) {
+		serve := s.fetch
+		if oldestFirst[0].first {
+			serve = introduce
+		}
+		for i, got := range serve(ctx, oldestFirst) {
 			supplies[indexes[i]] = got
 		}
 		return nil
@@ -80,25 +89,15 @@ func (s *Supplier) runFetch(ctx context.Context, demands []demand) ([]supply, er
 // fetch starts transfers for the demands on one SKU that can be met, and proves
 // the shortage for those that cannot.
 func (s *Supplier) fetch(ctx context.Context, demands []demand) []supply {
-	s.Fetches.Add(1)
 	sku, set := demands[0].sku, demands[0].home.Set
 	largest := slices.MaxFunc(demands, func(a, b demand) int { return cmp.Compare(a.units, b.units) }).units
 	mark, began := s.Shortages.restocks.Load(), time.Now()
 
-	calls := startInspect(set, sku, "")
-	brief, cancel := context.WithTimeout(ctx, inspectPatience)
-	v := awaitInspect(brief, set, sku, calls)
-	cancel()
+	v := s.find(ctx, demands, largest)
 	p := newPlan(v)
-	homeMissing := slices.ContainsFunc(demands, func(d demand) bool { return v.On(d.home) == nil })
-	if v.Err != nil && (p.total < largest || homeMissing) {
-		v = awaitInspect(ctx, set, sku, calls)
-		p = newPlan(v)
-	}
-
 	reachable := p.total
 	left, proven, proofErr := int64(0), false, v.Err
-	if v.Err == nil && v.available() < largest {
+	if len(v.Balances) == set.Shards && v.available() < largest {
 		left, proven, proofErr = atMost(ctx, set, v)
 		if proven {
 			s.Shortages.found(record.Unescape(sku), left, began, mark)
@@ -112,13 +111,7 @@ func (s *Supplier) fetch(ctx context.Context, demands []demand) []supply {
 	sendErr := v.send(ctx, append(v.forgotten(), p.moves()...))
 
 	supplies := make([]supply, len(demands))
-	credits := map[*shard.Shard][]shard.Note{}
-	for _, b := range v.Balances {
-		_, texts := v.inbound(b)
-		for _, text := range texts {
-			credits[b.shard] = append(credits[b.shard], shard.Note{SKU: sku, Text: text})
-		}
-	}
+	credits := v.notes()
 	for i, d := range demands {
 		supplies[i] = supply{credits: credits[d.home], short: proven && d.units > left, left: left}
 		switch {
@@ -130,6 +123,25 @@ func (s *Supplier) fetch(ctx context.Context, demands []demand) []supply {
 		}
 	}
 	return supplies
+}
+
+// find reads as few shards as it takes to meet the demands, or else all. Most often the owner has enough.
+func (s *Supplier) find(ctx context.Context, demands []demand, largest int64) *View {
+	search := newSearch(demands)
+	v := search.awaitBriefly(ctx)
+	if v.covers(demands) {
+		return v
+	}
+
+	s.Fetches.Add(1)
+	search.ask(search.set.All...)
+	v = search.awaitBriefly(ctx)
+	homeMissing := slices.ContainsFunc(demands, func(d demand) bool { return v.On(d.home) == nil })
+	if v.Err != nil && (newPlan(v).total < largest || homeMissing) {
+		v = search.await(ctx)
+	}
+	v.finishCopies(ctx)
+	return v
 }
 
 // atMost returns a bound on the units that all shards together had at the moment

@@ -38,10 +38,12 @@ func (p *plan) want(home *Balance, units, age int64) {
 	}
 }
 
-// moves covers each shard's want, or debt, from those with most to spare. A donor
-// gives at least half of that, so that a busy shard seldom has to ask again.
+// moves covers each shard's want, or debt, from those with most to spare. So that
+// a busy shard seldom has to ask again, the owner gives at least the shard's allotment,
+// and any other donor half of what it can spare.
 func (p *plan) moves() []move {
 	var moves []move
+	owner := p.view.owner()
 	donors := slices.Clone(p.view.Balances)
 	for _, to := range p.view.Balances {
 		if p.spare[to] >= 0 {
@@ -52,13 +54,36 @@ func (p *plan) moves() []move {
 			if p.spare[to] >= 0 || p.spare[from] <= 0 {
 				break
 			}
-			units := max(min(-p.spare[to], p.spare[from]), min(p.spare[from]/2, record.MaxUnits))
+			ample := min(p.spare[from]/2, record.MaxUnits)
+			if from == owner {
+				ample = min(ample, allotment(owner, to))
+			}
+			units := max(min(-p.spare[to], p.spare[from]), ample)
 			moves = append(moves, move{from, to, units, p.ages[to]})
 			p.spare[from] -= units
 			p.spare[to] += units
 		}
 	}
 	return moves
+}
+
+// allotment is how many of the owner's units a shard is likely to sell: the same part of
+// them as its orders have had of the units that are gone. A shard with few orders gets
+// half an even share, so the owner keeps units for the shards that turn out busiest.
+func allotment(owner, to *Balance) int64 {
+	taken := to.Held + to.Sold
+	gone := max(owner.Stocked-owner.Available, taken, 1)
+	least := owner.Available / int64(2*owner.shard.Set.Shards)
+	return max(min(max(portion(owner.Available, taken, gone), least), record.MaxUnits), 0)
+}
+
+// covers reports whether the shards in the view can meet all these demands.
+func (v *View) covers(demands []demand) bool {
+	total := newPlan(v).total
+	for _, d := range demands {
+		total -= d.units
+	}
+	return total >= 0 && v.Err == nil
 }
 
 // forgotten returns empty moves that debit a donor again where its receiver has
@@ -79,25 +104,15 @@ func (v *View) forgotten() []move {
 // Rebalance finishes a SKU's transfers, debits donors that forgot one, and covers
 // shards that owe units, which would otherwise be sold elsewhere.
 func Rebalance(ctx context.Context, set *shard.Set, sku string) error {
-	v := Inspect(ctx, set, sku, "")
+	v := Inspect(ctx, set, sku)
 	if lapses := v.forgotten(); len(lapses) > 0 {
 		if err := v.send(ctx, lapses); err != nil {
 			return err
 		}
-		v = Inspect(ctx, set, sku, "")
+		v = Inspect(ctx, set, sku)
 	}
+	v.finishCopies(ctx)
 	sendErr := v.send(ctx, newPlan(v).moves())
 	deliverErr := v.deliver(ctx)
 	return cmp.Or(sendErr, deliverErr, v.Err)
-}
-
-// Spread hands new units and the definition from the owner to the
-// other shards. It may fail: orders fetch what they need.
-func Spread(ctx context.Context, sh *shard.Shard, sku string, d record.Definition, units int64) {
-	if sh.Set.Shards == 1 {
-		return
-	}
-	if err := Inspect(ctx, sh.Set, sku, d.String()).spread(ctx, sh, units); err != nil {
-		sh.Config.Logger.DebugContext(ctx, "new units were left on their owner shard", "sku", sku, "error", err)
-	}
 }

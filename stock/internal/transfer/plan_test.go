@@ -11,10 +11,11 @@ import (
 
 // viewOf returns a SKU of which each shard has so many units on sale.
 func viewOf(available ...int64) *View {
-	v := &View{SKU: "tv"}
+	v, set := &View{SKU: "tv"}, &shard.Set{Identity: record.Identity{Shards: len(available)}}
 	for i, units := range available {
 		share := record.Share{Available: units, Definition: record.Definition{Generation: 1, Phase: record.PhaseOpen}}
-		v.Balances = append(v.Balances, NewBalance(&shard.Shard{Index: i}, shard.Answer{Share: share}))
+		set.All = append(set.All, &shard.Shard{Set: set, Index: i})
+		v.Balances = append(v.Balances, NewBalance(set.All[i], shard.Answer{Share: share}))
 	}
 	return v
 }

@@ -43,6 +43,7 @@ func (s *Supplier) Begin(home *shard.Shard, began time.Time, lines []record.Line
 		req.mark = s.Shortages.restocks.Load()
 		return req
 	}
+	s.samples.add(lines)
 	for _, line := range lines {
 		if left, ok := s.Shortages.recent(line.SKU, req.began); ok && left < line.Units {
 			req.proven = append(req.proven, record.Line{SKU: line.SKU, Units: left})
@@ -84,24 +85,7 @@ func (req *Request) Fetch(ctx context.Context, short, wanted []record.Line) ([]s
 		return nil, err
 	}
 
-	demands := make([]demand, len(short))
-	tickets := make([]batch.Ticket[demand, supply], len(short))
-	for i, line := range short {
-		demands[i] = demand{sku: record.Escape(line.SKU), home: req.Home, units: record.UnitsOf(wanted, line.SKU), age: req.age()}
-		tickets[i] = s.fetching[record.ShardOf(demands[i].sku, fetchQueues)].Add(demands[i], 1)
-	}
-	var (
-		notes  []shard.Note
-		failed error
-	)
-	for i, ticket := range tickets {
-		got, err := shard.Await(ctx, ticket)
-		failed = cmp.Or(failed, err, got.err)
-		if got.short {
-			req.proven = append(req.proven, record.Line{SKU: short[i].SKU, Units: got.left})
-		}
-		notes = append(notes, got.credits...)
-	}
+	notes, failed := req.ask(ctx, short, wanted, false)
 	if len(req.proven) > 0 {
 		return notes, nil
 	}
@@ -120,21 +104,30 @@ func (req *Request) Fetch(ctx context.Context, short, wanted []record.Line) ([]s
 	return notes, fault.TookNothing(failed)
 }
 
-// Introduce copies definitions to a shard that lacks them, or finds a SKU unknown.
-func (req *Request) Introduce(ctx context.Context, missing []record.Line) error {
+// Introduce follows a shard's answer that it has no copy of some SKUs. It returns
+// ErrUnknownSKU, or else makes the copies and returns the notes for the next attempt.
+func (req *Request) Introduce(ctx context.Context, missing, wanted []record.Line) ([]shard.Note, error) {
 	if err := req.Pace(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	return shard.InParallel(missing, func(line record.Line) error {
-		sku := record.Escape(line.SKU)
-		d, err := req.Home.Set.ShardFor(sku).Definition(ctx, sku)
-		if err != nil {
-			return err
+	notes, err := req.ask(ctx, missing, wanted, true)
+	return notes, fault.TookNothing(err)
+}
+
+// ask queues a demand for each SKU that the shard lacks, and notes the shortages that are proven.
+func (req *Request) ask(ctx context.Context, lacking, wanted []record.Line, first bool) (notes []shard.Note, failed error) {
+	tickets := make([]batch.Ticket[demand, supply], len(lacking))
+	for i, line := range lacking {
+		d := demand{sku: record.Escape(line.SKU), home: req.Home, units: record.UnitsOf(wanted, line.SKU), age: req.age(), first: first}
+		tickets[i] = req.supplier.fetching[record.ShardOf(d.sku, fetchQueues)].Add(d, 1)
+	}
+	for i, ticket := range tickets {
+		got, err := shard.Await(ctx, ticket)
+		failed = cmp.Or(failed, err, got.err)
+		if got.short {
+			req.proven = append(req.proven, record.Line{SKU: lacking[i].SKU, Units: got.left})
 		}
-		if !d.Exists() {
-			return shard.UnknownSKU(sku)
-		}
-		_, err = req.Home.Writes.Ask(ctx, req.Home.SKUScript(shard.InspectScript, sku, "", d.String()))
-		return fault.TookNothing(err)
-	})
+		notes = append(notes, got.credits...)
+	}
+	return notes, failed
 }

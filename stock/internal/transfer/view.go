@@ -39,37 +39,6 @@ type View struct {
 	Err      error // why a shard is not among them
 }
 
-// startInspect asks every shard, and hands it the definition if there is one.
-func startInspect(set *shard.Set, sku, definition string) []shard.Call {
-	calls := make([]shard.Call, set.Shards)
-	for i, sh := range set.All {
-		calls[i] = sh.Writes.Start(sh.SKUScript(shard.InspectScript, sku, "", definition))
-	}
-	return calls
-}
-
-func awaitInspect(ctx context.Context, set *shard.Set, sku string, calls []shard.Call) *View {
-	v := &View{SKU: sku}
-	for i, call := range calls {
-		if !call.Ready(ctx) {
-			v.Err = cmp.Or(v.Err, fault.Ended(ctx))
-			continue
-		}
-		a, err := call.Answer(ctx)
-		if err != nil {
-			v.Err = cmp.Or(v.Err, fault.TookNothing(err))
-			continue
-		}
-		v.Balances = append(v.Balances, NewBalance(set.All[i], a))
-	}
-	return v
-}
-
-// Inspect reads a SKU on every shard. A definition, unless it is empty, replaces older ones.
-func Inspect(ctx context.Context, set *shard.Set, sku, definition string) *View {
-	return awaitInspect(ctx, set, sku, startInspect(set, sku, definition))
-}
-
 // NewBalance reads a shard's answer to InspectScript.
 func NewBalance(sh *shard.Shard, a shard.Answer) *Balance {
 	b := &Balance{shard: sh, Share: a.Share, epoch: a.Shard.Epoch, transfers: map[string]int64{}}
@@ -106,6 +75,18 @@ func (v *View) inbound(to *Balance) (units int64, credits []string) {
 	return units, credits
 }
 
+// notes returns the credits that are due, by the shard that they are for.
+func (v *View) notes() map[*shard.Shard][]shard.Note {
+	notes := map[*shard.Shard][]shard.Note{}
+	for _, b := range v.Balances {
+		_, credits := v.inbound(b)
+		for _, text := range credits {
+			notes[b.shard] = append(notes[b.shard], shard.Note{SKU: v.SKU, Text: text})
+		}
+	}
+	return notes
+}
+
 // move is a transfer of up to so many units.
 type move struct {
 	from, to *Balance
@@ -113,13 +94,17 @@ type move struct {
 	age      int64
 }
 
-// send makes the first step of each move, and enters the new totals in the
-// view, so that inbound includes them. A donor first takes in what is due to it.
+// send makes the first step of each move, and enters the new totals and the donors'
+// definitions in the view, so that inbound includes them. A donor first takes in what is due to it.
 func (v *View) send(ctx context.Context, moves []move) error {
 	calls := make([]shard.Call, len(moves))
 	for i, m := range moves {
 		_, credits := v.inbound(m.from)
-		args := []string{record.Digits(m.to.Generation), m.to.peer, record.Digits(m.to.ReceivedFrom(m.from)), record.Digits(m.units), record.Digits(m.age)}
+		generation := m.to.Generation
+		if !m.to.Present() { // the definition will follow
+			generation = m.from.Generation
+		}
+		args := []string{record.Digits(generation), m.to.peer, record.Digits(m.to.ReceivedFrom(m.from)), record.Digits(m.units), record.Digits(m.age)}
 		calls[i] = m.from.shard.Writes.Start(m.from.shard.SKUScript(shard.GiveScript, v.SKU, "", append(args, credits...)...))
 	}
 	var failed error
@@ -133,6 +118,9 @@ func (v *View) send(ctx context.Context, moves []move) error {
 		case a.Word == shard.AnswerDone:
 			total, _ := a.More.AsInt64()
 			m.from.transfers["to "+m.to.peer] = max(total, m.from.SentTo(m.to))
+			if a.Share.Newer(m.from.Definition) {
+				m.from.Definition = a.Share.Definition
+			}
 		}
 	}
 	return failed
@@ -153,23 +141,6 @@ func (v *View) deliver(ctx context.Context) error {
 		failed = cmp.Or(failed, fault.TookNothing(err))
 	}
 	return failed
-}
-
-// spread sends each other shard an even part of units that just reached the owner.
-func (v *View) spread(ctx context.Context, owner *shard.Shard, units int64) error {
-	from, part := v.On(owner), units/int64(owner.Set.Shards)
-	if from == nil || part <= 0 {
-		return v.Err
-	}
-	var moves []move
-	for _, to := range v.Balances {
-		if to != from && to.Present() {
-			moves = append(moves, move{from, to, part, noClaim})
-		}
-	}
-	sendErr := v.send(ctx, moves)
-	deliverErr := v.deliver(ctx)
-	return cmp.Or(sendErr, deliverErr)
 }
 
 // Held reports whether any shard has a hold on the SKU.

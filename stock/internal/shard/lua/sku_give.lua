@@ -23,7 +23,8 @@ elseif not is_peer(peers_key, ARGV[4]) then
 end
 
 local field = 'to ' .. ARGV[4]
-local sent = tonumber(redis.call('HGET', ledger_key, field) or 0)
+local listed = redis.call('HGET', ledger_key, field)
+local sent = tonumber(listed or 0)
 local forgotten = math.max(ARGV[5] - sent, 0) -- a debit that a failover lost
 local units = math.max(math.min(tonumber(ARGV[6]), share.available - forgotten), 0)
 if claimed_against(share, ARGV[7]) then
@@ -33,7 +34,7 @@ units = units + forgotten
 if sent + units > 9e15 then
   return answer('overflow')
 end
-if units > 0 then
+if units > 0 or not listed then -- a total of 0 tells that the receiver may have a copy
   share.available, share.exported, share.changed = share.available - units, share.exported + units, true
   later[#later + 1] = {'HSET', ledger_key, field, format('%d', sent + units)}
 end
