@@ -87,14 +87,17 @@ func TestErrorAtAnyStepTellsTheTruth(t *testing.T) {
 
 func TestCreateReportsAnUnknownOutcomeAmongOtherErrors(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: 2}, func(t *testing.T, s *shop) {
+		if s.srv.Kind() != redistest.Cluster {
+			t.Skip("on one server the two travel together")
+		}
 		refused, lost, gate := s.nameOn(0), s.nameOn(1), newGate(t)
 		store := s.tapped(func(tr trip, send func()) error {
-			if tr.mentions("}:t:" + refused) {
+			if tr.mentions("}:t:"+refused, " open ") {
 				<-gate.arrived
 				defer gate.open()
 				return errNeverLeft
 			}
-			if send(); tr.mentions("}:t:" + lost) {
+			if send(); tr.mentions("}:t:"+lost, " open ") {
 				gate.pass()
 				time.Sleep(20 * time.Millisecond) // the answer is the same in either order; this is the harder one
 				return errReplyLost

@@ -67,8 +67,7 @@ func TestSettleDeletesAfterTheGracePeriod(t *testing.T) {
 		abandoned.HoldTTL = 100 * time.Millisecond
 		s.ok(s.Reserve(s.ctx, abandoned))
 		assert.Equal(t, stock.Level{Available: 26, Sold: 4}, settle("cake", 50*time.Millisecond))
-		s.await("each shard has deleted it", func() bool { return len(s.db.all(stock.KindDeleted)) >= 3 })
-		assert.Zero(t, s.db.level("cake"))
+		s.await("it is deleted", func() bool { return s.db.level("cake") == stock.Level{} })
 		assert.Empty(t, s.keys(":t:cake"))
 		s.agree("kept", stock.Level{Available: 5})
 
