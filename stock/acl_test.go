@@ -38,6 +38,9 @@ func counted(client rueidis.Client, trips *atomic.Int64) rueidis.Client {
 func (s *shop) dump() map[string]string {
 	values := map[string]string{}
 	for _, key := range s.keys() {
+		if strings.HasSuffix(key, ":roll") {
+			continue
+		}
 		reply := s.do("DUMP", key)
 		values[key], _ = reply.ToString()
 	}
@@ -116,7 +119,7 @@ func TestBackgroundWorkLogsARefusalOnce(t *testing.T) {
 	log.await("events cannot be delivered", "NOPERM")
 	log.await("holds are not swept", "NOPERM")
 
-	other, otherLog := s.logged(counted(s.restricted("time"), &sweeps))
+	other, otherLog := s.logged(counted(s.restricted("zrangebyscore"), &sweeps))
 	require.Error(t, errOf(other.Deduct(s.ctx, orderOf("ann", "tv", 1))))
 	otherLog.await("cannot be swept")
 

@@ -26,7 +26,8 @@ type Config struct {
 	// false adopts a stored true, and true is refused for a store without one.
 	Journal bool
 	// MaxBacklog is the number of undelivered events on one shard at which it
-	// refuses new orders with ErrUnavailable. The default is five million.
+	// refuses new orders with ErrUnavailable. Holds can still be confirmed or
+	// cancelled, and nothing is dropped. The default is five million.
 	MaxBacklog int64
 
 	// HoldTTL is how long Reserve holds units. The default is 15 minutes.
@@ -37,7 +38,9 @@ type Config struct {
 
 	// MinReplicas is how many replicas must have what an answer rests on before it
 	// is given. The default is all that are attached, and a negative number waits
-	// for none. A call that waits in vain returns ErrOutcomeUnknown.
+	// for none. After half of RedisTimeout a call that still waits returns
+	// ErrOutcomeUnknown, or ErrUnavailable if it had taken nothing. Level and the
+	// lists do not wait.
 	MinReplicas int
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration

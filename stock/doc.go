@@ -11,5 +11,10 @@
 //
 // A Store keeps none of a caller's strings, slices or maps once a call has returned.
 //
-// Redis must run with the eviction policy noeviction.
+// IDs, buyers and SKUs have 1 to 256 bytes of any kind. A line, an item or an
+// adjustment has up to 10^12 units, and a SKU 10^15 in all.
+//
+// If Redis forgets changes that it had confirmed, the shards that they touched close
+// with [ErrLost]. On a Redis with a maxmemory and an allkeys-* eviction policy, every
+// call is refused with [ErrUnavailable].
 package stock

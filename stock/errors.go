@@ -35,15 +35,18 @@ var (
 	// settle it, since the first copy can still arrive.
 	ErrOutcomeUnknown = fault.ErrOutcomeUnknown
 	// ErrUnavailable means that the call took nothing, and can be tried again. It wraps
-	// the cause: Redis is down or full, or its ACL refuses a command. A call that took
+	// the cause: Redis is down or full, may evict any key, or has an ACL that refuses a
+	// command; a shard's slot is moving; the instances are checking Redis after a failover;
+	// or about 65,000 orders wait for one shard on this instance. A call that took
 	// nothing because its own ctx ended matches the error of ctx instead.
 	ErrUnavailable = fault.ErrUnavailable
 	// ErrConflict means that this ID or SKU already exists with other contents.
 	ErrConflict = fault.ErrConflict
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = fault.ErrInvalid
-	// ErrLost means that Redis no longer has the store, or one of its shards.
-	// The call took nothing. See [Store.Restore].
+	// ErrLost means that Redis has lost a shard, or changes to it that it had
+	// confirmed. The call took nothing. The shard stays closed until [Store.Restore]
+	// or [Store.Reopen], and the other shards go on selling.
 	ErrLost = fault.ErrLost
 	// ErrUnreadable means that stored data is damaged or from a later release. It was left alone.
 	ErrUnreadable = fault.ErrUnreadable

@@ -122,7 +122,7 @@ func (s *shop) open(client rueidis.Client, cfg stock.Config) *stock.Store {
 // instance starts another Store of the same name.
 func (s *shop) instance() *stock.Store { return s.open(s.client, s.cfg) }
 
-// trip is the commands of one round trip, which are all for one shard.
+// trip is the commands of one round trip, which are all for one primary.
 type trip [][]string
 
 // mentions reports whether one command has each of the texts in some word.

@@ -45,17 +45,25 @@ func TestLatePaymentIsRefusedWithoutASweep(t *testing.T) {
 			send()
 			return nil
 		})
+		level := func() (level stock.Level) { // a read can share its trip with a sweep
+			waitUntil(t, "a read gets through", func() bool {
+				var err error
+				level, err = s.Level(s.ctx, "tv")
+				return err == nil
+			})
+			return level
+		}
 		order := withHold(time.Millisecond, orderOf("ann", "tv", 2))
 		deadline := s.hold(order).ExpiresAt
 		sleepPast(deadline)
-		s.assertLevel("tv", 7, 2, 0)
+		assert.Equal(t, stock.Level{Available: 7, Held: 2}, level())
 		receipt, err := s.Confirm(s.ctx, "ann", "order")
 		assert.ErrorIs(t, err, stock.ErrExpired)
 		assert.Equal(t, stock.Receipt{State: stock.Expired, Lines: order.Lines, ExpiresAt: deadline}, receipt)
 		assert.ErrorIs(t, errOf(s.Cancel(s.ctx, "ann", "order")), stock.ErrExpired)
 		assert.ErrorIs(t, errOf(s.Extend(s.ctx, "ann", "order", time.Hour)), stock.ErrExpired)
 		assert.ErrorIs(t, errOf(s.Reserve(s.ctx, order)), stock.ErrExpired)
-		s.assertLevel("tv", 9, 0, 0)
+		assert.Equal(t, stock.Level{Available: 9}, level())
 	})
 }
 

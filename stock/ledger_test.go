@@ -271,7 +271,8 @@ func (s *ledgerShop) edit(key string, changes map[int]int64) {
 }
 
 // wipe deletes the store's keys on the numbered primaries, or on all. A shard's
-// state goes first, so to the Store each is lost at one stroke.
+// state goes first, so to the Store each is lost at one stroke. The rolls stay, so no
+// instance hands anything back, as if those that wrote had died with Redis.
 func (s *ledgerShop) wipe(primaries ...int) {
 	s.t.Helper()
 	for _, pattern := range []string{":*:shard", ":*"} {
@@ -279,7 +280,7 @@ func (s *ledgerShop) wipe(primaries ...int) {
 			keys, err := reply.AsStrSlice()
 			require.NoError(s.t, err)
 			for _, key := range keys {
-				if len(primaries) == 0 || slices.Contains(primaries, i) {
+				if (len(primaries) == 0 || slices.Contains(primaries, i)) && !strings.HasSuffix(key, ":roll") {
 					s.do("DEL", key)
 				}
 			}

@@ -26,6 +26,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("reconciliations", "", "Reconciliations that ran to their end.").Is(s.Reconciliations)
 	r.Gauge("differences", "", "SKUs that differed in this instance's last reconciliation.").Is(s.Differences)
 	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
+	r.Counter("handed_back", "", "Events that Redis lost and this instance stored again, for Restore.").Is(s.HandedBack)
 	r.Gauge("shards", "", "Shards of the store.").Is(s.Shards)
-	r.Gauge("lost_shards", "", "Shards that Redis has lost.").Is(s.LostShards)
+	r.Gauge("lost_shards", "", "Shards that refuse their buyers after a loss, until Restore or Reopen.").Is(s.LostShards)
 }

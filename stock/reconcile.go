@@ -59,16 +59,23 @@ func (s *Store) Repair(ctx context.Context, difference Difference) error {
 	return publicError(s.journal.Repair(ctx, innerDifference(difference)))
 }
 
-// Restore rebuilds whatever shards Redis has lost, from the database, and reports
-// whether this call rebuilt any. Call it at start-up before Create, which would
-// take an empty Redis for a new store, and again when a call returns ErrLost.
+// Restore rebuilds the shards that are lost or closed, and reports whether this call
+// rebuilt any. Call it at start-up before Create, since with no other instance running
+// an empty Redis looks like a first start. Call it again when a call returns ErrLost.
 // Any number of instances may call it at once; each returns when the store is whole.
+// It takes at least three seconds, while handlers that had events of those shards finish.
 //
 // records yields the Record of every event that the database has, ordered by
-// Position. If nothing is lost, only the first is read. It may be ranged over more
-// than once, and must run its query anew each time. Changes that had not been relayed
-// are lost. A restore takes at least three seconds, while handlers that had
-// events of the lost shards finish.
+// Position. It may be ranged over more than once, and must run its query anew each
+// time. If nothing is lost only the first is read, except once after a restart of Redis
+// or a failover that an instance did not survive: the records may then prove a loss.
+//
+// Restore adds the events and dead letters that are still in Redis, and the events that
+// running instances have handed back, and delivers all those to the consumers again.
+// A change is gone only if it had not been relayed, and its instance has stopped or has
+// since made some 150,000 more on that primary. A Create or a change of rules that is
+// gone is taken from a surviving shard, if one knows of it. Send an Adjust that is gone
+// again under its ID.
 func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (_ bool, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
@@ -76,4 +83,19 @@ func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (
 	}
 	defer leave(&err)
 	return restore.Run(ctx, s.finder, records)
+}
+
+// Reopen accepts what Redis has now, and opens the shards that are lost or closed. It
+// does nothing if none are. Any number of instances may call it at once.
+//
+// Orders that Redis forgot stay forgotten, and their units go on sale again: take
+// them off with Adjust. A SKU that no shard remembers is unknown, and Create stocks it
+// anew. Events that were handed back are dropped, so with a journal use [Store.Restore].
+func (s *Store) Reopen(ctx context.Context) (err error) {
+	ctx, leave, err := s.enterLong(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave(&err)
+	return restore.Reopen(ctx, s.finder)
 }

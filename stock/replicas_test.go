@@ -78,7 +78,7 @@ func ledgerLacksReplicas(t *testing.T) {
 func ledgerRelaysReplicatedEvents(t *testing.T) {
 	srv := redistest.Start(t, redistest.Single)
 	srv.AddReplicas(t)
-	s := ledgerOpen(t, srv, stock.Config{Shards: 1})
+	s := ledgerOpen(t, srv, stock.Config{Shards: 1, MinReplicas: -1})
 	s.create("cake", 9)
 	srv.PauseReplicas(t, 0)
 	s.sellCakes(1)
@@ -154,15 +154,16 @@ func ledgerFailsOverInMidSale(t *testing.T) {
 	s.agree("cake", stock.Level{Sold: units})
 }
 
-// Without MinReplicas a donor can forget a transfer that its receiver has sold.
+// A donor can forget a transfer that its receiver has sold, with no instance left to say so.
 func ledgerDebitsAgain(t *testing.T) {
 	srv := redistest.Start(t, redistest.Cluster)
 	srv.AddReplicas(t, 0)
-	s := ledgerOpen(t, srv, stock.Config{})
+	s := ledgerOpen(t, srv, stock.Config{MinReplicas: -1})
 	sku, buyer := ledgerNameOn(0), ledgerNameOn(1)
 	s.create(sku, 90)
 	srv.PauseReplicas(t, 0)
 	s.ok(s.Deduct(s.ctx, ledgerOrder(buyer, "all", sku, 90)))
+	require.NoError(t, s.Close())
 	srv.Failover(t, 0)
 
 	s.Store = s.instance(srv.Client(t))
@@ -171,12 +172,12 @@ func ledgerDebitsAgain(t *testing.T) {
 	assert.Zero(t, s.sellOut(sku))
 }
 
-// Without MinReplicas a failover can forget a sale that the database has. The next
-// one must not get its ID.
+// A failover can forget a sale that the database has, with no instance left to say so.
+// The next one must not get its ID.
 func ledgerForgetsARelayedSale(t *testing.T) {
 	srv := redistest.Start(t, redistest.Single)
 	srv.AddReplicas(t)
-	s := ledgerOpen(t, srv, stock.Config{Shards: 1})
+	s := ledgerOpen(t, srv, stock.Config{Shards: 1, MinReplicas: -1})
 	s.create("cake", 9)
 	stop := s.feed()
 	s.agree("cake", stock.Level{Available: 9})
@@ -184,6 +185,7 @@ func ledgerForgetsARelayedSale(t *testing.T) {
 	s.sellCakes(1)
 	s.agree("cake", stock.Level{Available: 8, Sold: 1})
 	require.ErrorIs(t, stop(), context.Canceled)
+	require.NoError(t, s.Close())
 	srv.Failover(t, 0)
 
 	s.Store = s.instance(srv.Client(t))

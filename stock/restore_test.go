@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -442,6 +444,7 @@ func (s *ledgerShop) forgetHold(order stock.Order) {
 		dump := s.do("DUMP", key)
 		replica[key], _ = dump.ToString()
 	}
+	maps.DeleteFunc(replica, func(key, _ string) bool { return strings.HasSuffix(key, ":roll") })
 	s.ok(s.Reserve(s.ctx, order))
 	s.relayAll(stock.KindHeld, 1)
 	s.wipe()

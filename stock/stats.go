@@ -31,12 +31,13 @@ type Stats struct {
 	Differences     int64 // SKUs that differed in the last one
 
 	LostWrites      int64 // times that Redis was found to have lost this Store's writes
+	HandedBack      int64 // events of those writes that it stored again, for Restore
 	RollCalls       int64 // pauses after a failover, a restart or a wipe
 	ReplicaTimeouts int64 // batches that did not reach the replicas in time
 
 	// These describe the whole store, as seen within the last second.
 	Shards     int64 // 0 until the store is found in Redis
-	LostShards int64
+	LostShards int64 // closed or gone, until Restore or Reopen
 	Backlog    int64 // events that some consumer has yet to get
 }
 
@@ -85,6 +86,7 @@ func (s *Store) Stats() Stats {
 		Reconciliations: s.journal.Reconciliations.Load(),
 		Differences:     s.journal.Differences.Load(),
 		LostWrites:      safety.Losses,
+		HandedBack:      s.witness.HandedBack.Load(),
 		RollCalls:       safety.Calls,
 		ReplicaTimeouts: safety.Shortfalls,
 	}

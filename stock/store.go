@@ -14,6 +14,7 @@ import (
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/stock/internal/catalog"
 	"github.com/shopcache/shopcache/stock/internal/journal"
+	"github.com/shopcache/shopcache/stock/internal/loss"
 	"github.com/shopcache/shopcache/stock/internal/order"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 	"github.com/shopcache/shopcache/stock/internal/sweep"
@@ -25,6 +26,7 @@ import (
 type Store struct {
 	svc      *service.Service
 	finder   *shard.Finder
+	witness  *loss.Witness
 	supplier *transfer.Supplier
 	catalog  *catalog.Catalog
 	orders   *order.Book
@@ -45,6 +47,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 
 	s := &Store{svc: service.New()}
 	s.finder = shard.NewFinder(client, s.svc, cfg.forShards())
+	s.witness = loss.NewWitness(s.finder)
 	s.supplier = transfer.New(s.finder)
 	s.orders = order.New(s.finder, s.supplier, cfg.HoldTTL)
 	s.catalog = catalog.New(s.finder, s.supplier, s.orders.Changed)
@@ -57,7 +60,8 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		return nil, errors.Join(errs.Wrap(ErrInvalid, err), s.Close())
 	}
 
-	s.finder.Pipeline.Enrol()
+	s.finder.Enrol(s.witness)
+	s.svc.Go(s.witness.FollowConsumers)
 	sweeper := &sweep.Sweeper{Finder: s.finder, Orders: s.orders, Catalog: s.catalog}
 	s.svc.Go(sweeper.Run)
 	s.svc.Go(s.supplier.WatchShortages)

@@ -16,6 +16,9 @@ import (
 	"github.com/shopcache/shopcache/internal/service"
 )
 
+// KeyName ends the key of each roll, after the prefix, a hash tag and a colon.
+const KeyName = "roll"
+
 // firstCount is where a counter starts. A wipe sets it back to 0, and the batches
 // that are on their way then cannot carry it up to here again.
 const firstCount = 1 << 20
@@ -52,7 +55,7 @@ type round struct {
 }
 
 func newSeat(m *Member, server *link.Server) *Seat {
-	key := m.prefix + server.Tag + ":roll"
+	key := m.prefix + server.Tag + ":" + KeyName
 	return &Seat{
 		member: m, server: server, key: key, wake: service.NewSignal(),
 		tally: command.Command{Name: "HINCRBY", Keys: []string{key}, Args: []string{"c:" + m.instance, "1"}},

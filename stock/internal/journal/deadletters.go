@@ -119,3 +119,23 @@ func (j *Journal) ReplayDeadLetters(ctx context.Context, consumer string, handle
 	}
 	return replayed, nil
 }
+
+// DeadEvents returns the events that any consumer has set aside on a shard, open or not.
+func DeadEvents(ctx context.Context, sh *shard.Shard) ([]record.Event, error) {
+	reply, err := sh.Reads.Do(ctx, shard.Plain("HGETALL", sh.Keys.Consumers))
+	if err != nil {
+		return nil, err
+	}
+	cursors, _ := reply.AsStrMap()
+	var events []record.Event
+	for consumer := range cursors {
+		err := eachDeadLetter(ctx, sh, consumer, func(letter DeadLetter) bool {
+			events = append(events, letter.Event)
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return events, nil
+}

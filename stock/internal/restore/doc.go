@@ -1,4 +1,7 @@
-// Package restore rebuilds lost shards from the events in the user's database, while the
-// surviving shards go on selling. It fences the lost shards off, waits for relays that still
-// have their events, plays the records, works out each share, and writes the result.
+// Package restore opens lost and closed shards again, while the surviving shards go on selling.
+//
+// [Run] rebuilds them from events. It fences them off, waits for relays that still have their
+// events, and plays the database's records together with those that Redis kept or was handed
+// back. [Reopen] takes what each shard has in place of that history. Both then work out each
+// share anew, so that units which were in transit are neither lost nor counted twice.
 package restore

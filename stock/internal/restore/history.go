@@ -1,16 +1,14 @@
 package restore
 
 import (
-	"fmt"
-	"iter"
-	"strings"
+	"slices"
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
-// history is what a lost shard held, by the events that reached the database.
+// history is what a lost shard held, by the events that outlived it.
 // It keeps only what still matters, so it grows with the shard and not with its past.
 type history struct {
 	position int64
@@ -20,11 +18,12 @@ type history struct {
 }
 
 type skuHistory struct {
-	definition record.Definition // only on the owner
+	definition record.Definition // only on the owner, unless listed
 	level      record.Level      // the sum of its changes
 	since      int64             // the position of its last deletion
 	held       int64             // by the open holds
 	bought     map[string]int64
+	listed     bool // it was read from a closed shard, which still has the share
 }
 
 type pastOrder struct {
@@ -45,19 +44,28 @@ func (h *history) sku(name string) *skuHistory {
 	return h.skus[name]
 }
 
-// readHistories plays the records of the lost shards, as of Redis time now.
-func readHistories(set *shard.Set, records iter.Seq2[string, error], lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
+func newHistory() *history {
+	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+}
+
+// readHistories plays the events of the lost shards, as of Redis time now.
+func readHistories(set *shard.Set, events entries, lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
 	histories := map[*shard.Shard]*history{}
 	for _, sh := range lost {
-		histories[sh] = &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+		histories[sh] = newHistory()
 	}
-	for raw, err := range records {
-		e, err := parseRecord(raw, err)
+	alive := generations{}
+	for e, err := range events {
 		if err != nil {
 			return nil, err
 		}
 		if e.Store != set.Identity {
-			return nil, fmt.Errorf("%w: event %s is from another store than the one in Redis, %s", fault.ErrConflict, e.ID, set.ID)
+			return nil, errReplaced
+		}
+		if alive.replacedBy(&e) {
+			for _, h := range histories {
+				h.forget(e.Subject, e.Position)
+			}
 		}
 		sh := set.All[e.Shard]
 		h := histories[sh]
@@ -75,6 +83,28 @@ func readHistories(set *shard.Set, records iter.Seq2[string, error], lost []*sha
 	return histories, nil
 }
 
+// generations has the generation of each SKU that was created and not deleted.
+type generations map[string]int64
+
+// replacedBy reports whether an event creates a SKU that was never deleted. That follows
+// a Reopen which accepted the loss of the SKU, and the earlier one's units are then void.
+func (g generations) replacedBy(e *record.Entry) bool {
+	earlier := g[e.Subject]
+	switch e.Kind {
+	case record.KindDeleted:
+		delete(g, e.Subject)
+	case record.KindCreated:
+		g[e.Subject] = e.Definition.Generation
+		return earlier != 0 && earlier < e.Definition.Generation
+	}
+	return false
+}
+
+// forget ends a SKU's generation at a position.
+func (h *history) forget(sku string, position int64) {
+	h.skus[sku] = &skuHistory{since: position, bought: map[string]int64{}}
+}
+
 // countHolds counts orders, and not changes: a hold that a failover forgot and a retry
 // made again is in the database twice, but will end only once.
 func (h *history) countHolds() {
@@ -88,13 +118,6 @@ func (h *history) countHolds() {
 			}
 		}
 	}
-}
-
-func parseRecord(raw string, readErr error) (record.Entry, error) {
-	if readErr != nil {
-		return record.Entry{}, fmt.Errorf("stock: reading the database's records: %w", readErr)
-	}
-	return record.ParseEntry(strings.Clone(raw)) // the caller may read its next row into the same buffer
 }
 
 func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
@@ -115,7 +138,7 @@ func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
 	case record.KindAdjusted:
 		remember(sh.Keys.Adjustment(e.Subject, record.Escape(e.RequestID)), record.Digits(h.sku(e.Subject).definition.Generation)+" "+record.Digits(e.Lines[0].Units))
 	case record.KindDeleted:
-		h.skus[e.Subject] = &skuHistory{since: e.Position, bought: map[string]int64{}}
+		h.forget(e.Subject, e.Position)
 	case record.KindRepaired:
 	case record.KindReturned:
 		remember(sh.Keys.Returned(e.Subject, record.Escape(e.RequestID)), record.Flag(e.Word == record.WordRestocked)+" "+e.RawLines)
@@ -125,8 +148,25 @@ func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
 	}
 }
 
+// assumeSale makes up for a sale that is missing before the event that takes it back. The
+// instance that sold may have died with Redis, while the one that took it back lived to
+// hand that back. Played alone, that event would put units on sale that never left.
+func (h *history) assumeSale(e *record.Entry) {
+	before, known := h.orders[e.Subject]
+	takesBack := e.Kind == record.KindReturned || slices.ContainsFunc(e.Changes, func(c record.Change) bool { return c.Sold < 0 })
+	if !takesBack || known && before.hold == nil {
+		return
+	}
+	for _, line := range e.Order.Lines {
+		if sku := h.sku(record.Escape(line.SKU)); e.Order.Position > sku.since {
+			sku.level = sku.level.Plus(record.Level{Available: -line.Units, Sold: line.Units})
+		}
+	}
+}
+
 func (h *history) playOrder(e *record.Entry, now int64) {
 	if e.Order.State == record.OrderHeld || e.Order.ForgetAt > now {
+		h.assumeSale(e)
 		order := pastOrder{raw: e.RawOrder, forgetAt: e.Order.ForgetAt}
 		if e.Order.State == record.OrderHeld {
 			order.hold = new(e.Order)

@@ -32,7 +32,7 @@ func FuzzPlay(f *testing.F) {
 			require.ErrorIs(t, err, fault.ErrUnreadable)
 			return
 		}
-		h := history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+		h := newHistory()
 		h.play(sh, &e, 0)
 		require.Equal(t, e.Position, h.position)
 	})
@@ -48,7 +48,7 @@ func TestHoldThatWasBookedTwiceCountsOnce(t *testing.T) {
 			}
 		}
 	}
-	histories, err := readHistories(set, records, set.All, 0)
+	histories, err := readHistories(set, parseRecords(set, records), set.All, 0)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, histories[set.All[0]].sku("cake").held)
 }

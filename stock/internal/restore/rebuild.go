@@ -32,16 +32,14 @@ func (r *restoration) rebuild(ctx context.Context) (*rebuilt, error) {
 		}
 	}
 	for _, sh := range r.survivors {
-		for _, role := range []string{record.RoleOwner, record.RoleCopy} {
-			err := sh.List(ctx, role, func(page []string) error {
-				for _, sku := range page {
-					skus[sku] = true
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, err
+		err := eachPage(ctx, sh, func(page []string) error {
+			for _, sku := range page {
+				skus[sku] = true
 			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 
@@ -59,6 +57,14 @@ func (r *restoration) rebuild(ctx context.Context) (*rebuilt, error) {
 		r.rebuildSKU(&transfer.View{SKU: sku, Balances: balances}, out)
 		return nil
 	})
+}
+
+// eachPage lists the SKUs of which a shard has a share.
+func eachPage(ctx context.Context, sh *shard.Shard, visit func(skus []string) error) error {
+	if err := sh.List(ctx, record.RoleOwner, visit); err != nil {
+		return err
+	}
+	return sh.List(ctx, record.RoleCopy, visit)
 }
 
 // rebuildSKU gives the lost shards what the database says they held and sold, and
@@ -89,6 +95,9 @@ func (r *restoration) rebuildSKU(v *transfer.View, out *rebuilt) {
 	for _, sh := range r.lost {
 		past := r.histories[sh].sku(v.SKU)
 		s := record.Share{Definition: d, Held: past.held, Sold: max(past.level.Sold, 0), Since: past.since}
+		if past.listed && past.definition.Generation != d.Generation {
+			s = record.Share{Definition: d, Since: r.histories[sh].position}
+		}
 		if sh == owner {
 			s.Stocked = stocked
 		}
@@ -104,6 +113,14 @@ func (r *restoration) rebuildSKU(v *transfer.View, out *rebuilt) {
 	out.shares[keeper][v.SKU] = s
 	if unplaced < 0 {
 		out.indebted = append(out.indebted, v.SKU)
+	}
+
+	// A shard that had no part in the SKU gets no copy, since the owner may not know of it.
+	for _, sh := range r.lost {
+		s, past := out.shares[sh][v.SKU], r.histories[sh].sku(v.SKU)
+		if sh != owner && s.Level() == (record.Level{}) && s.Exported == 0 && len(past.bought) == 0 {
+			delete(out.shares[sh], v.SKU)
+		}
 	}
 }
 
@@ -137,7 +154,7 @@ func (r *restoration) define(v *transfer.View, owner *shard.Shard, out *rebuilt)
 	if d.Generation != known.Generation {
 		if past.level != (record.Level{}) && known.Present() {
 			emit("deleted %d %d %d", past.level.Units(), past.level.Held, past.level.Sold)
-			*past = skuHistory{since: r.histories[owner].position}
+			*past = skuHistory{since: r.histories[owner].position, listed: past.listed}
 		}
 		first, _, _ := strings.Cut(d.Item, ":")
 		units := (&record.Fields{Rest: first}).Int()

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/loss"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
@@ -21,6 +23,7 @@ type writer struct {
 	send       func(keys, args []string) error
 	keys, args []string
 	err        error
+	together   bool // the commands go as one script, however many they are
 }
 
 func (r *restoration) writer(ctx context.Context, sh *shard.Shard) *writer {
@@ -35,7 +38,7 @@ func (r *restoration) writer(ctx context.Context, sh *shard.Shard) *writer {
 }
 
 func (w *writer) add(name, key string, args ...string) {
-	if len(w.keys) >= writesPerCall {
+	if len(w.keys) >= writesPerCall && !w.together {
 		_ = w.flush() // the error stays in w
 	}
 	w.keys = append(w.keys, key)
@@ -54,6 +57,7 @@ func (w *writer) flush() error {
 // purge removes what is left on a lost shard, of its past or of a restore that was cut short.
 func (r *restoration) purge(ctx context.Context, sh *shard.Shard) error {
 	w := r.writer(ctx, sh)
+	w.add("UNLINK", loss.Of(sh).State) // from here on, Reopen finds nothing to keep
 	for cursor := uint64(0); ; {
 		reply, err := sh.Reads.Do(ctx, command.ScanStep(sh.Keys.State, cursor, sh.Keys.Prefix+"*"))
 		if err != nil {
@@ -64,7 +68,7 @@ func (r *restoration) purge(ctx context.Context, sh *shard.Shard) error {
 			return fault.Unavailable(err)
 		}
 		for _, key := range page.Elements {
-			if key != sh.Keys.State {
+			if key != sh.Keys.State && key != sh.Keys.Prefix+roll.KeyName {
 				w.add("UNLINK", key)
 			}
 		}
@@ -78,6 +82,27 @@ func (r *restoration) purge(ctx context.Context, sh *shard.Shard) error {
 // write fills a lost shard, and opens it.
 func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) error {
 	w, k, h := r.writer(ctx, sh), &sh.Keys, r.histories[sh]
+	r.writeShares(w, sh, out)
+	for key, request := range h.requests {
+		w.add("SET", key, request.value, "PX", record.Digits(request.forgetAt-r.now))
+	}
+	writeOrders(w, k, h.orders)
+
+	// The kept events go back into the journal under their own IDs, so a consumer
+	// that has had one already knows it again.
+	j := journalWriter{writer: w, key: k.Journal}
+	for e, err := range loss.Of(sh).Kept(ctx) {
+		if err != nil {
+			return err
+		}
+		j.add(e.Position, e.At.UnixMilli(), lineOf(&e))
+	}
+	j.flush()
+	return r.open(w, sh, record.ShardState{Identity: r.Identity, Position: h.position, Events: j.events}, out.events[sh])
+}
+
+func (r *restoration) writeShares(w *writer, sh *shard.Shard, out *rebuilt) {
+	k, h := &sh.Keys, r.histories[sh]
 	for sku, s := range out.shares[sh] {
 		w.add("SET", k.Share(sku), s.String())
 		role := record.RoleCopy
@@ -92,29 +117,34 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 			w.add("HSET", k.Buyers(sku), buyer, record.Digits(units))
 		}
 	}
-	for key, request := range h.requests {
-		w.add("SET", key, request.value, "PX", record.Digits(request.forgetAt-r.now))
-	}
-	writeOrders(w, k, h.orders)
+}
+
+// open ends a shard's writes. The last one journals new events, removes what was
+// kept beside the shard, and gives it its state, all at once.
+func (r *restoration) open(w *writer, sh *shard.Shard, state record.ShardState, events []string) error {
 	for i, epoch := range r.epochs {
-		w.add("HSET", k.Peers, record.Digits(i), record.Digits(epoch))
+		w.add("HSET", sh.Keys.Peers, record.Digits(i), record.Digits(epoch))
 	}
 	if err := w.flush(); err != nil {
 		return err
 	}
 
-	// The journal's entries travel with the write that opens the shard, which runs once.
-	state := record.ShardState{Identity: r.Identity, Status: record.StatusOpen, Epoch: r.epochs[sh.Index]}
-	state.Position = max(h.position, state.Epoch)
-	keys, args := []string{}, []string{}
-	for events := range slices.Chunk(out.events[sh], shard.BatchWeight) {
-		state.Events += int64(len(events))
-		entry := record.Digits(state.Events) + " " + record.Digits(r.now) + "\n" + strings.Join(events, "\n") + "\n"
-		keys = append(keys, k.Journal)
-		args = append(args, "XADD", "3", record.Digits(state.Position+1)+"-0", record.FormatVersion, entry)
-		state.Position += int64(len(events))
+	w.together = true
+	state.Status, state.Epoch = record.StatusOpen, r.epochs[sh.Index]
+	state.Position = max(state.Position, state.Epoch)
+	j := journalWriter{writer: w, key: sh.Keys.Journal, events: state.Events}
+	for _, line := range events {
+		state.Position++
+		j.add(state.Position, r.now, line)
 	}
-	return w.send(append(keys, k.State), append(args, "SET", "1", state.String()))
+	j.flush()
+	state.Events = j.events
+	remains := loss.Of(sh)
+	for _, key := range []string{remains.State, remains.Events, remains.Doubts} {
+		w.add("UNLINK", key)
+	}
+	w.add("SET", sh.Keys.State, state.String())
+	return w.flush()
 }
 
 func writeOrders(w *writer, k *record.Keys, orders map[string]pastOrder) {

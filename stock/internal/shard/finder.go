@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -13,7 +14,6 @@ import (
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/redis/lease"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
-	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/token"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -46,13 +46,15 @@ type Finder struct {
 	found         atomic.Pointer[Set]
 	attaching     *batch.Queue[bool, attachment]
 	reads, writes Lane
+	witness       Witness
+	lastLoss      atomic.Pointer[string]
 }
 
-// NewFinder returns a Finder. Its owner calls Pipeline.Enrol last of all.
+// NewFinder returns a Finder. Its owner calls Enrol next.
 func NewFinder(client rueidis.Client, svc *service.Service, cfg Config) *Finder {
 	f := &Finder{Config: cfg, Service: svc}
 	f.attaching = NewSerialQueue(f, f.runAttach)
-	f.connect(client, roll.Config{Mend: func(context.Context, roll.Loss) error { return nil }})
+	f.connect(client)
 	return f
 }
 
@@ -101,6 +103,40 @@ func (f *Finder) AttachFor(ctx context.Context, sku string) (*Set, error) {
 	return set, err
 }
 
+// Verify is Attach for a caller that must know of every loss so far. It returns once
+// the running instances have closed the shards that such a loss has touched.
+func (f *Finder) Verify(ctx context.Context) (*Set, error) {
+	if err := f.verify(ctx, record.MetaKey(f.Config.Name)); err != nil {
+		return nil, err
+	}
+	set, err := f.Attach(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return set, InParallel(set.All, func(sh *Shard) error { return f.verify(ctx, sh.Keys.State) })
+}
+
+func (f *Finder) verify(ctx context.Context, key string) error {
+	if err := f.Pipeline.Verify(ctx, key); err != nil {
+		return cmp.Or(fault.Ended(ctx), fault.Unavailable(err))
+	}
+	return nil
+}
+
+// Peek returns the shards during a roll call, or nil if Redis has no store that can be read.
+func (f *Finder) Peek(ctx context.Context) (*Set, error) {
+	if set := f.found.Load(); set != nil {
+		return set, nil
+	}
+	meta, err := f.reads.Urgent().Do(ctx, Plain("GET", record.MetaKey(f.Config.Name)))
+	words := record.Fields{Rest: Text(meta)}
+	id, status := words.Identity(), words.Word()
+	if !words.Done() || status != record.StatusOpen {
+		return nil, err
+	}
+	return f.newSet(id), nil
+}
+
 func (f *Finder) runAttach(ctx context.Context, creates []bool) ([]attachment, error) {
 	a := attachment{set: f.found.Load()}
 	if a.set == nil {
@@ -111,7 +147,16 @@ func (f *Finder) runAttach(ctx context.Context, creates []bool) ([]attachment, e
 }
 
 func (f *Finder) find(ctx context.Context, create bool) (*Set, error) {
-	meta, err := f.reads.Do(ctx, Plain("GET", record.MetaKey(f.Config.Name)))
+	key := record.MetaKey(f.Config.Name)
+	meta, err := f.reads.Do(ctx, Plain("GET", key))
+	if err == nil && Text(meta) == "" && create {
+		// Redis may have been wiped a moment ago. If so, this waits until the
+		// running instances have put the meta key back.
+		if err := f.verify(ctx, key); err != nil {
+			return nil, err
+		}
+		meta, err = f.reads.Do(ctx, Plain("GET", key))
+	}
 	if err != nil {
 		return nil, err
 	}

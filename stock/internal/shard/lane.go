@@ -15,21 +15,33 @@ import (
 
 // Lane carries commands to their primaries in batches, and says how safely.
 type Lane struct {
-	pipeline *pipeline.Pipeline
-	durable  bool
+	finder          *Finder
+	durable, urgent bool
 }
 
-// mark makes every command Lasting, since even a read is wrong where keys can vanish.
+// Urgent returns a lane whose commands do not wait for a roll call. It is for mending.
+func (l Lane) Urgent() Lane {
+	l.urgent = true
+	return l
+}
+
+// mark makes a command Lasting, since even a read is wrong where keys can vanish.
+// Mending must go on there too, or its roll call would hide the reason for the refusals.
 func (l Lane) mark(c command.Command) command.Command {
-	c.Durable, c.Lasting = l.durable, true
+	c.Durable, c.Urgent, c.Lasting = l.durable, l.urgent, !l.urgent
 	return c
 }
 
 // Call is a command on its way.
-type Call struct{ call pipeline.Call }
+type Call struct {
+	finder *Finder
+	call   pipeline.Call
+}
 
 // Start queues a command. It does not block.
-func (l Lane) Start(c command.Command) Call { return Call{l.pipeline.Start(l.mark(c))} }
+func (l Lane) Start(c command.Command) Call {
+	return Call{l.finder, l.finder.Pipeline.Start(l.mark(c))}
+}
 
 // Do sends a command and waits for its reply.
 func (l Lane) Do(ctx context.Context, c command.Command) (rueidis.RedisMessage, error) {
@@ -44,7 +56,7 @@ func (c Call) wait(ctx context.Context) (rueidis.RedisMessage, error) {
 	if !c.call.Ready(ctx) {
 		return rueidis.RedisMessage{}, abandoned(ctx, c.call.Withdraw())
 	}
-	reply, err := c.call.Wait(ctx).ToMessage()
+	reply, err := c.finder.explained(c.call.Wait(ctx)).ToMessage()
 	if rueidis.IsRedisNil(err) {
 		return reply, nil
 	}

@@ -2,7 +2,9 @@ package shard
 
 import (
 	"context"
+	"errors"
 
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 )
@@ -19,7 +21,11 @@ type Owned struct {
 // ReadOwners reads up to SnapshotSKUs SKUs, with one call to each shard that owns any.
 // It returns once the replicas have what it read, so the answer holds after a failover.
 func (set *Set) ReadOwners(ctx context.Context, skus []string) ([]Owned, error) {
-	return set.readOwners(ctx, set.All[0].Writes, skus)
+	owned, err := set.readOwners(ctx, set.All[0].Writes, skus)
+	if errors.Is(err, roll.ErrForgotten) { // this very read found a loss, and the next shows what it left
+		return set.readOwners(ctx, set.All[0].Writes, skus)
+	}
+	return owned, err
 }
 
 func (set *Set) readOwners(ctx context.Context, lane Lane, skus []string) ([]Owned, error) {

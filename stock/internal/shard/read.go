@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/redis/rueidis"
 
@@ -59,7 +60,7 @@ func (sh *Shard) open(raw string) (record.ShardState, error) {
 	state, err := record.ParseShard(raw)
 	replaced := err == nil && (state.ID != sh.Set.ID || state.Status != record.StatusOpen)
 	if raw == "" || replaced {
-		err = errs.Wrapf(fault.ErrLost, "shard %d is gone", sh.Index)
+		err = errs.Wrap(fault.ErrLost, sh.finder.advise(fmt.Errorf("shard %d is closed or gone", sh.Index)))
 	}
 	return state, err
 }
