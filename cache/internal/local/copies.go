@@ -17,8 +17,11 @@ type Header struct {
 	stamp   Stamp
 	Expires time.Duration
 	size    uint32
+	told    atomic.Uint32 // hits that the store has heard of, up to fullyTold
 	Found   bool
 }
+
+func (h *Header) header() *Header { return h }
 
 func (h *Header) weight() uint32 { return uint32(len(h.Spelled)) + h.size }
 
@@ -55,13 +58,38 @@ func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
 		return nil, 0
 	}
 	now := m.Now() // first: later, it would wait for the lookup's cache misses
-	it, _ := m.copies.GetIfPresent(m.hash(key))
-	c, ok := it.(*Copy[K, V])
-	if ok && c.key == key && now < c.Expires && m.unmoved(c.stamp) {
+	hash := m.hash(key)
+	slot := m.front.slot(hash)
+	// The Header is a Copy's first field, and only this type puts one there.
+	c := (*Copy[K, V])(unsafe.Pointer(slot.Load()))
+	if c != nil && c.key == key && now < c.Expires && m.unmoved(c.stamp) && !sampled(now) {
 		return c, now
 	}
-	return nil, now
+
+	it, _ := m.copies.GetIfPresent(hash)
+	found, ok := it.(*Copy[K, V])
+	if !ok || found.key != key || now >= found.Expires || !m.unmoved(found.stamp) {
+		if c != nil && c.key == key {
+			slot.CompareAndSwap(&c.Header, nil)
+		}
+		return nil, now
+	}
+	// Two keys that share a slot must not take it from each other at every hit.
+	switch {
+	case found.told.Load() < fullyTold:
+		found.told.Add(1)
+	case c == nil || c != found && (c.key == key || sampled(now)):
+		slot.Store(&found.Header)
+	}
+	return found, now
 }
+
+// The store evicts by how often it has seen a key, and counts up to 15. So a copy's first
+// hits all go through the store, and after that enough of them to keep it known as popular.
+const fullyTold = 8
+
+// sampled picks one moment in sixteen.
+func sampled(now time.Duration) bool { return uint64(now)*0x9E3779B97F4A7C15>>60 == 0 }
 
 // Peek is Get without a say in what is evicted.
 func (m Copies[K, V]) Peek(key K) *Copy[K, V] {
@@ -85,4 +113,5 @@ func (m Copies[K, V]) Put(key any, spelled string, row entry.Row, t Terms) {
 	c.key, _ = key.(K)
 	c.Value, _ = row.Value.(V)
 	m.copies.Set(m.hash(c.key), c)
+	m.front.fit(m.copies.EstimatedSize())
 }

@@ -34,8 +34,7 @@ func TestCopyEndsWithItsTerms(t *testing.T) {
 			m := trusted(t, Bound{Entries: 10})
 			terms := lasting(m.Memory)
 			m.Put(1, "1", rye, terms)
-			c, _ := m.Get(1)
-			require.NotNil(t, c)
+			c := intoFront(t, m, 1)
 			assert.Equal(t, "rye", c.Value)
 
 			end(m.Memory)
@@ -76,4 +75,22 @@ func TestPrivateRowNeedsItsWitnessAndItsID(t *testing.T) {
 	assert.Nil(t, p.Under("b", &witness))
 	assert.Equal(t, &rye, p.Under("a", &witness))
 	assert.Equal(t, entry.Entry{Content: "first", Kind: entry.KindValue, FreshUntil: 100}, witness)
+}
+
+func intoFront(t *testing.T, m Copies[int, string], key int) (c *Copy[int, string]) {
+	for range fullyTold + 1 {
+		c, _ = m.Get(key)
+		require.NotNil(t, c)
+	}
+	require.Same(t, &c.Header, m.front.slot(m.hash(key)).Load())
+	return c
+}
+
+func TestTheFrontLetsGoOfACopyThatIsReplaced(t *testing.T) {
+	m := trusted(t, Bound{Entries: 10})
+	m.Put(1, "1", rye, lasting(m.Memory))
+	intoFront(t, m, 1)
+	m.Put(1, "1", entry.Row{Found: true, Value: "spelt"}, lasting(m.Memory))
+	assert.Nil(t, m.front.slot(m.hash(1)).Load())
+	assert.Equal(t, "spelt", intoFront(t, m, 1).Value)
 }

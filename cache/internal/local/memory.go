@@ -20,6 +20,7 @@ import (
 // Memory is one cache's copies, whatever their type. [Copies] reads and writes them.
 type Memory struct {
 	copies  store // nil when the level is off
+	front   front
 	epoch   atomic.Uint32
 	trusted atomic.Bool
 	closed  atomic.Bool
@@ -58,7 +59,8 @@ func New(bound Bound) (*Memory, error) {
 		return m, nil
 	}
 	var err error
-	m.copies, err = newStore(bound)
+	m.front.reset(1)
+	m.copies, err = newStore(bound, m.front.drop)
 	return m, err
 }
 
@@ -119,5 +121,6 @@ func (m *Memory) Close() {
 	m.OutdateAll()
 	if m.On() {
 		m.copies.InvalidateAll()
+		m.front.reset(1)
 	}
 }

@@ -32,7 +32,7 @@ func (r *privateRow) weight() uint32 { return uint32(len(r.id)) + r.row.Size }
 
 // NewPrivate returns an empty Private.
 func NewPrivate(bound Bound) (*Private, error) {
-	rows, err := newStore(bound)
+	rows, err := newStore(bound, nil)
 	return &Private{rows: rows, seed: maphash.MakeSeed()}, err
 }
 

@@ -40,11 +40,14 @@ func (s otterStore) peek(hash uint64) item {
 // newStore sets no expiry, since otter's would read the clock a second time at each hit.
 //
 //go:noinline
-func newStore(bound Bound) (store, error) {
+func newStore(bound Bound, onRemoval func(hash uint64, gone item)) (store, error) {
 	options := &otter.Options[uint64, item]{MaximumSize: bound.Entries}
 	if bound.Bytes > 0 {
 		options.MaximumWeight = uint64(bound.Bytes)
 		options.Weigher = func(_ uint64, it item) uint32 { return itemOverhead + it.weight() }
+	}
+	if onRemoval != nil {
+		options.OnAtomicDeletion = func(e otter.DeletionEvent[uint64, item]) { onRemoval(e.Key, e.Value) }
 	}
 	items, err := otter.New(options)
 	return otterStore{items}, err
