@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -193,13 +194,40 @@ func silentClient(t *testing.T, after time.Duration) rueidis.Client {
 	client, err := rueidis.NewClient(option)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
-	return redistest.Tap(client, func(ctx context.Context, _ [][]string, _ func()) error {
-		select {
-		case <-time.After(after):
-		case <-ctx.Done():
-		}
-		return errNoAnswer
-	})
+	return mute{client, muteConn{builder: client.B(), after: after}}
+}
+
+// mute uses its client's connections for nothing, since they are outside the bubble.
+type mute struct {
+	rueidis.Client
+	conn muteConn
+}
+
+func (m mute) Dedicate() (rueidis.DedicatedClient, func()) { return m.conn, func() {} }
+
+func (m mute) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
+	return m.conn.Do(ctx, cmd)
+}
+
+type muteConn struct {
+	rueidis.DedicatedClient
+	builder rueidis.Builder
+	after   time.Duration
+}
+
+func (c muteConn) B() rueidis.Builder { return c.builder }
+func (muteConn) Close()               {}
+
+func (c muteConn) Do(ctx context.Context, _ rueidis.Completed) rueidis.RedisResult {
+	select {
+	case <-time.After(c.after):
+	case <-ctx.Done():
+	}
+	return rueidis.NewErrorResult(errNoAnswer)
+}
+
+func (c muteConn) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.RedisResult {
+	return slices.Repeat([]rueidis.RedisResult{c.Do(ctx, cmds[0])}, len(cmds))
 }
 
 type writerFunc func(line string)
@@ -229,6 +257,7 @@ func TestSilentRedisDelaysNeitherDetectionNorClose(t *testing.T) {
 		start := time.Now()
 		assert.ErrorIs(t, d.Close(), ErrUnavailable)
 		assert.LessOrEqual(t, time.Since(start), 5*time.Second)
+		pass(time.Minute) // the link's last question times out
 	})
 }
 

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/shopcache/shopcache/internal/redis/command"
@@ -41,8 +42,13 @@ func Digest(kind string) string {
 }
 
 // AwaitEnrolment waits until the first check-in is over, so that it repeats no call that a test counts.
-func (l *Locker) AwaitEnrolment(ctx context.Context, redisKey string) error {
-	return l.servers[0].AwaitTrust(ctx, redisKey)
+func (l *Locker) AwaitEnrolment(ctx context.Context) error {
+	s := l.servers[0]
+	layout, err := s.Refresh(ctx)
+	for _, primary := range layout {
+		err = cmp.Or(err, s.AwaitTrust(ctx, s.KeyOn(primary)))
+	}
+	return err
 }
 
 // HoldAfterAHandBack is an acquisition that got its grant, and stalled while the locks were handed back.

@@ -58,7 +58,7 @@ func (s *site) lockerOn(client rueidis.Client, cfg lock.Config) *lock.Locker {
 	l, err := lock.New(client, cfg)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { assert.NoError(s.t, l.Close()) })
-	require.NoError(s.t, l.AwaitEnrolment(s.t.Context(), s.redisKey("")))
+	require.NoError(s.t, l.AwaitEnrolment(s.t.Context()))
 	return l
 }
 

@@ -51,6 +51,9 @@ func useLock(s site) running {
 	s.ok(first.Release(ctx))
 	s.ok(<-served)
 	s.got(l.Acquire(ctx, "held until Close"))
+	s.lose("lock:" + name + ":")
+	s.await("the lock to be handed back", func() bool { return l.Stats().LostWrites > 0 })
+	s.got(l.Acquire(ctx, "after the roll call"))
 
 	return running{close: l.Close, figures: func() map[string]float64 {
 		n := l.Stats()
