@@ -12,7 +12,7 @@ import (
 
 // CheckReport counts what a Check found.
 type CheckReport struct {
-	Checked    int64 // carts that were compared; those waiting to be saved are not
+	Checked    int64 // saved carts that were compared
 	Resaved    int64 // missing from the database, or older or different there
 	Dropped    int64 // older in Redis, as after a failover; the next call restores them
 	Unreadable int64 // left alone
@@ -33,17 +33,22 @@ func (s *Store) Check(ctx context.Context) (CheckReport, error) {
 		return CheckReport{}, errs.Wrapf(ErrInvalid, "there is no Database to check")
 	}
 	var report CheckReport
-	err := s.checkAll(checking, &report)
+	err := s.checkAll(checking, &report, func() error { return nil })
 	return report, s.explain(ctx, err)
 }
 
-func (s *Store) checkAll(ctx context.Context, report *CheckReport) error {
-	layout, err := s.redis.Refresh(ctx)
+// checkAll calls beforePage for each page of keys. If it has compared every cart, it
+// ends the doubts that it found when it began.
+func (s *Store) checkAll(ctx context.Context, report *CheckReport, beforePage func() error) error {
+	doubts, err := s.readDoubts(ctx)
 	if err != nil {
 		return errs.Wrap(ErrUnavailable, err)
 	}
 	var refused error
-	checkPage := func(keys []string) error {
+	err = s.scan(ctx, func(keys []string) error {
+		if err := beforePage(); err != nil {
+			return err
+		}
 		for chunk := range slices.Chunk(keys, databaseBatch) {
 			err := s.checkCarts(ctx, chunk, report)
 			if err != nil && !isPartial(err) {
@@ -52,11 +57,12 @@ func (s *Store) checkAll(ctx context.Context, report *CheckReport) error {
 			refused = cmp.Or(refused, err)
 		}
 		return ctx.Err()
+	})
+	if err == nil && refused == nil {
+		err = s.endDoubts(ctx, doubts)
 	}
-	for _, primary := range layout {
-		if err := s.redis.Scan(ctx, primary, s.keys.pattern(), checkPage); err != nil {
-			return errs.Wrap(ErrUnavailable, err)
-		}
+	if err != nil {
+		return errs.Wrap(ErrUnavailable, err)
 	}
 	if report.Resaved > 0 {
 		if err := s.flush(ctx); err != nil {
@@ -70,34 +76,52 @@ func (s *Store) startCheck(at address, verb, text string) pipeline.Call {
 	return s.redis.Start(checkScript.Call([]string{at.key, at.unsaved}, at.name, verb, text))
 }
 
-// checkCarts reads Redis first. A cart that was saved by then cannot be newer than
-// the database's, and one that changes meanwhile is left to the flusher.
-func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckReport) error {
+// checked is a cart as a check read it in Redis.
+type checked struct {
+	address
+	text    string
+	version int64
+	// saved is false for a cart that waits to be saved, and for the mark that there is
+	// none. Those may be ahead of their rows, but must not be behind them either.
+	saved bool
+}
+
+func (s *Store) readForCheck(ctx context.Context, keys []string, report *CheckReport) (carts []checked, err error) {
 	reads := make([]pipeline.Call, len(keys))
 	for i, key := range keys {
 		reads[i] = s.startCheck(s.keys.addressOf(key), "read", "")
 	}
-	var (
-		inRedis []Record
-		owners  []string
-	)
 	for i, read := range reads {
-		text, err := read.Wait(ctx).ToString()
-		parsed, ok := parseCart(text)
+		message, err := read.Wait(ctx).ToMessage()
+		if err != nil && !wrongType(err) {
+			return nil, err
+		}
+		var r reply
+		if err == nil {
+			r = parseReply(message)
+		}
+		parsed, ok := parseCart(r.text)
 		switch {
-		case err != nil && !wrongType(err):
-			return err
-		case err == nil && (text == "" || strings.HasPrefix(text, placeholder)):
+		case err == nil && (r.word == "" || strings.HasPrefix(r.text, placeholder)):
 		case !ok:
 			report.Unreadable++
-		case parsed.exists:
-			owner := s.keys.addressOf(keys[i]).owner()
-			inRedis = append(inRedis, Record{Owner: owner, Version: parsed.Version, Data: text})
-			owners = append(owners, owner)
+		default:
+			carts = append(carts, checked{s.keys.addressOf(keys[i]), r.text, parsed.Version, parsed.exists && r.word == "saved"})
 		}
 	}
-	if len(owners) == 0 {
-		return nil
+	return carts, nil
+}
+
+// checkCarts reads Redis first. A cart that was saved by then cannot be newer than
+// the database's, and one that changes meanwhile is left to the flusher.
+func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckReport) error {
+	inRedis, err := s.readForCheck(ctx, keys, report)
+	if len(inRedis) == 0 {
+		return err
+	}
+	owners := make([]string, len(inRedis))
+	for i, cart := range inRedis {
+		owners[i] = cart.owner()
 	}
 	loads := s.newBudget(fullPatience)
 	inDatabase := s.loadRecords(ctx, loads, owners)
@@ -116,22 +140,23 @@ func (s *Store) checkCarts(ctx context.Context, keys []string, report *CheckRepo
 			refused = &partial{row.err}
 			continue
 		}
-		report.Checked++
-		at := s.keys.address(cart.Owner)
-		if row.Version > cart.Version {
-			repairs = append(repairs, s.startCheck(at, "drop", cart.Data))
+		if cart.saved {
+			report.Checked++
+		}
+		if row.Version > cart.version {
+			repairs = append(repairs, s.startCheck(cart.address, "drop", cart.text))
 			counts = append(counts, &report.Dropped)
-		} else if row.Version < cart.Version || row.Data != cart.Data {
-			repairs = append(repairs, s.startCheck(at, "resave", cart.Data))
+		} else if cart.saved && (row.Version < cart.version || row.Data != cart.text) {
+			repairs = append(repairs, s.startCheck(cart.address, "resave", cart.text))
 			counts = append(counts, &report.Resaved)
 		}
 	}
 	for i, repair := range repairs {
-		text, err := repair.Wait(ctx).ToString()
+		message, err := repair.Wait(ctx).ToMessage()
 		if err != nil {
 			return err
 		}
-		if text != "" {
+		if parseReply(message).word != "" {
 			*counts[i]++
 		}
 	}

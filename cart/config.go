@@ -18,20 +18,30 @@ type Config struct {
 	// Name sets the store's keys apart: they start with cart:<Name>:. It holds
 	// letters, digits, '_', '.' and '-'.
 	Name string
-	// MaxQuantity is the most of one line. The default is 99.
+	// MaxQuantity is the most of one line, up to 10^12. The default is 99.
 	MaxQuantity int64
 	// MaxLines is the most lines in a cart, up to 10,000. The default is 500.
 	MaxLines int
 	// IdleTTL is how long a cart stays in Redis after its last read or write. The
-	// default is 7 days.
+	// default is 7 days. Give all instances the same.
 	IdleTTL time.Duration
 	// MaxAge is how long a cart lasts after its last write, in Redis and in the
 	// database. The default is 30 days.
 	MaxAge time.Duration
 	// RedisTimeout bounds one Redis call. The default is two seconds.
 	RedisTimeout time.Duration
+	// MinReplicas is how many replicas must have a change before it succeeds. The default
+	// is all that are attached, and a negative number is none. If too few confirm within
+	// half of RedisTimeout, the error is ErrOutcomeUnknown. Reads do not wait.
+	MinReplicas int
+	// AllowEviction accepts that carts are lost on a Redis with a maxmemory and an
+	// allkeys-* policy. Without it, a Store with no Database refuses to work there, and
+	// one with a Database saves each change before it returns.
+	AllowEviction bool
 
-	// Database turns write-behind on. Give it to all instances or to none.
+	// Database turns write-behind on. Give it to all instances or to none. That an
+	// owner has no cart is remembered for ten minutes. Carts that the table refuses stay
+	// in the backlog, and are tried again after the others.
 	Database Database
 	// FlushEvery is how often changed carts are saved. The default is one second.
 	FlushEvery time.Duration
@@ -63,7 +73,7 @@ type Record struct {
 	// UpdatedAt is for purging rows past MaxAge. Load need not return it.
 	UpdatedAt time.Time
 	// Data is ASCII text. It is empty for a deleted cart, whose row stays so that a
-	// slow Save of an older version cannot bring it back.
+	// slow Save, or a Redis that goes back to an older version, cannot bring it back.
 	Data string
 }
 
@@ -81,6 +91,7 @@ func (c *Config) complete() error {
 		settings.Duration("IdleTTL", &c.IdleTTL, 7*24*time.Hour),
 		settings.Duration("MaxAge", &c.MaxAge, 30*24*time.Hour),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
+		settings.MinReplicas(c.MinReplicas),
 		settings.Duration("FlushEvery", &c.FlushEvery, time.Second),
 		settings.Duration("DatabaseTimeout", &c.DatabaseTimeout, 10*time.Second),
 	)

@@ -4,12 +4,12 @@ import (
 	"context"
 
 	"github.com/shopcache/shopcache/internal/errs"
-	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
 // Delete removes an owner's cart for good, even one that cannot be read. With a
 // database it also empties the row, and returns ErrPending if that has to wait.
+// After Redis's clock went back, it can miss a newer row whose cart is not in Redis.
 func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 	at, err := s.enter(owner)
 	if err != nil {
@@ -20,10 +20,8 @@ func (s *Store) Delete(ctx context.Context, owner string) (err error) {
 		return errs.Wrap(ErrUnavailable, err)
 	}
 
-	remove := command.Command{Name: "UNLINK", Keys: []string{at.key}}
-	if s.cfg.Database != nil {
-		remove = deleteScript.Call([]string{at.key, at.unsaved}, at.name)
-	}
+	remove := deleteScript.Call(s.appendKeys(nil, at), at.name)
+	remove.Durable = true
 	err = s.redis.Do(ctx, remove).Error()
 	switch {
 	case err != nil && changedNoCart(err):

@@ -26,7 +26,8 @@ var (
 	// Any running Store keeps trying.
 	ErrPending = errors.New("cart: not saved yet")
 	// ErrUnreadable means that a stored cart is damaged or from a later release. It
-	// was left alone, and only Delete removes it.
+	// was left alone, and only Delete removes it. Damage inside a line that an Update
+	// does not touch is reported only after the Update was applied.
 	ErrUnreadable = errors.New("cart: the stored cart is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = errs.New("cart: invalid argument", errs.Invalid)

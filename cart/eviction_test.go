@@ -126,3 +126,45 @@ func TestAFullRedisRefusesChangesAndStillSaves(t *testing.T) {
 	s.holds("bob", "")
 	assert.NotZero(t, db.row("ada"))
 }
+
+func TestCartsWithNoDatabaseAreNotEvicted(t *testing.T) {
+	t.Parallel()
+	s := open(t, redistest.Start(t, redistest.Single, "--maxmemory", "4mb", "--maxmemory-policy", "volatile-lru"), cart.Config{})
+	owners := numbered("ada", 100)
+	s.addToAll(owners)
+	s.flood()
+	s.srv.OnEach(t, "CONFIG", "SET", "maxmemory", "1")
+	for _, owner := range owners {
+		s.holds(owner, "bun=1")
+	}
+	s.holds("nobody", "")
+}
+
+func TestAPolicyThatEvictsAnyKey(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
+	allow := func(c *cart.Config) { c.AllowEviction = true }
+	plain := open(t, srv, cart.Config{})
+	for _, err := range plain.useAll(t.Context(), "ada") {
+		assert.ErrorIs(t, err, cart.ErrUnavailable)
+		assert.ErrorContains(t, err, "allkeys-lru")
+		assert.ErrorContains(t, err, "AllowEviction")
+	}
+	plain.another(allow).update("ada", cart.Add("bun", 1))
+
+	db := newDatabase()
+	saved := open(t, srv, cart.Config{Database: db})
+	saved.update("guest", cart.Add("bun", 1))
+	saved.evict("guest")
+	saved.merge("guest", "ada", cart.MergeAdd)
+	saved.evict("guest")
+	saved.evict("ada")
+	saved.holds("guest", "")
+	saved.holds("ada", "bun=1")
+
+	db.fail()
+	_, err := saved.Update(t.Context(), "ada", cart.Add("bun", 1))
+	assert.ErrorIs(t, err, cart.ErrOutcomeUnknown)
+	saved.another(allow).update("ada", cart.Add("bun", 1))
+	db.mend()
+}

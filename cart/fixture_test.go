@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,7 @@ func open(t *testing.T, srv *redistest.Server, cfg cart.Config) *shop {
 	}), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
+	require.NoError(t, s.Prime(t.Context()))
 	return s
 }
 
@@ -208,7 +210,10 @@ func (s *shop) ttl(owner string) time.Duration {
 
 func (s *shop) evict(owner string) { s.redis("DEL", owner) }
 
-func (s *shop) keys() []string { return s.srv.Keys(s.t, "cart:"+s.cfg.Name+":") }
+// keys leaves out those that a Store has even with no carts.
+func (s *shop) keys() []string {
+	return slices.DeleteFunc(s.srv.Keys(s.t, "cart:"+s.cfg.Name+":"), regexp.MustCompile(`}:(roll|deadlines|turn:\w+)$`).MatchString)
+}
 
 // bunCart is the text of a cart with two buns.
 func bunCart(version int64, written time.Time) string {

@@ -12,7 +12,8 @@ import (
 )
 
 // Flush returns once the database has every change that was made before the call,
-// on any instance. Otherwise it returns ErrPending. Without a Database it does nothing.
+// on any instance. Otherwise it returns ErrPending. It gives up once 1,000 calls of Save
+// in a row have failed, or failures have taken DatabaseTimeout. Without a Database it does nothing.
 func (s *Store) Flush(ctx context.Context) (err error) {
 	if !s.svc.Enter() {
 		return ErrClosed

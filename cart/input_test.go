@@ -87,6 +87,7 @@ func TestABadConfigIsRefusedByName(t *testing.T) {
 		"IdleTTL":          {Name: "a", IdleTTL: 60},
 		"MaxAge":           {Name: "a", MaxAge: -time.Hour},
 		"RedisTimeout":     {Name: "a", RedisTimeout: -1},
+		"MinReplicas":      {Name: "a", MinReplicas: 101},
 		"no Database":      {Name: "a", FlushEvery: time.Second},
 		"FlushEvery":       {Name: "a", Database: newDatabase(), FlushEvery: -1},
 		"DatabaseTimeout":  {Name: "a", Database: newDatabase(), DatabaseTimeout: -1},

@@ -21,6 +21,9 @@ type partition struct {
 	carts   string // the start of each cart's key
 	unsaved string // a sorted set of owners, by the time of their oldest unsaved change
 	claim   string // set while a flusher works here
+	doubt   string // set while carts here may be older than their rows
+
+	deadlines string // with no database: a sorted set of owners, by when to look whether their carts have run out
 
 	backlog atomic.Int64 // the size of unsaved, as last seen
 }
@@ -36,6 +39,7 @@ func newKeyspace(name string) *keyspace {
 	for i, tag := range partitionTags() {
 		p, start := &k.partitions[i], k.prefix+"{"+tag+"}:"
 		p.carts, p.unsaved, p.claim = start+"c:", start+"unsaved", start+"claim"
+		p.doubt, p.deadlines = start+"doubt", start+"deadlines"
 	}
 	return k
 }
@@ -62,6 +66,11 @@ func (p *partition) address(name string) address {
 func (a address) owner() string {
 	owner, _ := url.QueryUnescape(a.name) // what this package escaped
 	return owner
+}
+
+// turn is set while an instance scans Redis for a purpose, and until the next scan is due.
+func (k *keyspace) turn(purpose string) string {
+	return k.prefix + "{" + partitionTags()[0] + "}:turn:" + purpose
 }
 
 // pattern matches every cart's key. A Name holds no glob character, and an escaped owner no colon.

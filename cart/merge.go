@@ -26,6 +26,7 @@ const maxEarlierMerges = 100
 type Merged struct {
 	Cart Cart // the user's
 	// Cut has the guest's lines that did not fit the limits, each with the quantity left out.
+	// It comes with the call that applies the merge, even beside an error; a repeat may not have it.
 	Cut []Line
 }
 
@@ -77,24 +78,24 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 			return Merged{}, err
 		}
 		unanswered = unanswered || taken.doubt != nil
-		if unanswered && taken.text == "" {
+		if unanswered && taken.more == "" {
 			if err := s.remember(ctx, from, id); err != nil {
 				return result, err
 			}
 			unanswered = false
 			continue // that attempt may have arrived just before
 		}
-		if taken.text == "" {
+		if taken.more == "" {
 			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
 			if earlier > 0 {
 				err = errs.Relabel(err, ErrOutcomeUnknown)
 			}
 			return result, err
 		}
-		if err := s.finishMerge(ctx, from, to, taken.text, &result); err != nil {
+		if err := s.finishMerge(ctx, from, to, taken.more, &result); err != nil {
 			return result, errs.Relabel(err, ErrOutcomeUnknown)
 		}
-		if strings.HasPrefix(taken.text, id) {
+		if strings.HasPrefix(taken.more, id) {
 			return result, nil
 		}
 	}

@@ -14,4 +14,5 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("saves", "", "Carts that the database took.").Is(s.Saved)
 	r.Counter("save_errors", "", "Calls of Save that failed.").Is(s.SaveErrors)
 	r.Gauge("backlog", "", "Carts of all instances that wait to be saved.").Is(s.Backlog)
+	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 }

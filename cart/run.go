@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -26,6 +28,14 @@ var errEvicted = errors.New("the cart keeps being evicted while it is restored")
 type reply struct {
 	word, text, more string
 	doubt            error // why an earlier attempt got no answer
+}
+
+// cart returns the text of the cart that a reply holds, or "".
+func (r reply) cart() string {
+	if r.word == "" || r.word == "pending" || r.word == "merged" {
+		return r.text
+	}
+	return ""
 }
 
 // run runs a script that starts with lua/cart.lua. It restores the cart if the
@@ -52,12 +62,15 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 		switch {
 		case wrongType(err):
 			return reply{}, s.unreadable()
+		case errors.Is(err, pipeline.ErrEvicting):
+			return fail(fmt.Errorf("%w, give the Store a Database, or set AllowEviction", err))
 		case err != nil && changedNoCart(err):
 			return fail(err)
 		case err != nil:
 			doubt = cmp.Or(doubt, err)
 			resends++
-			if resends > maxResends || command.Replied(err) {
+			_, short := errors.AsType[*command.ShortOfReplicas](err)
+			if resends > maxResends || short || command.Replied(err) {
 				return fail(err)
 			}
 			service.Sleep(ctx, service.Backoff(resends-1))
@@ -70,13 +83,13 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 		switch r.word {
 		case "unreadable":
 			return reply{}, s.unreadable()
-		case "load":
+		case "load", "verify":
 			restores++
 			if restores > maxRestores {
 				return fail(errEvicted)
 			}
 			seen = r.text
-			loaded, err = s.load(ctx, at.owner())
+			loaded, err = s.lookFurther(ctx, at, r)
 			if errors.Is(err, ErrUnreadable) {
 				return reply{}, err
 			}
@@ -84,19 +97,46 @@ func (s *Store) runWith(ctx context.Context, script *command.Script, at address,
 				return fail(err)
 			}
 		default:
-			return r, nil
+			if script != getScript {
+				err = s.saveIfEvictable(ctx, at, r.cart())
+			}
+			return r, errs.Wrap(ErrOutcomeUnknown, err)
 		}
 	}
 }
 
-func (s *Store) call(script *command.Script, at address, seen, loaded string, args []string) command.Command {
-	words := append(make([]string, 0, 7+len(args)), at.key)
-	if s.cfg.Database != nil {
-		words = append(words, at.unsaved)
+// lookFurther obeys a script that cannot go by what Redis has. With a database it returns the row.
+func (s *Store) lookFurther(ctx context.Context, at address, r reply) (string, error) {
+	if strings.HasPrefix(r.text, doubtPrefix) {
+		s.doubted.Raise()
+		return s.load(ctx, at.owner())
 	}
+	// The cart is missing. If Redis has just been wiped, an instance may be about to
+	// hand back a later version than the database has.
+	verifying, cancel := context.WithTimeout(ctx, s.cfg.RedisTimeout)
+	defer cancel()
+	if err := s.redis.Verify(verifying, at.key); err != nil || r.word == "verify" {
+		return "", err
+	}
+	return s.load(ctx, at.owner())
+}
+
+func (s *Store) call(script *command.Script, at address, seen, loaded string, args []string) command.Command {
+	words := s.appendKeys(make([]string, 0, 8+len(args)), at)
 	keys := len(words)
 	words = append(append(words, s.idleTTL, s.maxAge, at.name, seen, loaded), args...)
-	return script.Call(words[:keys], words[keys:]...)
+	c := script.Call(words[:keys], words[keys:]...)
+	c.Durable = script != getScript
+	c.Lasting = s.cfg.Database == nil && !s.cfg.AllowEviction
+	return c
+}
+
+// appendKeys adds the keys that lua/cart.lua takes.
+func (s *Store) appendKeys(words []string, at address) []string {
+	if s.cfg.Database == nil {
+		return append(words, at.key, at.deadlines)
+	}
+	return append(words, at.key, at.unsaved, at.doubt)
 }
 
 // changedNoCart reports whether a command that failed is sure to have left the carts

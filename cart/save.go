@@ -12,6 +12,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // unsaved is a claimed cart on its way to the database.
@@ -57,6 +58,25 @@ func (s *Store) save(ctx context.Context, b *budget, claims []*claim) error {
 	return &partial{leftOut}
 }
 
+// saveIfEvictable saves a change at once if Redis may evict the cart, or the list of
+// unsaved carts, before a flusher comes by.
+func (s *Store) saveIfEvictable(ctx context.Context, at address, text string) error {
+	if s.cfg.Database == nil || s.cfg.AllowEviction || text == "" {
+		return nil
+	}
+	view := s.redis.Link().View()
+	if view.Servers[view.Owner(at.key)].Facts().Evicts == "" {
+		return nil
+	}
+	cart := &unsaved{address: at}
+	if err := s.parse(cart, text); err != nil {
+		return err
+	}
+	ctx, cancel := service.Either(ctx, s.svc.Stopping)
+	defer cancel()
+	return s.callSave(ctx, []*unsaved{cart})
+}
+
 func (s *Store) read(ctx context.Context, cart *unsaved) error {
 	text, err := cart.read.Wait(ctx).ToString()
 	if rueidis.IsRedisNil(err) || strings.HasPrefix(text, placeholder) {
@@ -66,6 +86,10 @@ func (s *Store) read(ctx context.Context, cart *unsaved) error {
 	if err != nil {
 		return err
 	}
+	return s.parse(cart, text)
+}
+
+func (s *Store) parse(cart *unsaved, text string) error {
 	parsed, ok := parseCart(text)
 	if !ok {
 		return s.unreadable()

@@ -16,6 +16,10 @@ type Stats struct {
 	SaveErrors int64 // calls of Save that failed
 	// Backlog is the carts that wait to be saved, on all instances, as seen within the last second.
 	Backlog int64
+
+	LostWrites      int64 // times that Redis was found to have lost this instance's writes
+	RollCalls       int64 // pauses after a failover, a restart or a wipe, while the instances checked for losses
+	ReplicaTimeouts int64 // batches of writes that did not reach the replicas in time
 }
 
 type counters struct {
@@ -25,12 +29,13 @@ type counters struct {
 
 // Stats returns the counts since New, and the present state. It makes no Redis call.
 func (s *Store) Stats() Stats {
-	c := &s.counters
+	c, safety := &s.counters, s.redis.Safety()
 	return Stats{
 		Reads: c.reads.Load(), Updates: c.updates.Load(), Refused: c.refused.Load(),
 		Merges: c.merges.Load(), Unreadable: c.unreadable.Load(),
 		Restored: c.restored.Load(), LoadErrors: c.loadErrors.Load(), Saved: c.saved.Load(), SaveErrors: c.saveErrors.Load(),
-		Backlog: s.backlog(),
+		Backlog:    s.backlog(),
+		LostWrites: safety.Losses, RollCalls: safety.Calls, ReplicaTimeouts: safety.Shortfalls,
 	}
 }
 

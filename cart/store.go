@@ -14,6 +14,7 @@ import (
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
@@ -27,6 +28,8 @@ type Store struct {
 	redis      *pipeline.Pipeline
 	loading    *batch.Queue[string, loaded]
 	suspects   suspects
+	latest     latest
+	doubted    service.Signal // raised when a partition is seen to be in doubt
 	counters   counters
 	lastPanics sync.Map // the time of each Database method's last panic
 	// The config, as the scripts take it.
@@ -52,19 +55,27 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		maxQuantity: strconv.FormatInt(cfg.MaxQuantity, 10),
 		maxLines:    strconv.Itoa(cfg.MaxLines),
 	}
-	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
-	s.svc = service.New()
-	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
-		return nil, errs.Wrap(ErrInvalid, err)
-	}
+	s.svc, s.doubted = service.New(), service.NewSignal()
 	s.redis = pipeline.New(s.svc, pipeline.Config{
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, NoBreaker: true,
+		MinReplicas: cfg.MinReplicas, Roll: &roll.Config{Mend: s.mend, Remember: s.latest.remember},
 	})
+	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
+	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
+		_ = s.svc.Close(service.Shutdown{}) // it has no step that can fail
+		return nil, errs.Wrap(ErrInvalid, err)
+	}
 	if cfg.Database != nil {
 		s.loading = s.newLoadQueue()
 		s.svc.Go(func() { s.keepFlushing(s.svc.Closing) })
 		s.svc.Go(func() { s.keepCounting(s.svc.Stopping) })
+		s.svc.Go(func() { s.keepWitnessing(s.svc.Closing) })
+		s.svc.Go(func() { s.keepSettlingDoubts(s.svc.Closing) })
+	} else {
+		s.svc.Go(func() { s.keepSweeping(s.svc.Closing) })
+		s.svc.Go(func() { s.keepTakingOver(s.svc.Closing) })
 	}
+	s.redis.Enrol()
 	return s, nil
 }
 

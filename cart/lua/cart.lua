@@ -1,31 +1,41 @@
 -- The start of every script that serves an owner: reads the cart, whose format
--- format.go describes, and puts back one that Redis lost.
+-- format.go describes, and puts back one that Redis lost. It makes no closure and no
+-- table, which are most of what a short script costs.
 --
--- KEYS[1]  the cart
--- KEYS[2]  only with a database: the partition's unsaved carts
+-- KEYS     with no database: the cart, the partition's deadlines
+--          with one: the cart, the partition's unsaved carts, its doubt
 -- ARGV[1]  IdleTTL, and ARGV[2] MaxAge, in milliseconds
 -- ARGV[3]  the owner
--- ARGV[4]  the placeholder that the caller saw before it read the database, or ''
--- ARGV[5]  what it read there
+-- ARGV[4]  the text of the 'load' or 'verify' that the caller has obeyed, or ''
+-- ARGV[5]  what it read in the database
 -- Replies  {'unreadable'}
---          {'load', placeholder}  read the database, and call again
+--          {'verify', text}  make sure that Redis was not just wiped, and call again
+--          {'load', text}    do that, read the database, and call again
 
-local key, unsaved_key = KEYS[1], KEYS[2]
+local key, index_key, doubt_key = KEYS[1], KEYS[2], KEYS[3]
 local find, format, sub = string.find, string.format, string.sub
 
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
-local now = math.floor(now_us / 1000)
+local now = (now_us - now_us % 1000) / 1000
 
 local raw = redis.call('GET', key)
 local restored = false
-if not raw or sub(raw, 1, 11) == 'v1 loading ' then
-  -- A reading of the database counts only if the placeholder has been here since
-  -- before it. Otherwise the cart may have been restored, changed, saved and
-  -- evicted again in between.
-  if not unsaved_key then
+if not raw or find(raw, '^v1 loading ') then
+  if not doubt_key then
+    -- After a wipe, a new cart would have a later version than the one that is about
+    -- to be handed back. The member '*' shows that there was no wipe since a caller
+    -- last made sure. No owner is spelled so, and its deadline never comes.
+    if ARGV[4] == '*' then
+      redis.pcall('ZADD', index_key, '9000000000000000', '*')
+    elseif not redis.call('ZSCORE', index_key, '*') then
+      return {'verify', '*'}
+    end
     raw = 'v1 none 0 0 0 0 0 0\n\n'
   elseif raw == ARGV[4] then
+    -- A reading of the database counts only if the placeholder has been here since
+    -- before it. Otherwise the cart may have been restored, changed, saved and
+    -- evicted again in between.
     raw, restored = ARGV[5], true
   else
     if not raw then
@@ -34,73 +44,40 @@ if not raw or sub(raw, 1, 11) == 'v1 loading ' then
     end
     return {'load', raw}
   end
+elseif doubt_key then
+  -- Redis may have gone back in time. A change to a cart that is older than its row
+  -- would get a later version than the row, and be saved over it.
+  local doubt = redis.call('GET', doubt_key)
+  if doubt and doubt ~= ARGV[4] then
+    return {'load', doubt}
+  elseif doubt then
+    local here = string.match(raw, '^v1 %l+ (%d+) ')
+    if here and tonumber(here) < tonumber(string.match(ARGV[5], '^v1 %l+ (%d+) ')) then
+      raw, restored = ARGV[5], true
+    end
+  end
 end
 
 local _, header_end, state, version, written, count, lines_size, merges_size, ids_size =
   find(raw, '^v1 (%l+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)')
-if state ~= 'cart' and state ~= 'none' or #raw ~= header_end + lines_size + merges_size + ids_size + 2 then
+if state ~= 'cart' and state ~= 'none' then
   return {'unreadable'}
 end
-local exists = state == 'cart' and written + ARGV[2] > now
 local lines_end = header_end + lines_size
 local ids_at = lines_end + merges_size + 3
-
-local function lifetime()
-  return format('%d', math.min(tonumber(ARGV[1]), exists and written + ARGV[2] - now or 600000))
+if #raw ~= ids_at + ids_size - 1 then
+  return {'unreadable'}
 end
-
+local age = now - written
+local exists = state == 'cart' and age < tonumber(ARGV[2])
+if exists and not doubt_key and age >= tonumber(ARGV[1]) then
+  -- Only a read can have kept it. One that v1 wrote still goes by its TTL.
+  exists = tonumber(redis.call('ZSCORE', index_key, ARGV[3]) or 0) > now_us or redis.call('PTTL', key) > 0
+end
 if restored then
-  redis.call('SET', key, raw, 'PX', lifetime())
-end
-
--- Returns the cart as it is, after renewing its TTL. An unsaved cart has none.
-local function unchanged()
-  if not exists then
-    return ''
-  end
-  redis.call('PEXPIRE', key, lifetime(), 'XX')
-  return raw
-end
-
-local function stored_lines()
-  return exists and sub(raw, header_end + 1, lines_end) or ''
-end
-
-local function stored_merges()
-  return exists and merges_size ~= '0' and sub(raw, lines_end + 2, ids_at - 2) or ''
-end
-
-local function has_applied(id)
-  return exists and find(raw, id, ids_at, true)
+  redis.call('SET', key, raw, 'PX', format('%d', math.min(tonumber(ARGV[1]), exists and ARGV[2] - age or 600000)))
 end
 
 -- The size of 2,000 lasting IDs, and of 64 brief ones.
 local LASTING_SIZE, BRIEF_SIZE = 20000, 640
 local dot = exists and find(raw, '.', ids_at, true)
-
--- Returns the cart's IDs with one more, which may push out the oldest of its kind.
-local function ids_with(id, brief)
-  if not exists then
-    return brief and '.' .. id or id
-  end
-  local lasting_end = dot and dot - 1 or #raw
-  if brief then
-    return sub(raw, ids_at, lasting_end) .. '.' .. sub(raw, math.max(lasting_end + 2, #raw + #id - BRIEF_SIZE + 1)) .. id
-  end
-  return sub(raw, math.max(ids_at, lasting_end + #id - LASTING_SIZE + 1), lasting_end) .. id .. sub(raw, lasting_end + 1)
-end
-
--- Writes the cart's next version. The cart comes after its mark: if an ACL refuses
--- either command, the most that is left is a mark on a cart that has not changed.
-local function write(lines, line_count, merges, id, brief)
-  local ids = ids_with(id, brief)
-  local text = format('v1 cart %d %d %d %d %d %d', math.max(version + 1, now_us), now, line_count, #lines, #merges, #ids)
-    .. lines .. '\n' .. merges .. '\n' .. ids
-  if unsaved_key then
-    redis.call('ZADD', unsaved_key, 'NX', format('%d', now_us), ARGV[3])
-    redis.call('SET', key, text)
-  else
-    redis.call('SET', key, text, 'PX', tonumber(ARGV[1]) < tonumber(ARGV[2]) and ARGV[1] or ARGV[2])
-  end
-  return text
-end

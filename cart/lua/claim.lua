@@ -1,6 +1,6 @@
--- Lists a partition's oldest unsaved carts.
+-- Lists a partition's oldest unsaved carts, or the carts whose deadlines have passed.
 --
--- KEYS     the unsaved carts, the partition's claim
+-- KEYS     the unsaved carts or the deadlines, the partition's claim
 -- ARGV[1]  how many to skip, and ARGV[2] the most to list
 -- ARGV[3]  only those changed by this Redis time, in microseconds; '' for now
 -- ARGV[4]  for how many milliseconds to keep other flushers away; '0' to ignore them

@@ -1,7 +1,7 @@
--- Replaces a cart, whatever it holds, by an unsaved mark that there is none. Its
--- version keeps a save that is still on its way from bringing the cart back.
+-- Replaces a cart, whatever it holds, by a mark that there is none. Its version keeps a
+-- save that is still on its way, or an instance that mends, from bringing the cart back.
 --
--- KEYS     the cart, the partition's unsaved carts
+-- KEYS     as for cart.lua
 -- ARGV[1]  the owner
 -- Replies  the mark
 --
@@ -19,6 +19,10 @@ local mark = string.format('v1 none %d %d 0 0 0 0\n\n', math.max(version + 1, no
 -- No owner is empty, so this removes nothing. It is a write that a full Redis allows,
 -- and then it allows the rest. The cart changes last, in case an ACL refuses a command.
 redis.call('ZREM', KEYS[2], '')
-redis.call('ZADD', KEYS[2], 'NX', string.format('%d', now_us), ARGV[1])
+if KEYS[3] then
+  redis.call('ZADD', KEYS[2], 'NX', string.format('%d', now_us), ARGV[1])
+else
+  redis.call('ZADD', KEYS[2], string.format('%d', now_us + 600000000), ARGV[1])
+end
 redis.call('SET', KEYS[1], mark)
 return mark

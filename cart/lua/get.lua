@@ -1,4 +1,4 @@
--- Reads a cart and renews its TTL.
+-- Reads a cart and renews its deadline or TTL.
 --
 -- Replies  the cart, or '' if there is none
 

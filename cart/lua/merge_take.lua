@@ -2,12 +2,12 @@
 --
 -- ARGV[6]  the merge's ID
 -- ARGV[7]  '<user> <mode>'
--- Replies  {'pending', text}: this merge, an earlier one that must end first, or ''
+-- Replies  {'pending', the cart, merge}: this merge, an earlier one that must end first, or ''
 --
 -- A rerun finds the merge pending, or its ID in the cart.
 
 if pending == '' and stored_lines() ~= '' and not has_applied(ARGV[6]) then
   pending = ARGV[6] .. ' ' .. ARGV[7] .. stored_lines()
-  write('', 0, merges(), ARGV[6])
+  return {'pending', write('', 0, merges(), ARGV[6]), pending}
 end
-return {'pending', pending}
+return {'pending', exists and raw or '', pending}
