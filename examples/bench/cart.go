@@ -48,17 +48,16 @@ func cartRows() []harness.Row {
 	return []harness.Row{
 		throughputRow("cart: Update, 10 lines, 64 goroutines", []harness.Side{
 			small.side("shopcache", openCarts, none),
-			small.side("bare HINCRBY on rueidis", openHashesOnRueidis, harness.AtLeast(0.35)),
-			small.side("bare HINCRBY on go-redis", openHashesOnGoRedis, none),
+			small.side("HINCRBY, PEXPIRE and HGETALL on rueidis", openHashesOnRueidis, harness.AtLeast(0.55)),
+			small.side("HINCRBY, PEXPIRE and HGETALL on go-redis", openHashesOnGoRedis, none),
 		}),
 		throughputRow("cart: Update, one contended owner, 64 goroutines", []harness.Side{
 			shared.side("shopcache", openCarts, none),
 			shared.side("WATCH/MULTI on go-redis", openWatchedHashes, none),
 		}),
 		throughputRow("cart: Update, 500 lines, 64 goroutines", []harness.Side{
-			large.side("shopcache, which returns the cart", openCarts, none),
-			large.side("HINCRBY and HGETALL on rueidis", openHashesReadBack, none),
-			large.side("bare HINCRBY on rueidis", openHashesOnRueidis, none),
+			large.side("shopcache", openCarts, none),
+			large.side("HINCRBY, PEXPIRE and HGETALL on rueidis", openHashesOnRueidis, none),
 		}),
 	}
 }

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/examples/bench/harness"
 )
+
+// cartLasts is the TTL of a cart that is kept as a hash.
+const cartLasts = 7 * 24 * time.Hour
 
 func openCarts(t *harness.Turn, s shopping) (cartKeeper, error) {
 	client, err := newRueidis(t)
@@ -45,7 +49,7 @@ func openCarts(t *harness.Turn, s shopping) (cartKeeper, error) {
 	}, nil
 }
 
-// hashCarts keeps each cart as a hash of quantities, with no TTL and no guard against a resend.
+// hashCarts keeps each cart as a hash of quantities, with no limits and no guard against a resend.
 func hashCarts(t *harness.Turn, s shopping, add func(owner, sku string) error) cartKeeper {
 	admin := t.Admin()
 	return cartKeeper{
@@ -67,30 +71,29 @@ func hashCarts(t *harness.Turn, s shopping, add func(owner, sku string) error) c
 	}
 }
 
+// openHashesOnRueidis renews the cart and returns it from each update, as Update does.
 func openHashesOnRueidis(t *harness.Turn, s shopping) (cartKeeper, error) {
-	client, err := newRueidis(t)
-	return hashCarts(t, s, func(owner, sku string) error {
-		return client.Do(context.Background(), client.B().Hincrby().Key(owner).Field(sku).Increment(1).Build()).Error()
-	}), err
-}
-
-func openHashesOnGoRedis(t *harness.Turn, s shopping) (cartKeeper, error) {
-	client := newGoRedis(t, s.goroutines)
-	return hashCarts(t, s, func(owner, sku string) error {
-		return client.HIncrBy(context.Background(), owner, sku, 1).Err()
-	}), nil
-}
-
-// openHashesReadBack returns the whole cart from each update, as Update does.
-func openHashesReadBack(t *harness.Turn, s shopping) (cartKeeper, error) {
 	client, err := newRueidis(t)
 	return hashCarts(t, s, func(owner, sku string) error {
 		replies := client.DoMulti(context.Background(),
 			client.B().Hincrby().Key(owner).Field(sku).Increment(1).Build(),
+			client.B().Pexpire().Key(owner).Milliseconds(cartLasts.Milliseconds()).Build(),
 			client.B().Hgetall().Key(owner).Build())
-		lines, err := replies[1].AsIntMap()
-		return errors.Join(replies[0].Error(), err, expect("lines", int64(len(lines)), len(s.skus)))
+		lines, err := replies[2].AsIntMap()
+		return errors.Join(replies[0].Error(), replies[1].Error(), err, expect("lines", int64(len(lines)), len(s.skus)))
 	}), err
+}
+
+func openHashesOnGoRedis(t *harness.Turn, s shopping) (cartKeeper, error) {
+	client, ctx := newGoRedis(t, s.goroutines), context.Background()
+	return hashCarts(t, s, func(owner, sku string) error {
+		pipe := client.Pipeline()
+		pipe.HIncrBy(ctx, owner, sku, 1)
+		pipe.PExpire(ctx, owner, cartLasts)
+		lines := pipe.HGetAll(ctx, owner)
+		_, err := pipe.Exec(ctx)
+		return errors.Join(err, expect("lines", int64(len(lines.Val())), len(s.skus)))
+	}), nil
 }
 
 // openWatchedHashes is a cart with limits and no script: it reads, decides and
