@@ -15,7 +15,7 @@ if type(start) == 'table' and start.err and not string.find(start.err, 'WRONGTYP
   return start
 end
 local state, written = string.match(type(start) == 'string' and start or '', '^v1 (%l+) %d+ (%d+) ')
-if not state then -- gone, or unreadable and left alone
+if state ~= 'cart' and state ~= 'none' then -- gone, or unreadable and left alone
   redis.call('ZREM', KEYS[2], ARGV[3])
   return 0
 end
