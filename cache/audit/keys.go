@@ -28,7 +28,7 @@ const namePattern = `([A-Za-z0-9_.-]{1,128})`
 var shapes = map[owner]*regexp.Regexp{
 	ownerCache:  regexp.MustCompile(`^(cache:` + namePattern + `:)()`),
 	ownerBloom:  regexp.MustCompile(`^(bloom:\{` + namePattern + `\}:)(settings$|lease$|scratch$|bits:)`),
-	ownerCart:   regexp.MustCompile(`^(cart:` + namePattern + `:)\{\d+\}:(c:|unsaved$|claim$)`),
+	ownerCart:   regexp.MustCompile(`^(cart:` + namePattern + `:)\{\d+\}:(c:|unsaved$|claim$|deadlines$|doubt$|turn:|roll$)`),
 	ownerHotkey: regexp.MustCompile(`^(hotkey:\{` + namePattern + `\}:)v1:(ranking$|)`),
 	ownerLock:   regexp.MustCompile(`^(lock:` + namePattern + `:)\{[^{}]*\}($|:token$|:queue$|:places$|:gave-up:)`),
 	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),

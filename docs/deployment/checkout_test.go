@@ -131,7 +131,8 @@ func useCart(s site) running {
 			"reads": float64(n.Reads), "updates{outcome=applied}": float64(n.Updates), "updates{outcome=refused}": float64(n.Refused),
 			"merges": float64(n.Merges), "unreadable": float64(n.Unreadable), "restores": float64(n.Restored),
 			"load_errors": float64(n.LoadErrors), "saves": float64(n.Saved), "save_errors": float64(n.SaveErrors),
-			"backlog": float64(n.Backlog),
+			"backlog":     float64(n.Backlog),
+			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 		}
 	}}
 }
