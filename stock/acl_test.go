@@ -64,15 +64,15 @@ func TestACLRefusalTakesNothingAndNamesItsCause(t *testing.T) {
 		}},
 		"Confirm": {"zrem rpush", func(ctx context.Context, store *stock.Store) error { return errOf(store.Confirm(ctx, "ann", "order")) }},
 		"Cancel":  {"hdel", func(ctx context.Context, store *stock.Store) error { return errOf(store.Cancel(ctx, "ann", "order")) }},
-		"Return": {"set", func(ctx context.Context, store *stock.Store) error {
+		"Return": {"zadd hdel", func(ctx context.Context, store *stock.Store) error {
 			return errOf(store.Return(ctx, stock.Return{ID: "r", Buyer: "bob", OrderID: "order", Lines: linesOf("tv", 1), Restock: true}))
 		}},
-		"Adjust": {"set", func(ctx context.Context, store *stock.Store) error {
+		"Adjust": {"set zadd", func(ctx context.Context, store *stock.Store) error {
 			return store.Adjust(ctx, stock.Adjustment{ID: "a", SKU: "tv", Delta: 1})
 		}},
 		"Create":         {"zadd", func(ctx context.Context, store *stock.Store) error { return store.Create(ctx, stock.Item{SKU: "lamp"}) }},
 		"CloseSale":      {"zrem", func(ctx context.Context, store *stock.Store) error { return store.CloseSale(ctx, "tv") }},
-		"Delete":         {"pexpire unlink zrem", func(ctx context.Context, store *stock.Store) error { return store.Delete(ctx, "radio") }},
+		"Delete":         {"zadd unlink zrem", func(ctx context.Context, store *stock.Store) error { return store.Delete(ctx, "radio") }},
 		"AddConsumer":    {"evalsha hset", func(ctx context.Context, store *stock.Store) error { return store.AddConsumer(ctx, "mail") }},
 		"RemoveConsumer": {"unlink hvals", func(ctx context.Context, store *stock.Store) error { return store.RemoveConsumer(ctx, "db") }},
 	} {

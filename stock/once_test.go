@@ -138,7 +138,7 @@ func TestBatchMatesDoNotAffectEachOther(t *testing.T) {
 		assert.ErrorIs(t, receive(t, overLimit).err, stock.ErrBuyerLimit)
 		assert.NoError(t, receive(t, last).err)
 		assert.ErrorIs(t, errOf(s.Lookup(s.ctx, "leaver", "order")), stock.ErrUnknownOrder)
-		assert.EqualValues(t, 3, store.Stats().Batches)
+		assert.EqualValues(t, 4, store.Stats().Batches, "only the second call on one order needs a batch of its own")
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/stock/internal/order"
-	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
 // Deduct sells an order now, all its lines or none.
@@ -18,21 +17,21 @@ import (
 //
 // If ctx ends after the order was sent, the error is ErrOutcomeUnknown.
 func (s *Store) Deduct(ctx context.Context, order Order) (Receipt, error) {
-	return s.outcomes.tally(s.place(ctx, shard.VerbDeduct, order))
+	return s.outcomes.tally(s.place(ctx, false, order))
 }
 
 // Reserve holds an order's units until Confirm, Cancel or the Receipt's
 // ExpiresAt. In all else it is like [Store.Deduct].
 func (s *Store) Reserve(ctx context.Context, order Order) (Receipt, error) {
-	return s.outcomes.tally(s.place(ctx, shard.VerbReserve, order))
+	return s.outcomes.tally(s.place(ctx, true, order))
 }
 
-func (s *Store) place(ctx context.Context, verb string, o Order) (Receipt, error) {
+func (s *Store) place(ctx context.Context, hold bool, o Order) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed
 	}
 	defer s.svc.Leave()
-	return publicReceipt(s.orders.Place(ctx, verb, o.Buyer, o.ID, innerLines(o.Lines), o.HoldTTL))
+	return publicReceipt(s.orders.Place(ctx, hold, o.Buyer, o.ID, innerLines(o.Lines), o.HoldTTL))
 }
 
 // Confirm sells a held order. After the hold's deadline it returns ErrExpired,

@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -87,14 +88,15 @@ func TestChangedRulesBindEveryShardAndInstance(t *testing.T) {
 	})
 }
 
-func TestOrdersPerSecondHoldsBelowTheNumberOfShards(t *testing.T) {
+func TestOrdersPerSecondHoldsInAnySecondOnFewerPermitsThanShards(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
 		const limit = several - 1
 		s.create(stock.Item{SKU: "tv", Units: 9000, OrdersPerSecond: limit})
 		stores := []*stock.Store{s.Store, s.instance()}
-		bySecond, full := map[int64]int{}, 0 // a hold's deadline tells when Redis accepted it
-		waitUntil(t, "the cap is reached in two seconds", func() bool {
-			var wait time.Duration
+		var accepted []time.Time // a hold's deadline tells when Redis accepted it
+		// A cap that began anew with each second of the clock would soon do so.
+		time.Sleep(time.Until(time.Now().Add(400 * time.Millisecond).Truncate(time.Second).Add(600 * time.Millisecond)))
+		waitUntil(t, "the cap is reached twice", func() bool {
 			for _, o := range crowd(2*several, func(i int) (stock.Receipt, error) {
 				order := orderOf(s.nameOn(i), "tv", 1)
 				receipt, err := stores[i%2].Reserve(s.ctx, order)
@@ -105,24 +107,36 @@ func TestOrdersPerSecondHoldsBelowTheNumberOfShards(t *testing.T) {
 			}) {
 				if o.err != nil {
 					refusal := refusalIn(t, o.err, stock.ErrRateLimit)
-					wait = refusal.RetryAfter
 					require.EqualValues(t, limit, refusal.Limit)
-					require.True(t, wait > 0 && wait <= time.Second, wait)
-				} else if bySecond[o.ExpiresAt.Unix()]++; bySecond[o.ExpiresAt.Unix()] == limit {
-					full++
+					require.True(t, refusal.RetryAfter > 0 && refusal.RetryAfter < 3*time.Second, refusal.RetryAfter)
+				} else {
+					accepted = append(accepted, o.ExpiresAt)
 				}
 			}
-			if full < 2 {
-				time.Sleep(wait)
-			}
-			return full >= 2
+			time.Sleep(100 * time.Millisecond)
+			return len(accepted) >= 2*limit
 		})
-		var held int64
-		for _, accepted := range bySecond {
-			assert.LessOrEqual(t, accepted, limit)
-			held += int64(accepted)
+		slices.SortFunc(accepted, time.Time.Compare)
+		for i := limit; i < len(accepted); i++ {
+			assert.GreaterOrEqual(t, accepted[i].Sub(accepted[i-limit]), time.Second)
 		}
-		s.assertLevel("tv", 9000-held, held, 0)
+		s.assertLevel("tv", 9000-int64(len(accepted)), int64(len(accepted)), 0)
+	})
+}
+
+func TestPermitThatLapsesOnItsWayIsGrantedAgain(t *testing.T) {
+	eachRealShop(t, stock.Config{}, func(t *testing.T, s *shop) {
+		s.create(stock.Item{SKU: "tv", Units: 9, OrdersPerSecond: 1})
+		var grants atomic.Int64
+		store := s.tapped(func(tr trip, send func()) error {
+			send()
+			if tr.mentions("}:p:tv") && grants.Add(1) == 1 {
+				time.Sleep(100 * time.Millisecond) // longer than the first permit lives
+			}
+			return nil
+		})
+		s.ok(store.Deduct(s.ctx, orderOf("ann", "tv", 1)))
+		assert.Greater(t, grants.Load(), int64(1))
 	})
 }
 
@@ -131,18 +145,18 @@ func TestPermitsAreTakenInBlocks(t *testing.T) {
 		s.create(stock.Item{SKU: "tv", Units: 9000, OrdersPerSecond: 100_000})
 		var requests atomic.Int64
 		store := s.tapped(func(tr trip, send func()) error {
-			if tr.mentions("}:p:tv:") {
+			if tr.mentions("}:p:tv") {
 				requests.Add(1)
 			}
 			send()
 			return nil
 		})
-		began := time.Now().Unix()
+		began := time.Now()
 		for range 50 {
 			s.ok(store.Deduct(s.ctx, orderOf(s.nameOn(0), "tv", 1)))
 		}
 		assert.Positive(t, requests.Load())
-		assert.LessOrEqual(t, requests.Load(), time.Now().Unix()-began+1, "one block lasts a second")
+		assert.LessOrEqual(t, requests.Load(), int64(time.Since(began)/(50*time.Millisecond))+1, "one block lasts 50 ms")
 	})
 }
 

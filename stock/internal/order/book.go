@@ -34,15 +34,16 @@ func New(finder *shard.Finder, supplier *transfer.Supplier, holdTTL time.Duratio
 func (b *Book) Changed() { b.placing.changed("") }
 
 // count notes a call that changed an existing order.
-func (b *Book) count(verb string) {
-	switch verb {
-	case shard.VerbConfirm:
+func (b *Book) count(v verb) {
+	switch v {
+	case verbConfirm:
 		b.Confirmed.Add(1)
-	case shard.VerbCancel:
+	case verbCancel:
 		b.Cancelled.Add(1)
-	case shard.VerbExpire:
+	case verbExpire:
 		b.Expired.Add(1)
-	case shard.VerbReturn:
+	case verbReturn:
 		b.Returned.Add(1)
+	case verbLookup, verbExtend:
 	}
 }

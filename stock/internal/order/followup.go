@@ -23,7 +23,7 @@ type Return struct {
 
 // Confirm does the work of stock.Store.Confirm, which describes it.
 func (b *Book) Confirm(ctx context.Context, buyer, orderID string) (record.Receipt, error) {
-	r, err := b.followUp(ctx, buyer, orderID, shard.Shape{Verb: shard.VerbConfirm})
+	r, err := b.followUp(ctx, buyer, orderID, intent{verb: verbConfirm})
 	if err != nil {
 		return record.Receipt{}, err
 	}
@@ -32,7 +32,7 @@ func (b *Book) Confirm(ctx context.Context, buyer, orderID string) (record.Recei
 
 // Cancel does the work of stock.Store.Cancel, which describes it.
 func (b *Book) Cancel(ctx context.Context, buyer, orderID string) (record.Receipt, error) {
-	r, err := b.followUp(ctx, buyer, orderID, shard.Shape{Verb: shard.VerbCancel})
+	r, err := b.followUp(ctx, buyer, orderID, intent{verb: verbCancel})
 	switch {
 	case err != nil:
 		return record.Receipt{}, err
@@ -49,7 +49,7 @@ func (b *Book) Extend(ctx context.Context, buyer, orderID string, d time.Duratio
 	if d < time.Millisecond || d > settings.MaxDuration {
 		return record.Receipt{}, fault.Invalid("the extension is %v; it must be between 1ms and 10 years", d)
 	}
-	r, err := b.followUp(ctx, buyer, orderID, shard.Shape{Verb: shard.VerbExtend, Number: d.Milliseconds()})
+	r, err := b.followUp(ctx, buyer, orderID, intent{verb: verbExtend, extension: d.Milliseconds()})
 	if err != nil {
 		return record.Receipt{}, err
 	}
@@ -61,7 +61,7 @@ func (b *Book) Extend(ctx context.Context, buyer, orderID string, d time.Duratio
 
 // Lookup does the work of stock.Store.Lookup, which describes it.
 func (b *Book) Lookup(ctx context.Context, buyer, orderID string) (record.Receipt, error) {
-	r, err := b.followUp(ctx, buyer, orderID, shard.Shape{Verb: shard.VerbLookup})
+	r, err := b.followUp(ctx, buyer, orderID, intent{verb: verbLookup})
 	if err != nil {
 		return record.Receipt{}, fault.TookNothing(err)
 	}
@@ -77,14 +77,11 @@ func (b *Book) Return(ctx context.Context, request Return) (record.Receipt, erro
 	if err != nil {
 		return record.Receipt{}, err
 	}
-	call := shard.Shape{Verb: shard.VerbReturn, Lines: record.FormatLines(lines), Request: record.Escape(request.ID)}
-	if request.Restock {
-		call.Number = 1
-	}
+	call := intent{verb: verbReturn, requestID: record.Escape(request.ID), lines: record.FormatLines(lines), restock: request.Restock}
 	r, err := b.followUp(ctx, request.Buyer, request.OrderID, call)
 	switch {
 	case err != nil:
-		return record.Receipt{}, withRequested(err, lines)
+		return record.Receipt{}, err
 	case r.Word == shard.ReplyRepeat && r.Order.State == "":
 		return record.Receipt{State: record.Sold, Returned: lines, Replayed: true}, nil // it has outlived its order
 	case r.Word != shard.ReplyFound:
@@ -96,53 +93,68 @@ func (b *Book) Return(ctx context.Context, request Return) (record.Receipt, erro
 }
 
 // followUp makes a call on an order that should exist.
-func (b *Book) followUp(ctx context.Context, buyer, orderID string, call shard.Shape) (shard.Reply, error) {
+func (b *Book) followUp(ctx context.Context, buyer, orderID string, in intent) (*shard.Reply, error) {
 	if err := input.OrderName(buyer, orderID); err != nil {
-		return shard.Reply{}, err
+		return nil, err
 	}
-	set, err := b.finder.Attach(ctx, call.Verb == shard.VerbCancel) // its marker needs a shard
+	set, err := b.finder.Attach(ctx, in.verb == verbCancel) // its marker needs a shard
 	if errors.Is(err, shard.ErrNoStore) {
-		return shard.Reply{}, fault.ErrUnknownOrder
+		return nil, fault.ErrUnknownOrder
 	}
-	if err != nil {
-		return shard.Reply{}, err
+	if err := cmp.Or(err, fault.Ended(ctx)); err != nil {
+		return nil, err
 	}
+
 	order := record.OrderName(buyer, orderID)
-	return b.submit(ctx, set.ShardFor(record.BuyerOf(order)), order, call)
+	sh := set.ShardFor(record.BuyerOf(order))
+	in.retention = sh.Config.Retention.Milliseconds()
+	call := &shard.ChangeCall{Key: sh.Keys.Order(order), Intent: in}
+	if in.requestID != "" {
+		call.RequestKey = sh.Keys.Returned(order, in.requestID)
+	}
+	return b.await(ctx, in.verb, call.Key, sh.StartChange(call))
 }
 
-// submit sends a call on an existing order, and notes the units that it may have given back.
-func (b *Book) submit(ctx context.Context, sh *shard.Shard, order string, call shard.Shape) (shard.Reply, error) {
-	call.Lines = cmp.Or(call.Lines, "-")
-	key := sh.Keys.Order(order)
-	r, err := sh.Submit(ctx, &shard.OrderCall{Key: key, Shape: call})
-
-	if err == nil && (r.Order.EndedAs() != nil || call.Verb == shard.VerbReturn) {
+// await waits for a call on an existing order, and notes the units that it may have given back.
+func (b *Book) await(ctx context.Context, v verb, key string, change shard.Change) (*shard.Reply, error) {
+	r, err := change.Wait(ctx)
+	if err == nil && (r.Order.EndedAs() != nil || v == verbReturn) {
 		for _, line := range r.Order.Lines {
 			b.supplier.Shortages.Restocked(line.SKU)
 		}
 	}
-	if call.Verb != shard.VerbLookup {
+	if v != verbLookup {
 		b.placing.changed(key)
 	}
-	if err == nil && r.Order.IsMarker() {
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Order.IsMarker() && r.Word == shard.ReplyRepeat:
+		return &shard.Reply{Word: shard.ReplyRepeat}, nil
+	case r.Order.IsMarker():
 		// The order may have been paid for and then forgotten, so it is not called cancelled.
-		if r.Word == shard.ReplyRepeat {
-			return shard.Reply{Word: shard.ReplyRepeat}, nil
-		}
-		return shard.Reply{}, fault.ErrUnknownOrder
+		return nil, fault.ErrUnknownOrder
+	case r.Word == shard.ReplyDone:
+		b.count(v)
 	}
-	if r.Word == shard.ReplyDone {
-		b.count(call.Verb)
-	}
-	return r, err
+	return r, nil
 }
 
-// Expire ends a hold whose deadline has passed. order is its stored name.
-func (b *Book) Expire(ctx context.Context, sh *shard.Shard, order string) error {
-	_, err := b.submit(ctx, sh, order, shard.Shape{Verb: shard.VerbExpire})
-	if errors.Is(err, fault.ErrUnknownOrder) {
-		return nil
+// Expire ends the holds whose deadlines have passed, given by their stored names.
+// It returns the first error.
+func (b *Book) Expire(ctx context.Context, sh *shard.Shard, orders []string) error {
+	var in shard.Intent = intent{verb: verbExpire, retention: sh.Config.Retention.Milliseconds()}
+	calls, changes := make([]shard.ChangeCall, len(orders)), make([]shard.Change, len(orders))
+	for i, order := range orders {
+		calls[i] = shard.ChangeCall{Key: sh.Keys.Order(order), Intent: in}
+		changes[i] = sh.StartChange(&calls[i])
 	}
-	return err
+	var first error
+	for i, change := range changes {
+		_, err := b.await(ctx, verbExpire, calls[i].Key, change)
+		if first == nil && !errors.Is(err, fault.ErrUnknownOrder) {
+			first = err
+		}
+	}
+	return first
 }

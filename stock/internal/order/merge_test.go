@@ -16,7 +16,7 @@ import (
 )
 
 func click(began time.Time, lines string) *placement {
-	return &placement{began: began, call: shard.OrderCall{Key: "ann:order", Shape: shard.Shape{Verb: shard.VerbDeduct, Lines: lines}}}
+	return &placement{began: began, call: shard.OrderCall{Key: "ann:order", Shape: shard.Shape{Text: lines}}}
 }
 
 func TestSecondClickSharesOnlyAnAnswerThatStillHolds(t *testing.T) {

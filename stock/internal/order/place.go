@@ -12,12 +12,13 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/input"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
+	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
 
-// Place checks an order and takes it to its buyer's home shard. verb is that of Deduct
-// or Reserve. Place keeps the slice of lines. Identical orders may get Receipts that
-// share memory, so a caller must not change one.
-func (b *Book) Place(ctx context.Context, verb, buyer, orderID string, lines []record.Line, holdTTL time.Duration) (record.Receipt, error) {
+// Place checks an order and takes it to its buyer's home shard. With hold it reserves
+// the units, and otherwise sells them. Place keeps the slice of lines. Identical orders may get
+// Receipts that share memory, so a caller must not change one.
+func (b *Book) Place(ctx context.Context, hold bool, buyer, orderID string, lines []record.Line, holdTTL time.Duration) (record.Receipt, error) {
 	if err := input.OrderName(buyer, orderID); err != nil {
 		return record.Receipt{}, err
 	}
@@ -35,10 +36,9 @@ func (b *Book) Place(ctx context.Context, verb, buyer, orderID string, lines []r
 
 	name := record.OrderName(buyer, orderID)
 	p := &placement{home: set.ShardFor(record.BuyerOf(name)), began: time.Now()}
-	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), SKUs: lines}
-	p.call.Shape = shard.Shape{Verb: verb, Lines: record.FormatLines(lines)}
-	if verb == shard.VerbReserve {
-		p.call.Shape.Number = holdTTL.Milliseconds()
+	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), Lines: lines, Shape: shard.Shape{Text: record.NewOrderText(lines)}}
+	if hold {
+		p.call.Shape.HoldFor = holdTTL.Milliseconds()
 	}
 
 	answered, err := b.placing.join(ctx, p)
@@ -61,51 +61,70 @@ func (b *Book) Place(ctx context.Context, verb, buyer, orderID string, lines []r
 // An attempt whose outcome is unknown ends the call. Trying again here could
 // only hide that from the caller behind a refusal.
 func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) {
-	home, lines := p.home, p.call.SKUs
+	home, lines, holdFor := p.home, p.call.Lines, p.call.Shape.HoldFor
 	req := b.supplier.Begin(home, p.began, lines)
+	var tried permitsTried
 	for call := &p.call; ; {
 		r, err := home.Submit(ctx, call)
 		var notes []shard.Note
 		switch {
 		case err != nil:
 			return record.Receipt{}, withRequested(err, lines)
-		case r.Word == shard.ReplyAccepted && call.Shape.Verb == shard.VerbDeduct:
+		case r.Word == shard.ReplyAccepted && holdFor == 0:
 			return record.Receipt{State: record.Sold, Lines: lines}, nil
 		case r.Word == shard.ReplyAccepted:
-			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.Order.Deadline)}, nil
+			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.At + holdFor)}, nil
+		case r.Word == shard.ReplyFound && r.Order.State == record.OrderHeld && r.Order.Deadline <= r.At:
+			// The hold is overdue, and must have ended before the caller is told so.
+			err = b.endOverdue(ctx, &req, call.Key)
 		case r.Word == shard.ReplyFound:
-			return replay(r.Order, call.Shape.Verb, lines)
+			return replay(r.Order, holdFor > 0, lines)
 		case r.Word == shard.ReplyShort:
 			notes, err = req.Fetch(ctx, r.Lines, lines)
 		case r.Word == shard.ReplyMissing:
 			notes, err = req.Introduce(ctx, r.Lines, lines)
 		case r.Word == shard.ReplyRate:
-			notes, err = b.permit(ctx, &req, r)
+			notes, err = b.permit(ctx, &req, r, &tried)
 		default:
 			err = shard.Unexpected(r.Word)
 		}
 		if err != nil {
 			return record.Receipt{}, err
 		}
-		call = &shard.OrderCall{Key: call.Key, Shape: call.Shape, SKUs: lines, Notes: notes}
+		call = &shard.OrderCall{Key: call.Key, Shape: call.Shape, Lines: lines, Notes: notes}
 	}
 }
 
+// endOverdue ends a hold whose deadline has passed, as any call on it does.
+func (b *Book) endOverdue(ctx context.Context, req *transfer.Request, key string) error {
+	if err := req.Pace(ctx); err != nil {
+		return err
+	}
+	call := &shard.ChangeCall{Key: key, Intent: intent{verb: verbExpire, retention: req.Home.Config.Retention.Milliseconds()}}
+	_, err := b.await(ctx, verbExpire, key, req.Home.StartChange(call))
+	if errors.Is(err, fault.ErrUnknownOrder) {
+		return nil
+	}
+	return fault.TookNothing(err)
+}
+
 // replay answers an order whose name is already known.
-func replay(stored record.Order, verb string, lines []record.Line) (record.Receipt, error) {
+func replay(stored record.Order, hold bool, lines []record.Line) (record.Receipt, error) {
 	switch {
 	case !stored.IsMarker() && !slices.Equal(stored.Lines, lines):
 		return record.Receipt{}, fmt.Errorf("%w: the order exists with other lines", fault.ErrConflict)
-	case verb == shard.VerbDeduct && stored.State == record.OrderHeld:
+	case !hold && stored.State == record.OrderHeld:
 		return record.Receipt{}, fmt.Errorf("%w: the order is held; Confirm sells it", fault.ErrConflict)
 	}
 	return stored.Receipt(true), stored.EndedAs()
 }
 
-// withRequested adds to a refusal the units that the call asked for.
+// withRequested returns a refusal with the units that the call asked for. Other calls may share err.
 func withRequested(err error, lines []record.Line) error {
 	if r, ok := errors.AsType[*fault.Refusal](err); ok && !errors.Is(r.Reason, fault.ErrNotOnSale) {
-		r.Requested = record.UnitsOf(lines, r.SKU)
+		own := *r
+		own.Requested = record.UnitsOf(lines, r.SKU)
+		return &own
 	}
 	return err
 }

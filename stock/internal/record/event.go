@@ -74,18 +74,15 @@ type orderWord struct {
 	counted int64 // toward the buyer's limit
 }
 
-// WordRestocked is the word of a return that put its units back on sale.
-const WordRestocked = "restocked"
-
 var orderWords = map[string]orderWord{
 	"sold":        {KindSold, Level{Available: -1, Sold: 1}, 1},
 	"held":        {KindHeld, Level{Available: -1, Held: 1}, 1},
-	"extended":    {kind: KindExtended},
-	"confirmed":   {KindConfirmed, Level{Held: -1, Sold: 1}, 0},
-	"cancelled":   {KindCancelled, Level{Available: 1, Held: -1}, -1},
-	"undone":      {KindCancelled, Level{Available: 1, Sold: -1}, -1},
-	"expired":     {KindExpired, Level{Available: 1, Held: -1}, -1},
-	"returned":    {KindReturned, Level{}, -1},
+	WordExtended:  {kind: KindExtended},
+	WordConfirmed: {KindConfirmed, Level{Held: -1, Sold: 1}, 0},
+	WordCancelled: {KindCancelled, Level{Available: 1, Held: -1}, -1},
+	WordUndone:    {KindCancelled, Level{Available: 1, Sold: -1}, -1},
+	WordExpired:   {KindExpired, Level{Available: 1, Held: -1}, -1},
+	WordReturned:  {KindReturned, Level{}, -1},
 	WordRestocked: {KindReturned, Level{Available: 1, Sold: -1}, -1},
 }
 

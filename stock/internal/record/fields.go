@@ -1,6 +1,7 @@
 package record
 
 import (
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -36,6 +37,21 @@ func (f *Fields) Lines() []Line {
 	return lines
 }
 
+// extra reads the rest of an order or a definition: words of the form "<name>=<escaped text>",
+// each with a space before it. Every change of the record keeps them. They are for what a
+// reader may pass over, and anything else needs a new state, phase or format.
+func (f *Fields) extra() string {
+	if f.Rest == "" {
+		return ""
+	}
+	extra := " " + f.Rest
+	for f.Rest != "" {
+		name, text, named := strings.Cut(f.Word(), "=")
+		f.bad = f.bad || !named || name == "" || strings.ContainsFunc(name+text, func(r rune) bool { return r <= ' ' || r > '~' })
+	}
+	return extra
+}
+
 // Done reports whether all was read, and read well.
 func (f *Fields) Done() bool { return !f.bad && f.Rest == "" }
 
@@ -55,18 +71,22 @@ func parseLines(text string) ([]Line, bool) {
 	return lines, true
 }
 
-// FormatLines writes "<SKU>:<units>,...".
-func FormatLines(lines []Line) string {
-	text := make([]byte, 0, 64)
+// FormatLines writes "<SKU>:<units>,...", or "-" for none.
+func FormatLines(lines []Line) string { return string(appendLines(make([]byte, 0, 64), lines)) }
+
+func appendLines(text []byte, lines []Line) []byte {
+	if len(lines) == 0 {
+		return append(text, '-')
+	}
 	for i, line := range lines {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		text = append(text, Escape(line.SKU)...)
+		text = append(text, url.QueryEscape(line.SKU)...)
 		text = append(text, ':')
 		text = strconv.AppendInt(text, line.Units, 10)
 	}
-	return string(text)
+	return text
 }
 
 // Digits writes a number.

@@ -1,16 +1,26 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
 )
 
-// FormatVersion starts the store's and each shard's line, and covers everything in them.
+// FormatVersion starts the store's line, each journal entry and each event's record.
 // What a store keeps in strings is lines of words. The scripts in shard/lua read and
 // write the same lines.
 const FormatVersion = "v1"
+
+// The formats of a shard, which start its line and cover all its keys. In v2 no key but
+// a lease has a TTL, permits slide, and an order or a definition may have extra words.
+const (
+	ShardV1 = "v1"
+	// ShardMigrating is v2, except that some keys may still have their TTL. The release that wrote v1 refuses it.
+	ShardMigrating = "v1+"
+	ShardV2        = "v2"
+)
 
 // Identity is what never changes about a store: "v1 <ID> <shards> <journal>".
 // The meta key holds it, followed by a status, and each shard repeats it.
@@ -27,8 +37,10 @@ const (
 	StatusRestoring = "restoring"
 )
 
-func (id Identity) String() string {
-	return fmt.Sprintf("%s %s %d %s", FormatVersion, id.ID, id.Shards, Flag(id.Journal))
+func (id Identity) String() string { return id.in(FormatVersion) }
+
+func (id Identity) in(format string) string {
+	return fmt.Sprintf("%s %s %d %s", format, id.ID, id.Shards, Flag(id.Journal))
 }
 
 // Flag writes a truth value.
@@ -42,13 +54,19 @@ func Flag(set bool) string {
 // Identity reads a store's identity.
 func (f *Fields) Identity() Identity {
 	f.expect(FormatVersion)
+	return f.identity()
+}
+
+// identity reads what follows the format.
+func (f *Fields) identity() Identity {
 	id, shards, journal := f.Word(), f.Int(), f.Int()
 	f.bad = f.bad || shards < 1 || shards > MaxShards
 	return Identity{ID: id, Shards: int(shards), Journal: journal == 1}
 }
 
-// ShardState is "<identity> <status> <epoch> <position> <events> <trimmed>".
+// ShardState is "<format> <ID> <shards> <journal> <status> <epoch> <position> <events> <trimmed>".
 type ShardState struct {
+	Format string // empty stands for ShardV2
 	Identity
 	Status   string
 	Epoch    int64 // 0, or the restore that rebuilt it
@@ -60,12 +78,13 @@ type ShardState struct {
 // ParseShard reads a shard's state.
 func ParseShard(raw string) (ShardState, error) {
 	f := Fields{Rest: raw}
-	s := ShardState{f.Identity(), f.Word(), f.Int(), f.Int(), f.Int(), f.Int()}
+	s := ShardState{f.Word(), f.identity(), f.Word(), f.Int(), f.Int(), f.Int(), f.Int()}
+	f.bad = f.bad || s.Format != ShardV2 && s.Format != ShardMigrating && s.Format != ShardV1
 	return s, f.Check("a shard")
 }
 
 func (s ShardState) String() string {
-	return fmt.Sprintf("%v %s %d %d %d %d", s.Identity, s.Status, s.Epoch, s.Position, s.Events, s.Trimmed)
+	return fmt.Sprintf("%s %s %d %d %d %d", s.in(cmp.Or(s.Format, ShardV2)), s.Status, s.Epoch, s.Position, s.Events, s.Trimmed)
 }
 
 // Check returns ErrUnreadable, naming what was read, unless all was read well.
@@ -88,7 +107,8 @@ const (
 )
 
 // Definition is a SKU's rules, kept on its owner and copied to the other shards:
-// "<generation> <version> <phase> <limit> <opens> <closes> <rate> <delete at> <item>".
+// "<generation> <version> <phase> <limit> <opens> <closes> <rate> <delete at> <item>",
+// and perhaps extra words.
 type Definition struct {
 	Generation int64 // tells a SKU from an earlier one of its name
 	Version    int64
@@ -96,6 +116,7 @@ type Definition struct {
 	Rules      Rules
 	DeleteAt   int64
 	Item       string // what Create was given: "<units>:<limit>:<opens>:<closes>:<rate>"
+	Extra      string // see Fields.extra
 }
 
 func (r Rules) text() string {
@@ -111,7 +132,7 @@ func (d Definition) String() string { return Digits(d.Generation) + " " + d.Afte
 
 // AfterGeneration is String without the generation, which the script that creates a SKU chooses.
 func (d Definition) AfterGeneration() string {
-	return fmt.Sprintf("%d %s %s %d %s", d.Version, d.Phase, d.Rules.text(), d.DeleteAt, d.Item)
+	return fmt.Sprintf("%d %s %s %d %s", d.Version, d.Phase, d.Rules.text(), d.DeleteAt, d.Item) + d.Extra
 }
 
 // Newer reports whether d replaces other.
@@ -131,7 +152,7 @@ func (f *Fields) definition() Definition {
 	return Definition{
 		Generation: f.Int(), Version: f.Int(), Phase: f.Word(),
 		Rules:    Rules{PerBuyer: f.Int(), Opens: FromMillis(f.Int()), Closes: FromMillis(f.Int()), OrdersPerSecond: f.Int()},
-		DeleteAt: f.Int(), Item: f.Word(),
+		DeleteAt: f.Int(), Item: f.Word(), Extra: f.extra(),
 	}
 }
 
@@ -166,6 +187,17 @@ func ParseShare(raw string) (Share, error) {
 func (s Share) String() string {
 	return fmt.Sprintf("%d %d %d %d %d - - %d %d %d %v",
 		s.Available, s.Held, s.Sold, s.Inflow, s.Exported, s.Since, s.Stocked, s.Repairs, s.Definition)
+}
+
+// Permits is a share's list of "<lapse>:<granted>:<used>", or "-". Each entry is leave to accept
+// so many orders under the SKU's cap, until a time on the shard's clock.
+type Permits string
+
+// Granted returns the running total of the permits that lapse at a time.
+func (p Permits) Granted(lapse int64) int64 {
+	_, counts, _ := strings.Cut(","+string(p), ","+Digits(lapse)+":")
+	granted, _, _ := strings.Cut(counts, ":")
+	return (&Fields{Rest: granted}).Int()
 }
 
 // Level is the share's term in the SKU's level. No transfer changes it, so the

@@ -57,6 +57,8 @@ type Keys struct {
 	Catalog   string // a sorted set of "o<SKU>" for owners and "c<SKU>" for copies
 	Doomed    string // a sorted set of SKUs by the time of their deletion
 	Consumers string // a hash of each consumer's "<position> <events>"
+	Expiring  string // a sorted set of other keys' suffixes, by the time at which the sweeper deletes them
+	Migration string // the lease of the instance that takes the shard to v2
 }
 
 // NewKeys returns the keys of the shard with a hash tag.
@@ -65,11 +67,12 @@ func NewKeys(store, tag string) Keys {
 	return Keys{
 		Prefix: p, State: p + "shard", Journal: p + "journal", Holds: p + "holds", Ended: p + "ended",
 		Peers: p + "peers", Catalog: p + "skus", Doomed: p + "doomed", Consumers: p + "consumers",
+		Expiring: p + "expiring", Migration: p + "migration",
 	}
 }
 
-// NameAt is where the name starts in the key of a share or an order.
-func (k *Keys) NameAt() int { return len(k.Prefix) + len("s:") }
+// Suffix returns a key as Expiring lists it.
+func (k *Keys) Suffix(key string) string { return key[len(k.Prefix):] }
 
 // Share is a string with the shard's share of a SKU.
 func (k *Keys) Share(sku string) string { return k.Prefix + "s:" + sku }
@@ -89,8 +92,9 @@ func (k *Keys) Adjustment(sku, id string) string { return k.Prefix + "a:" + sku 
 // Returned is a string that remembers one Return.
 func (k *Keys) Returned(order, id string) string { return k.Prefix + "r:" + order + ":" + id }
 
-// Permits is a hash of the permits that a SKU's owner granted in one second.
-func (k *Keys) Permits(sku, second string) string { return k.Prefix + "p:" + sku + ":" + second }
+// Permits is a hash of the permits that a SKU's owner has granted. A field "<time>" has how many
+// count against the cap until then, and "<shard>:<lapse>" has "<running total> <that time>".
+func (k *Keys) Permits(sku string) string { return k.Prefix + "p:" + sku }
 
 // Lease is a string that names the instance which has a batch of a consumer.
 func (k *Keys) Lease(consumer string) string { return k.Prefix + "lease:" + consumer }

@@ -15,9 +15,10 @@ func TestFormatOfKeys(t *testing.T) {
 	for want, got := range map[string]string{
 		"shard": k.State, "journal": k.Journal, "holds": k.Holds, "ended": k.Ended,
 		"peers": k.Peers, "skus": k.Catalog, "doomed": k.Doomed, "consumers": k.Consumers,
+		"expiring": k.Expiring, "migration": k.Migration,
 
 		"s:bun": k.Share("bun"), "t:bun": k.Transfers("bun"), "b:bun": k.Buyers("bun"),
-		"a:bun:id": k.Adjustment("bun", "id"), "p:bun:12": k.Permits("bun", "12"),
+		"a:bun:id": k.Adjustment("bun", "id"), "p:bun": k.Permits("bun"),
 		"o:a%3Ab:%7B1%7D": k.Order(order), "r:a%3Ab:%7B1%7D:id": k.Returned(order, "id"),
 		"lease:books": k.Lease("books"), "dead:books": k.DeadLetters("books"),
 	} {

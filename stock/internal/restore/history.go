@@ -141,7 +141,7 @@ func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
 		h.forget(e.Subject, e.Position)
 	case record.KindRepaired:
 	case record.KindReturned:
-		remember(sh.Keys.Returned(e.Subject, record.Escape(e.RequestID)), record.Flag(e.Word == record.WordRestocked)+" "+e.RawLines)
+		remember(sh.Keys.Returned(e.Subject, record.Escape(e.RequestID)), record.ReturnRequest(e.Word == record.WordRestocked, e.RawLines))
 		fallthrough
 	default:
 		h.playOrder(e, now)

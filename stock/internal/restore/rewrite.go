@@ -84,7 +84,8 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 	w, k, h := r.writer(ctx, sh), &sh.Keys, r.histories[sh]
 	r.writeShares(w, sh, out)
 	for key, request := range h.requests {
-		w.add("SET", key, request.value, "PX", record.Digits(request.forgetAt-r.now))
+		w.add("SET", key, request.value)
+		w.add("ZADD", k.Expiring, record.Digits(request.forgetAt), k.Suffix(key))
 	}
 	writeOrders(w, k, h.orders)
 

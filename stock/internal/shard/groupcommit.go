@@ -1,9 +1,10 @@
 package shard
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/redis/rueidis"
 
@@ -12,71 +13,99 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/record"
 )
 
-// The verbs of lua/orders_open.lua.
-const (
-	VerbDeduct  = "deduct"
-	VerbReserve = "reserve"
-	VerbConfirm = "confirm"
-	VerbCancel  = "cancel"
-	VerbExtend  = "extend"
-	VerbReturn  = "return"
-	VerbLookup  = "lookup"
-	VerbExpire  = "expire"
-)
-
-// Shape is a call without its order. In a flash sale most calls share one.
+// Shape is a new order without its name. In a flash sale most orders share one.
 type Shape struct {
-	Verb    string
-	Number  int64  // a hold's milliseconds, or 1 to restock a return
-	Lines   string // "-" for none
-	Request string // the name of a return
+	HoldFor int64  // in milliseconds, or 0 for a sale
+	Text    string // see record.NewOrderText
 }
 
-// Note is something that a call brings to a share: see apply_note in lua/share.lua.
+// Note is something that an order brings to a share: see apply_notes in lua/sku.lua.
 type Note struct{ SKU, Text string }
 
-// OrderCall is one call on one order. It does not change once it is queued.
+// OrderCall is one attempt to place an order. It does not change once it is queued.
 type OrderCall struct {
 	Key   string
 	Shape Shape
-	SKUs  []record.Line // whose shares the script may touch
+	Lines []record.Line
 	Notes []Note
 }
 
-// Submit sends a call with its shard's next batch. A call that turns out to need
-// the SKUs of the stored order is sent again with them.
-func (sh *Shard) Submit(ctx context.Context, call *OrderCall) (Reply, error) {
-	for attempt := call; ; {
+// Submit sends a new order with its shard's next batch. Orders that got the same
+// answer share the Reply or the error, so the caller must change neither.
+func (sh *Shard) Submit(ctx context.Context, call *OrderCall) (*Reply, error) {
+	for {
 		if err := fault.Ended(ctx); err != nil {
-			return Reply{}, err
+			return nil, err
 		}
-		weight := max(len(attempt.SKUs), 1) + len(attempt.Notes)/4
-		message, err := Await(ctx, sh.orders.Add(attempt, weight))
-		if err != nil {
-			return Reply{}, err
+		got, err := Await(ctx, sh.orders.Add(call, len(call.Lines)+len(call.Notes)/4))
+		switch {
+		case err != nil:
+			return nil, err
+		case got != nil:
+			return &got.Reply, got.err
 		}
-		r, err := parseReply(message)
-		if err != nil || r.Word != replyDeclare {
-			return r, err
-		}
-		attempt = &OrderCall{Key: call.Key, Shape: call.Shape, SKUs: slices.Concat(call.SKUs, r.Order.Lines)}
+		// An earlier call in the batch had the same name. It has been answered by now.
 	}
 }
 
-// runOrders runs a batch as one script.
-func (sh *Shard) runOrders(ctx context.Context, calls []*OrderCall) ([]rueidis.RedisMessage, error) {
+// outcome is the answer to one or more calls.
+type outcome struct {
+	Reply
+	err error
+}
+
+// runOrders runs a batch as one script, behind those that apply its notes.
+func (sh *Shard) runOrders(ctx context.Context, calls []*OrderCall) ([]*outcome, error) {
 	sh.finder.Batches.Add(1)
-	replies, err := sh.Send(ctx, sh.encode(calls)).ToArray()
-	if err == nil && len(replies) != len(calls) {
-		err = fmt.Errorf("%d replies to %d calls", len(replies), len(calls))
+	shapes := groupByShape(calls)
+	commands := append(sh.noteScripts(calls), sh.placeScript(calls, shapes))
+	results := sh.Send(ctx, commands...)
+	reply, err := results[len(results)-1].ToArray()
+	if err != nil {
+		return nil, err
 	}
-	return replies, err
+	if len(reply) < 3 || len(reply)%2 == 0 {
+		return nil, Unexpected("a list of " + record.Digits(len(reply)))
+	}
+	var notesErr error
+	for _, result := range results[:len(results)-1] {
+		notesErr = cmp.Or(notesErr, fault.TookNothing(fault.Classify(result.Error())))
+	}
+
+	now, _ := reply[2].AsInt64()
+	outcomes, runs := make([]*outcome, len(calls)), reply[3:]
+	current, number := &outcome{Reply: Reply{At: now}}, int64(0)
+	for _, members := range shapes {
+		for _, i := range members {
+			number++
+			if startsAt(runs, number) {
+				current = &outcome{}
+				current.Reply, current.err = parseReply(Text(runs[1]), now)
+				runs = runs[2:]
+			}
+			outcomes[i] = current
+			if notesErr != nil && len(calls[i].Notes) > 0 && (current.Word == ReplyShort || current.Word == ReplyRate) {
+				outcomes[i] = &outcome{err: notesErr}
+			}
+		}
+	}
+	return outcomes, nil
+}
+
+// startsAt reports whether the first of the runs begins with the order of this number.
+func startsAt(runs []rueidis.RedisMessage, number int64) bool {
+	if len(runs) == 0 {
+		return false
+	}
+	start, _ := runs[0].AsInt64()
+	return start == number
 }
 
 // numbering gives each distinct value an index, in order of appearance.
 type numbering[T comparable] struct {
 	values  []T
 	indexes map[T]int // only from the second value on
+	room    int       // for so many values, once there is a second
 }
 
 func (n *numbering[T]) index(value T) int {
@@ -89,7 +118,7 @@ func (n *numbering[T]) index(value T) int {
 			return i
 		}
 		if n.indexes == nil {
-			n.indexes = map[T]int{}
+			n.indexes, n.values = make(map[T]int, n.room), slices.Grow(n.values, n.room)
 		}
 		n.indexes[value] = len(n.values)
 	}
@@ -97,58 +126,81 @@ func (n *numbering[T]) index(value T) int {
 	return len(n.values) - 1
 }
 
-// encode lays a batch out as lua/orders_open.lua describes.
-func (sh *Shard) encode(calls []*OrderCall) command.Command {
-	type keyedShape struct {
-		Shape
-		requestKey string
+// groupByShape returns the indexes of each shape's calls. It leaves out a call
+// whose order an earlier one names.
+func groupByShape(calls []*OrderCall) [][]int {
+	shapes, named := numbering[Shape]{room: len(calls)}, make(map[string]struct{}, len(calls))
+	var members [][]int
+	for i, call := range calls {
+		before := len(named)
+		named[call.Key] = struct{}{}
+		if len(named) == before {
+			continue
+		}
+		shape := shapes.index(call.Shape)
+		if shape == len(members) {
+			members = append(members, nil)
+		}
+		members[shape] = append(members[shape], i)
 	}
+	return members
+}
+
+// noteScripts returns a script for each SKU that has notes.
+func (sh *Shard) noteScripts(calls []*OrderCall) []command.Command {
 	var (
-		skus    numbering[string]
-		shapes  numbering[keyedShape]
-		notes   numbering[Note]
-		extras  numbering[string]
-		numbers = make([]byte, len(calls))
-		k       = &sh.Keys
+		notes numbering[Note]
+		skus  numbering[string]
 	)
-	for i, call := range calls {
-		keyed := keyedShape{Shape: call.Shape}
-		if call.Shape.Request != "" {
-			keyed.requestKey = k.Returned(call.Key[k.NameAt():], call.Shape.Request)
-		}
-		numbers[i] = byte(shapes.index(keyed) + 1)
-		for _, line := range call.SKUs {
-			skus.index(line.SKU)
-		}
-		for _, n := range call.Notes {
-			notes.index(n)
+	for _, call := range calls {
+		for _, note := range call.Notes {
+			notes.index(note)
 		}
 	}
+	var scripts []command.Command
+	for _, note := range notes.values {
+		i := skus.index(note.SKU)
+		if i == len(scripts) {
+			scripts = append(scripts, sh.SKUScript(notesScript, note.SKU, ""))
+		}
+		scripts[i].Args = append(scripts[i].Args, note.Text)
+	}
+	return scripts
+}
 
-	keys := make([]string, 5+2*len(skus.values)+len(calls))
-	copy(keys, []string{k.Journal, k.Holds, k.Ended, k.Peers, k.State})
-	for i, sku := range skus.values {
-		name := record.Escape(sku)
-		keys[5+i] = k.Share(name)
-		keys[5+len(skus.values)+len(calls)+i] = k.Buyers(name)
-	}
-	for i, call := range calls {
-		keys[5+len(skus.values)+i] = call.Key
-	}
-	extra := func(key string) string { return record.Digits(len(keys) + extras.index(key) + 1) }
-
-	cfg := sh.Config
-	args := append(make([]string, 0, 6+len(shapes.values)+len(notes.values)), record.Digits(len(skus.values)),
-		record.Digits(k.NameAt()), record.Millis(cfg.Retention), record.Digits(cfg.MaxBacklog), string(numbers), record.Digits(len(shapes.values)))
-	for _, s := range shapes.values {
-		arg := s.Verb + " " + record.Digits(s.Number) + " " + s.Lines
-		if s.Request != "" {
-			arg += " " + extra(s.requestKey) + " " + s.Request
+// placeScript lays a batch out as lua/place.lua describes.
+func (sh *Shard) placeScript(calls []*OrderCall, shapes [][]int) command.Command {
+	skus := numbering[string]{room: len(shapes)}
+	plan := make([]byte, 0, 32*len(shapes))
+	add := func(n int64) { plan = strconv.AppendInt(append(plan, ','), n, 10) }
+	for _, members := range shapes {
+		call := calls[members[0]]
+		add(int64(len(members)))
+		add(call.Shape.HoldFor)
+		add(int64(len(call.Lines)))
+		for _, line := range call.Lines {
+			add(int64(skus.index(line.SKU) + 1))
+			add(line.Units)
 		}
-		args = append(args, arg)
 	}
-	for _, n := range notes.values {
-		args = append(args, n.SKU+" "+extra(k.Transfers(n.SKU))+" "+n.Text)
+	plan[0] = '['
+
+	k, cfg := &sh.Keys, sh.Config
+	args := append(make([]string, 0, 5+len(shapes)), sh.Set.ID,
+		record.Millis(cfg.Retention), record.Digits(cfg.MaxBacklog), record.Digits(len(skus.values)), string(append(plan, ']')))
+	keys := append(make([]string, 0, 4+2*len(skus.values)+len(calls)), k.State, k.Journal, k.Holds, k.Ended)
+	names := record.EscapeAll(skus.values)
+	for _, name := range names {
+		keys = append(keys, k.Share(name))
 	}
-	return sh.Script(ordersScript, append(keys, extras.values...), args...)
+	for _, members := range shapes {
+		args = append(args, calls[members[0]].Shape.Text)
+		for _, i := range members {
+			keys = append(keys, calls[i].Key)
+		}
+	}
+	for _, name := range names {
+		keys = append(keys, k.Buyers(name))
+	}
+	return placeScript.Call(keys, args...)
 }

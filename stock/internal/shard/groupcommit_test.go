@@ -15,8 +15,8 @@ func crowd(n int) (*Shard, []*OrderCall) {
 	for i := range calls {
 		calls[i] = &OrderCall{
 			Key:   sh.Keys.Order(record.OrderName(record.Digits(i), "order")),
-			Shape: Shape{Verb: VerbDeduct, Lines: "cake:1"},
-			SKUs:  []record.Line{{SKU: "cake", Units: 1}},
+			Shape: Shape{Text: "cake:1 -"},
+			Lines: []record.Line{{SKU: "cake", Units: 1}},
 		}
 	}
 	return sh, calls
@@ -24,7 +24,7 @@ func crowd(n int) (*Shard, []*OrderCall) {
 
 func TestBatchSendsWhatItsCallsShareOnce(t *testing.T) {
 	sh, calls := crowd(BatchWeight)
-	one, all := sh.encode(calls[:1]), sh.encode(calls)
+	one, all := sh.placeScript(calls, groupByShape(calls[:1])), sh.placeScript(calls, groupByShape(calls))
 	assert.Len(t, all.Args, len(one.Args))
 	assert.Len(t, all.Keys, len(one.Keys)+len(calls)-1, "each further order adds only its own key")
 }
@@ -33,6 +33,6 @@ func BenchmarkEncode(b *testing.B) {
 	sh, calls := crowd(64)
 	b.ReportAllocs()
 	for b.Loop() {
-		sh.encode(calls)
+		sh.placeScript(calls, groupByShape(calls))
 	}
 }

@@ -55,7 +55,7 @@ func (sh *Shard) parseSnapshot(raw []rueidis.RedisMessage) (snap Snapshot, err e
 	return snap, nil
 }
 
-// open makes the checks of open_shard in lua/shard.lua.
+// open makes the checks of lua/shard.lua.
 func (sh *Shard) open(raw string) (record.ShardState, error) {
 	state, err := record.ParseShard(raw)
 	replaced := err == nil && (state.ID != sh.Set.ID || state.Status != record.StatusOpen)

@@ -74,10 +74,17 @@ func (f *Finder) explained(result rueidis.RedisResult) rueidis.RedisResult {
 	return result
 }
 
-// Send runs a command at once, as Writes would. It is for a caller that has made its
-// own batch, and ctx must have a deadline.
-func (sh *Shard) Send(ctx context.Context, c command.Command) rueidis.RedisResult {
-	return sh.finder.explained(sh.finder.Pipeline.Send(ctx, sh.Writes.mark(c))[0])
+// Send runs commands at once and in order, as Writes would. It is for a caller that has
+// made its own batch, and ctx must have a deadline.
+func (sh *Shard) Send(ctx context.Context, commands ...command.Command) []rueidis.RedisResult {
+	for i := range commands {
+		commands[i] = sh.Writes.mark(commands[i])
+	}
+	results := sh.finder.Pipeline.Send(ctx, commands...)
+	for i := range results {
+		results[i] = sh.finder.explained(results[i])
+	}
+	return results
 }
 
 const shardsPerPrimary = 4

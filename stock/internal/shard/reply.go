@@ -3,57 +3,52 @@ package shard
 import (
 	"errors"
 	"fmt"
-	"time"
-
-	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 )
 
-// The replies of the orders script to one call, and what follows each word.
+// The answers to a call on an order, and what follows each word.
 const (
-	ReplyAccepted = ""        // an integer: the hold's deadline, or 0
-	ReplyDone     = "done"    // the order, which this call changed
-	ReplyFound    = "found"   // the order, which it did not
-	ReplyRepeat   = "repeat"  // the order, if it is still known; this return was made before
-	replyDeclare  = "declare" // the order, whose SKUs the call must bring
+	ReplyAccepted = ""
+	ReplyFound    = "found"   // the order, which this call did not change
 	ReplyMissing  = "missing" // lines: the SKUs that the shard has no share of
 	ReplyShort    = "short"   // lines: the SKUs that it is short of, with what it has
-	ReplyRate     = "rate"    // SKU, cap, Redis time, the permits granted this second
+	ReplyRate     = "rate"    // the SKU, its cap, and the shard's permits
+
+	// Only an Intent gives these.
+	ReplyDone   = "done"   // the order, which this call changed
+	ReplyRepeat = "repeat" // the order, if it is still known; this request was made before
 )
 
 var errBacklog = fault.Unavailable(errors.New("the journal has MaxBacklog undelivered events"))
 
-// Reply is the orders script's answer to one call. Its word says which fields are set.
+// Reply is the answer to one call on an order. Its word says which fields are set.
 type Reply struct {
 	Word  string
+	At    int64 // Redis's time, for a new order
 	Order record.Order
 	Lines []record.Line
 
-	SKU               string
-	Rate, At, Granted int64
+	SKU     string
+	Rate    int64
+	Permits record.Permits
 }
 
-// parseReply returns final refusals as errors.
-func parseReply(message rueidis.RedisMessage) (Reply, error) {
-	if message.IsInt64() {
-		deadline, _ := message.ToInt64()
-		return Reply{Order: record.Order{Deadline: deadline}}, nil
+// parseReply reads an answer of lua/place.lua. It returns final refusals as errors.
+func parseReply(text string, now int64) (Reply, error) {
+	if text == ReplyAccepted {
+		return Reply{At: now}, nil
 	}
-	f := record.Fields{Rest: Text(message)}
-	r := Reply{Word: f.Word()}
+	f := record.Fields{Rest: text}
+	r := Reply{Word: f.Word(), At: now}
 	switch r.Word {
-	case ReplyDone, ReplyFound, replyDeclare:
+	case ReplyFound:
 		r.Order = f.Order()
-	case ReplyRepeat:
-		if f.Rest != "" {
-			r.Order = f.Order()
-		}
 	case ReplyMissing, ReplyShort:
 		r.Lines = f.Lines()
 	case ReplyRate:
-		r.SKU, r.Rate, r.At, r.Granted = f.Word(), f.Int(), f.Int(), f.Int()
+		r.SKU, r.Rate, r.Permits = f.Word(), f.Int(), record.Permits(f.Word())
 	default:
 		return r, refusal(r.Word, &f)
 	}
@@ -67,27 +62,15 @@ func refusal(word string, f *record.Fields) error {
 	case "limit":
 		sku, limit, bought := record.Unescape(f.Word()), f.Int(), f.Int()
 		return &fault.Refusal{Reason: fault.ErrBuyerLimit, SKU: sku, Limit: limit, Left: max(limit-bought, 0)}
-	case "excess":
-		return &fault.Refusal{Reason: fault.ErrReturnLimit, SKU: record.Unescape(f.Word()), Left: f.Int()}
 	case "backlog":
 		return errBacklog
-	case "unknown":
-		return fault.ErrUnknownOrder
-	case "conflict":
-		return fmt.Errorf("%w: the return's ID was used for another request", fault.ErrConflict)
 	case "unreadable":
-		return fmt.Errorf("%w: the order or one of its SKUs", fault.ErrUnreadable)
+		return fmt.Errorf("%w: one of the order's SKUs", fault.ErrUnreadable)
 	}
 	return Unexpected(word)
 }
 
-// RateRefusal refuses until the second in which Redis answered is over.
-func (r Reply) RateRefusal() error {
-	wait := time.Duration(1000-r.At%1000) * time.Millisecond
-	return &fault.Refusal{Reason: fault.ErrRateLimit, SKU: record.Unescape(r.SKU), Limit: r.Rate, RetryAfter: wait}
-}
-
 // Receipt describes the order that a later call found or changed.
-func (r Reply) Receipt() record.Receipt {
+func (r *Reply) Receipt() record.Receipt {
 	return r.Order.Receipt(r.Word == ReplyRepeat || r.Word == ReplyFound && r.Order.EndedAs() == nil)
 }

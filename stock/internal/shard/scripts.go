@@ -9,9 +9,12 @@ import (
 //go:embed lua/*.lua
 var sources embed.FS
 
-// The scripts. Each file in lua/ states its keys, arguments and answers.
+// The scripts. Each file in lua/ states its keys, arguments and answers. The
+// preludes shard, sku and consumers each hand over one table, and nothing else.
 var (
-	ordersScript = script("shard", "share", "orders_open", "orders_place", "orders_end", "orders_run")
+	placeScript       = script("shard", "place")
+	orderReadScript   = script("shard", "order_read")
+	orderChangeScript = script("shard", "order_change")
 
 	CreateScript  = skuScript("sku_create")
 	DefineScript  = skuScript("sku_define")
@@ -21,6 +24,7 @@ var (
 	PermitScript  = skuScript("sku_permit")
 	RemoveScript  = skuScript("sku_remove")
 	RepairScript  = skuScript("sku_repair")
+	notesScript   = skuScript("sku_notes")
 
 	ConsumerSetScript = script("shard", "consumers", "consumer_set")
 	RelayReadScript   = script("shard", "consumers", "relay_read")
@@ -29,10 +33,12 @@ var (
 	RestoreFenceScript = script("shard", "restore_fence")
 	RestoreWriteScript = script("restore_write")
 
-	dueScript    = script("shard", "due")
-	ForgetScript = script("shard", "forget")
+	dueScript     = script("shard", "due")
+	ForgetScript  = script("shard", "forget")
+	ExpireScript  = script("shard", "expire")
+	MigrateScript = script("shard", "migrate")
 )
 
-func skuScript(name string) *command.Script { return script("shard", "share", "sku_open", name) }
+func skuScript(name string) *command.Script { return script("shard", "sku", name) }
 
 func script(names ...string) *command.Script { return command.Join(sources, names...) }

@@ -27,9 +27,10 @@ type Shard struct {
 	Index  int
 	Keys   record.Keys
 
-	orders *batch.Queue[*OrderCall, rueidis.RedisMessage]
-	Writes Lane // waits for the replicas, and is counted so that its loss can be proven
-	Reads  Lane // does not, and also carries housekeeping that is safe to lose
+	orders  *batch.Queue[*OrderCall, *outcome]
+	changes *batch.Queue[*ChangeCall, *outcome]
+	Writes  Lane // waits for the replicas, and is counted so that its loss can be proven
+	Reads   Lane // does not, and also carries housekeeping that is safe to lose
 
 	// As the sweeper last saw them.
 	Backlog atomic.Int64
@@ -40,7 +41,7 @@ func (f *Finder) newSet(id record.Identity) *Set {
 	set := &Set{Identity: id}
 	for i, tag := range topology.Spread(id.Shards) {
 		sh := &Shard{finder: f, Config: &f.Config, Set: set, Index: i, Keys: record.NewKeys(f.Config.Name, tag)}
-		sh.orders = newQueue(f, sh.runOrders)
+		sh.orders, sh.changes = newQueue(f, sh.runOrders), newQueue(f, sh.runChanges)
 		sh.Writes, sh.Reads = f.writes, f.reads
 		set.All = append(set.All, sh)
 	}
@@ -55,10 +56,10 @@ func (sh *Shard) Script(script *command.Script, keys []string, args ...string) c
 	return script.Call(keys, append([]string{sh.Set.ID}, args...)...)
 }
 
-// SKUScript prepares a script that starts with lua/sku_open.lua. extraKey may be empty.
+// SKUScript prepares a script that starts with lua/sku.lua. extraKey may be empty.
 func (sh *Shard) SKUScript(script *command.Script, sku, extraKey string, args ...string) command.Command {
 	k := &sh.Keys
-	keys := []string{k.State, k.Journal, k.Peers, k.Catalog, k.Doomed, k.Share(sku), k.Transfers(sku), k.Buyers(sku)}
+	keys := []string{k.State, k.Journal, k.Peers, k.Catalog, k.Doomed, k.Share(sku), k.Transfers(sku), k.Buyers(sku), k.Expiring}
 	if extraKey != "" {
 		keys = append(keys, extraKey)
 	}
@@ -90,7 +91,7 @@ func (c Call) Answer(ctx context.Context) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	parts := items(reply, 4)
+	parts := items(reply, 6)[2:] // after the journal entry
 	a := Answer{Word: Text(parts[0]), More: parts[3]}
 	a.Shard, err = record.ParseShard(Text(parts[1]))
 	if err != nil {

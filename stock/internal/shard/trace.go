@@ -24,22 +24,45 @@ type Trace struct {
 // Trace reads a command's trace from its reply. It is quick.
 func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 	message, _ := reply.ToMessage()
-	parts := items(message, 1)
+	parts := items(message, 3)
 	var t Trace
 	switch c.Script {
-	case ordersScript:
-		t.Changed = slices.ContainsFunc(parts, func(part rueidis.RedisMessage) bool {
-			return part.IsInt64() || strings.HasPrefix(Text(part), ReplyDone)
-		})
-	case CreateScript, DefineScript, AdjustScript, GiveScript, RemoveScript, RepairScript:
-		t.Changed = Text(parts[0]) == AnswerDone
+	case placeScript:
+		t.wrote(parts)
+		for _, answer := range parts[3:] {
+			if order, found := strings.CutPrefix(Text(answer), ReplyFound+" "); found {
+				f := record.Fields{Rest: order}
+				f.Word() // the state
+				t.Saw = max(t.Saw, f.Int())
+			}
+		}
+	case orderChangeScript:
+		t.wrote(parts)
+	case orderReadScript:
+		// An order does not say when it last changed, so the answer may rest on all up to now.
+		state, _ := record.ParseShard(Text(parts[2]))
+		t.Saw = state.Position
+	case CreateScript, DefineScript, InspectScript, AdjustScript, GiveScript, RemoveScript, RepairScript:
+		onlyNotes := Text(parts[2]) != AnswerDone || c.Script == GiveScript && c.Args[3] == ""
+		if !onlyNotes {
+			t.wrote(parts)
+		}
 	case RelayReadScript:
-		if len(parts) > 2 {
+		if Text(parts[0]) == "entries" {
 			t.Saw, _ = parts[len(parts)-2].AsInt64()
 		}
 	}
 	t.Shard = slices.IndexFunc(set.All, func(sh *Shard) bool { return strings.HasPrefix(c.Keys[0], sh.Keys.Prefix) })
 	return t
+}
+
+// wrote reads what commit in lua/shard.lua returned, with which a reply begins.
+func (t *Trace) wrote(reply []rueidis.RedisMessage) {
+	position, entry := Text(reply[0]), Text(reply[1])
+	t.Changed = position != ""
+	if entry != "" {
+		t.Entry = position + " " + entry
+	}
 }
 
 // Records returns the events of a Trace's Entry.

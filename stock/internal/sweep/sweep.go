@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/stock/internal/catalog"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -43,18 +41,20 @@ func (s *Sweeper) Run() {
 		trouble.Note(ctx, err)
 		if set != nil {
 			for _, sh := range set.All {
-				s.Finder.Service.Go(func() { s.keepSweeping(ctx, sh) })
+				outdated := make(chan struct{})
+				s.Finder.Service.Go(func() { s.keepSweeping(ctx, sh, outdated) })
+				s.Finder.Service.Go(func() { keepMigrating(ctx, sh, outdated) })
 			}
 			return
 		}
 	}
 }
 
-func (s *Sweeper) keepSweeping(ctx context.Context, sh *shard.Shard) {
+func (s *Sweeper) keepSweeping(ctx context.Context, sh *shard.Shard, outdated chan<- struct{}) {
 	logger := sh.Config.Logger.With("shard", sh.Index)
 	failing := false
 	for pause := time.Duration(0); service.Sleep(ctx, pause); {
-		more, err := s.sweep(ctx, sh)
+		more, err := s.sweep(ctx, sh, outdated)
 		// Instances drift apart, so that they seldom sweep the same holds.
 		pause = sweepEvery/2 + rand.N(sweepEvery)
 		if more && err == nil {
@@ -78,23 +78,39 @@ func (s *Sweeper) keepSweeping(ctx context.Context, sh *shard.Shard) {
 	}
 }
 
-// sweep does one pass of what is due, and reports whether more may be.
-func (s *Sweeper) sweep(ctx context.Context, sh *shard.Shard) (more bool, err error) {
+// sweep does one pass of what is due, and reports whether more may be. If the shard
+// is in an older format, it tells whoever waits on outdated.
+func (s *Sweeper) sweep(ctx context.Context, sh *shard.Shard, outdated chan<- struct{}) (more bool, err error) {
 	work, err := sh.Due(ctx)
 	if err != nil {
 		return false, err
 	}
+	if work.Format != record.ShardV2 {
+		select {
+		case outdated <- struct{}{}:
+		default:
+		}
+	}
 	// Forgetting comes first: it frees the memory that the rest needs.
 	forgotten, err := forget(ctx, sh, work.Ended)
-	var expiries errgroup.Group
-	for _, name := range work.Holds {
-		expiries.Go(func() error { return s.Orders.Expire(ctx, sh, name) })
-	}
-	err = cmp.Or(err, expiries.Wait())
+	err = cmp.Or(err, deleteKeys(ctx, sh, work.Keys), s.Orders.Expire(ctx, sh, work.Holds))
 	for _, sku := range work.Doomed {
 		err = cmp.Or(err, s.Catalog.DeleteDue(ctx, sh.Set, sku, work.Now))
 	}
-	return len(work.Holds) >= shard.SweepOrders || forgotten >= shard.SweepOrders, err
+	return max(len(work.Holds), len(work.Keys), forgotten) >= shard.SweepOrders, err
+}
+
+// deleteKeys deletes the request IDs, deleted SKUs and permits whose time is up.
+func deleteKeys(ctx context.Context, sh *shard.Shard, suffixes []string) error {
+	if len(suffixes) == 0 {
+		return nil
+	}
+	keys := []string{sh.Keys.State, sh.Keys.Expiring}
+	for _, suffix := range suffixes {
+		keys = append(keys, sh.Keys.Prefix+suffix)
+	}
+	_, err := sh.Reads.Do(ctx, sh.Script(shard.ExpireScript, keys))
+	return err
 }
 
 // forget deletes the orders that entries of the ended list name, and counts them.

@@ -5,16 +5,16 @@
 --
 -- A rerun finds it so.
 
-local cursor = redis.call('HGET', consumers_key, consumer)
-write_even_if_full()
+local cursor = redis.call('HGET', journal.keys.consumers, journal.consumer)
+journal.write_even_if_full()
 if ARGV[3] == 'remove' and cursor then
-  check_rights('UNLINK', lease_key)
-  check_rights_to_trim()
-  redis.call('HSET', consumers_key, consumer, 'removed')
-  redis.call('UNLINK', lease_key, dead_key)
-  trim()
+  shard.check_rights('UNLINK', journal.keys.lease)
+  journal.check_rights_to_trim()
+  redis.call('HSET', journal.keys.consumers, journal.consumer, 'removed')
+  redis.call('UNLINK', journal.keys.lease, journal.keys.dead)
+  journal.trim()
 elseif ARGV[3] == 'add' and (not cursor or cursor == 'removed') then
-  register(consumer)
+  journal.register(journal.consumer)
   return shard.trimmed
 end
 return 0

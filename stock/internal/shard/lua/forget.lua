@@ -9,10 +9,6 @@
 --
 -- A rerun, or another instance, finds other entries there and does nothing.
 
-local shard, failure = open_shard(redis.call('GET', KEYS[1]))
-if not shard then
-  return failure
-end
 if redis.call('LINDEX', KEYS[2], 0) ~= ARGV[2] or redis.call('LINDEX', KEYS[2], ARGV[4] - 1) ~= ARGV[3] then
   return 0
 end
@@ -20,8 +16,8 @@ end
 -- Each order has the last word: its name may have been used again.
 local old = {}
 for i, raw in ipairs(#KEYS > 2 and redis.call('MGET', unpack(KEYS, 3)) or {}) do
-  local forget = raw and match(raw, '^[DSCX] %d+ %d+ (%d+) ')
-  if forget and tonumber(forget) <= now then
+  local forget = raw and string.match(raw, '^[DSCX] %d+ %d+ (%d+) ')
+  if forget and tonumber(forget) <= shard.now then
     old[#old + 1] = KEYS[2 + i]
   end
 end

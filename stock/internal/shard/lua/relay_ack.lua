@@ -8,16 +8,16 @@
 --
 -- A rerun finds the lease gone.
 
-if redis.call('GET', lease_key) ~= ARGV[3] then
+if redis.call('GET', journal.keys.lease) ~= ARGV[3] then
   return 'lost'
 end
-redis.call('DEL', lease_key)
+redis.call('DEL', journal.keys.lease)
 if #ARGV > 5 then
-  if redis.call('ZCARD', dead_key) >= tonumber(ARGV[5]) then
+  if redis.call('ZCARD', journal.keys.dead) >= tonumber(ARGV[5]) then
     return 'full'
   end
-  redis.call('ZADD', dead_key, unpack(ARGV, 6))
+  redis.call('ZADD', journal.keys.dead, unpack(ARGV, 6))
 end
-redis.call('HSET', consumers_key, consumer, ARGV[4])
-trim()
+redis.call('HSET', journal.keys.consumers, journal.consumer, ARGV[4])
+journal.trim()
 return 'done'

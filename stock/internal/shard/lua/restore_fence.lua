@@ -8,10 +8,6 @@
 --
 -- Epochs only rise, so reruns and stragglers change nothing.
 
-local shard, failure = open_shard(redis.call('GET', KEYS[1]))
-if not shard then
-  return failure
-end
 for i = 3, #ARGV do
   if tonumber(redis.call('HGET', KEYS[2], ARGV[i]) or 0) <= tonumber(ARGV[2]) then
     redis.call('HSET', KEYS[2], ARGV[i], ARGV[2])

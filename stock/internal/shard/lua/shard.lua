@@ -1,89 +1,98 @@
--- The start of every script: the clock, the shard's state and its journal.
+-- The prelude of every script: it opens the shard, and hands over the table shard.
 -- Package record describes what is stored.
 --
+-- KEYS[1]  the shard
+-- KEYS[2]  its journal, for a script that emits events
 -- ARGV[1]  the store's ID
 -- Errors   STOCKLOST, STOCKFORMAT and NOPERM, before anything is written
 
-local format, match = string.format, string.match
-
-local clock = redis.call('TIME')
-local now_us = clock[1] * 1000000 + clock[2]
-local now = math.floor(now_us / 1000)
-
-local function unreadable(what)
-  return redis.error_reply('STOCKFORMAT ' .. what .. ' is in an unknown format')
-end
-
--- Returns the shard, or nil and the script's reply.
-local function open_shard(raw)
+local shard
+do
+  local raw = redis.call('GET', KEYS[1])
   if not raw then
-    return nil, redis.error_reply('STOCKLOST its state is gone')
+    return redis.error_reply('STOCKLOST its state is gone')
   end
-  local head, store, journal, status, epoch, position, events, trimmed =
-    match(raw, '^(v1 (%w+) %d+ ([01]) (%l+) (%d+)) (%d+) (%d+) (%d+)$')
-  if not head then
-    return nil, unreadable('the shard')
+  local format, head, store, journaled, status, epoch, last, events, trimmed =
+    string.match(raw, '^(%S+) ((%w+) %d+ ([01]) (%l+) (%d+)) (%d+) (%d+) (%d+)$')
+  if format ~= 'v2' and format ~= 'v1+' and format ~= 'v1' then
+    return redis.error_reply('STOCKFORMAT the shard is in an unknown format')
   elseif store ~= ARGV[1] then
-    return nil, redis.error_reply('STOCKLOST it was wiped and then created anew')
+    return redis.error_reply('STOCKLOST it was wiped and then created anew')
   elseif status ~= 'open' then
-    return nil, redis.error_reply('STOCKLOST it is being restored')
+    return redis.error_reply('STOCKLOST its status is ' .. status)
   end
-  return {
-    head = head,
-    journal = journal == '1',
+
+  local clock = redis.call('TIME')
+  local micros = clock[1] * 1000000 + clock[2]
+  local entry, parts, emitted, later = {}, 0, 0, {}
+
+  shard = {
+    raw = raw,
+    format = format,
     epoch = epoch,
+    now = math.floor(micros / 1000),
     -- Following the clock keeps positions unique after a failover or a wipe.
-    position = math.max(position + 1, now_us),
+    position = math.max(last + 1, micros),
+    journaled = journaled == '1',
     events = tonumber(events),
     trimmed = tonumber(trimmed),
-    changed = false,
+    -- Where the name starts in the key of a share or an order: 's:' takes the place of 'shard'.
+    name_at = #KEYS[1] - 2,
+
+    -- Notes an event, whose tail starts with a space and ends with a newline. The
+    -- subjects in names[first] to names[last], if given, have had the same event.
+    emit = function(subject, tail, names, first, last)
+      if journaled == '0' then
+        return
+      end
+      entry[parts + 1], entry[parts + 2] = subject, tail
+      parts, emitted = parts + 2, emitted + 1
+      if names and first <= last then
+        entry[parts + 1], entry[parts + 2] = table.concat(names, '\n', first, last), '\n'
+        parts, emitted = parts + 2, emitted + last - first + 1
+      end
+    end,
+
+    -- Ends the script if the caller's ACL refuses a command. The arguments need only
+    -- be enough for a valid command. miniredis has no ACLs.
+    check_rights = function(name, ...)
+      if redis.acl_check_cmd and not redis.acl_check_cmd(name, ...) then
+        error(redis.error_reply('NOPERM the ACL does not let this user run ' .. name))
+      end
+    end,
+
+    -- Keeps a command, given as a list, for commit. nil is no command.
+    later = function(command)
+      later[#later + 1] = command
+    end,
+
+    -- Writes the journal entry, the shard and the strings (key, value, ...), and then
+    -- the rest. Returns its position, and the entry or '' if there is none.
+    --
+    -- Redis keeps what a script wrote before it failed. Only the first write can be
+    -- refused for lack of memory, and the rights to the others are checked before it.
+    commit = function(strings)
+      for i = 1, #later do
+        shard.check_rights(unpack(later[i], 1, math.min(#later[i], 4)))
+      end
+      local position, text, reached = string.format('%d', shard.position), '', shard.position
+      local count = string.format('%d', shard.events + emitted)
+      if emitted > 0 then
+        shard.check_rights('MSET', KEYS[1], '')
+        reached = reached + emitted - 1
+        text = count .. string.format(' %d\n', shard.now) .. table.concat(entry)
+        redis.call('XADD', KEYS[2], position .. '-0', 'v1', text)
+      end
+      -- From the first write on, the release that wrote v1 refuses the shard.
+      local written_as = shard.format == 'v1' and 'v1+' or shard.format
+      local size = #strings
+      strings[size + 1] = KEYS[1]
+      strings[size + 2] = written_as .. ' ' .. head .. string.format(' %d %s %d', reached, count, shard.trimmed)
+      redis.call('MSET', unpack(strings))
+      for i = 1, #later do
+        redis.call(unpack(later[i]))
+      end
+      return position, text
+    end,
   }
-end
-
-local entry, entry_events, last_tail = {}, 0, nil
-
--- Notes an event. The tail starts with a space and ends with a newline, and is
--- left out where it repeats the one before.
-local function emit(shard, subject, tail)
-  shard.changed = true
-  if shard.journal then
-    entry_events = entry_events + 1
-    entry[2 * entry_events - 1] = subject
-    entry[2 * entry_events] = tail == last_tail and '\n' or tail
-    last_tail = tail
-  end
-end
-
--- Ends the script if the caller's ACL refuses a command. Redis keeps what a script
--- wrote before it failed, so each write is checked before the first is made. The
--- arguments need only be enough for a valid command. miniredis has no ACLs.
-local function check_rights(name, key, ...)
-  if redis.acl_check_cmd and not redis.acl_check_cmd(name, key, ...) then
-    error(redis.error_reply('NOPERM the ACL does not let this user run ' .. name))
-  end
-end
-
--- Writes wait here until everything has been checked.
-local later = {}
-
--- Writes the journal entry, the shard and the strings (key, value, ...), then
--- the rest. Only the first write can be refused for lack of memory.
-local function commit(shard, shard_key, journal_key, strings)
-  local events = shard.events + entry_events
-  for i = 1, #later do
-    check_rights(unpack(later[i], 1, math.min(#later[i], 4)))
-  end
-  check_rights('MSET', shard_key, '')
-  if entry_events > 0 then
-    check_rights('XADD', journal_key, '*', 'v1', '')
-    redis.call('XADD', journal_key, format('%d-0', shard.position),
-      'v1', format('%d %d\n', events, now) .. table.concat(entry))
-  end
-  local last = shard.position + math.max(entry_events - 1, 0)
-  strings[#strings + 1] = shard_key
-  strings[#strings + 1] = format('%s %d %d %d', shard.head, last, events, shard.trimmed)
-  redis.call('MSET', unpack(strings))
-  for i = 1, #later do
-    redis.call(unpack(later[i]))
-  end
 end

@@ -1,6 +1,6 @@
 -- Adds units to a SKU's owner shard, or takes them from it.
 --
--- KEYS[9]  the request's record
+-- KEYS[10] the request's record
 -- ARGV[3]  the request's ID
 -- ARGV[4]  the change
 -- ARGV[5]  Retention in milliseconds
@@ -10,24 +10,26 @@
 --
 -- A rerun finds the record.
 
-if not present or share.rules.phase == 'doomed' or share.rules.phase == 'unstocked' then
-  return answer('missing')
+local share, delta = sku.share, tonumber(ARGV[4])
+if not sku.present or share.phase == 'doomed' or share.phase == 'unstocked' then
+  return sku.answer('missing')
 end
-apply_notes(7)
-local generation, earlier = match(redis.call('GET', KEYS[9]) or '', '^(%d+) (%S+)$')
+sku.apply_notes(7)
+local generation, earlier = string.match(redis.call('GET', sku.keys.extra) or '', '^(%d+) (%S+)$')
 if generation == share.generation then
-  return answer(earlier == ARGV[4] and 'repeat' or 'conflict')
+  return sku.answer(earlier == ARGV[4] and 'repeat' or 'conflict')
+elseif delta < 0 and share.available < -delta then
+  return sku.answer('short')
+elseif share.stocked + delta > tonumber(ARGV[6]) then
+  return sku.answer('overflow')
 end
 
-local delta = tonumber(ARGV[4])
-if delta < 0 and share.available < -delta then
-  return answer('short')
-elseif share.stocked + delta > tonumber(ARGV[6]) then
-  return answer('overflow')
-end
-add_units(share, delta)
+sku.add_units(delta)
 share.stocked = share.stocked + delta
-satisfy_claim(share, -delta)
-emit(shard, sku, format(' adjusted %s %s\n', ARGV[4], ARGV[3]))
-later[#later + 1] = {'SET', KEYS[9], share.generation .. ' ' .. ARGV[4], 'PX', ARGV[5]}
-return answer('done')
+if -delta >= tonumber(string.match(share.claim, '%d+$') or 0) then -- it has met the claim
+  share.claim = '-'
+end
+shard.emit(sku.name, ' adjusted ' .. ARGV[4] .. ' ' .. ARGV[3] .. '\n')
+shard.later({'SET', sku.keys.extra, share.generation .. ' ' .. ARGV[4]})
+sku.expire(sku.keys.extra, ARGV[5])
+return sku.answer('done')

@@ -6,14 +6,14 @@
 --
 -- A rerun finds that it exists.
 
-if not present then
-  start_share(format('%d %s', shard.position, ARGV[4]), 'o')
-elseif share.rules.phase == 'unstocked' then -- a restore kept its orders, and charged them to this share
-  redefine(format('%s %d %s', share.generation, share.version + 1, match(ARGV[4], '^%d+ (.*)')))
+if not sku.present then
+  sku.start(string.format('%d %s', shard.position, ARGV[4]), 'o')
+elseif sku.share.phase == 'unstocked' then -- a restore kept its orders, and charged them to this share
+  sku.redefine(string.format('%s %d %s', sku.share.generation, sku.share.version + 1, string.match(ARGV[4], '^%d+ (.*)')))
 else
-  return answer('exists')
+  return sku.answer('exists')
 end
-share.stocked = ARGV[3]
-add_units(share, tonumber(ARGV[3]))
-emit(shard, sku, format(' created %s %s\n', ARGV[3], share.definition))
-return answer('done')
+sku.share.stocked = tonumber(ARGV[3])
+sku.add_units(tonumber(ARGV[3]))
+shard.emit(sku.name, string.format(' created %s %s\n', ARGV[3], sku.share.definition))
+return sku.answer('done')

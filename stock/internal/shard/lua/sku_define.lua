@@ -7,14 +7,14 @@
 --
 -- A rerun finds it changed.
 
-if not present or share.definition ~= ARGV[3] then
-  return answer('changed')
+if not sku.present or sku.share.definition ~= ARGV[3] then
+  return sku.answer('changed')
 end
-redefine(ARGV[4])
-if share.rules.phase == 'frozen' then -- Delete begins here, and must be able to finish
-  check_rights('PEXPIRE', share_key, '1')
-  check_rights('UNLINK', ledger_key)
+sku.redefine(ARGV[4])
+if sku.share.phase == 'frozen' then -- Delete begins here, and must be able to finish
+  shard.check_rights('ZADD', KEYS[9], '0', '')
+  shard.check_rights('UNLINK', sku.keys.transfers)
 end
-emit(shard, sku, format(' defined %s\n', ARGV[4]))
-later[#later + 1] = ARGV[5] == '0' and {'ZREM', doomed_key, sku} or {'ZADD', doomed_key, ARGV[5], sku}
-return answer('done')
+shard.emit(sku.name, string.format(' defined %s\n', ARGV[4]))
+shard.later(ARGV[5] == '0' and {'ZREM', sku.keys.doomed, sku.name} or {'ZADD', sku.keys.doomed, ARGV[5], sku.name})
+return sku.answer('done')

@@ -7,17 +7,16 @@
 --
 -- A rerun finds it gone, or of a later generation.
 
-local generation = tonumber(match(ARGV[3], '^%d+'))
-if share and (tonumber(share.generation) > generation or not present and tonumber(share.generation) == generation) then
-  return answer('done')
+local generation = tonumber(string.match(ARGV[3], '^%d+'))
+if sku.share and (tonumber(sku.share.generation) > generation or not sku.present and tonumber(sku.share.generation) == generation) then
+  return sku.answer('done')
 end
-if present then
-  emit(shard, sku, format(' deleted %s %s %s\n', share.stocked, share.held, share.sold))
+if sku.present then
+  shard.emit(sku.name, string.format(' deleted %d %d %d\n', sku.share.stocked, sku.share.held, sku.share.sold))
 end
-share = unfold(skim_share('0 0 0 0 0 - - 0 0 0 ' .. ARGV[3]))
-share.changed = true
-later[#later + 1] = {'PEXPIRE', share_key, ARGV[4]}
-later[#later + 1] = {'UNLINK', ledger_key, buyers_key}
-later[#later + 1] = {'ZREM', catalog_key, 'o' .. sku, 'c' .. sku}
-later[#later + 1] = {'ZREM', doomed_key, sku}
-return answer('done')
+sku.start(ARGV[3])
+sku.expire(sku.keys.share, ARGV[4])
+shard.later({'UNLINK', sku.keys.transfers, sku.keys.buyers})
+shard.later({'ZREM', sku.keys.catalog, 'o' .. sku.name, 'c' .. sku.name})
+shard.later({'ZREM', sku.keys.doomed, sku.name})
+return sku.answer('done')

@@ -7,15 +7,15 @@
 --
 -- A rerun finds the number of repairs raised.
 
-if not present then
-  return answer('missing')
-elseif share.generation ~= ARGV[3] or shard.epoch ~= ARGV[4] then
-  return answer('changed')
-elseif share.repairs ~= ARGV[5] then
-  return answer('repeat')
+if not sku.present then
+  return sku.answer('missing')
+elseif sku.share.generation ~= ARGV[3] or shard.epoch ~= ARGV[4] then
+  return sku.answer('changed')
+elseif sku.share.repairs ~= tonumber(ARGV[5]) then
+  return sku.answer('repeat')
 end
-add_units(share, tonumber(ARGV[6]))
-share.held, share.sold, share.stocked = share.held + ARGV[7], share.sold + ARGV[8], share.stocked + ARGV[9]
-share.repairs = share.repairs + 1
-emit(shard, sku, format(' repaired %s %s %s\n', ARGV[6], ARGV[7], ARGV[8]))
-return answer('done')
+sku.add_units(tonumber(ARGV[6]))
+sku.share.held, sku.share.sold, sku.share.stocked = sku.share.held + ARGV[7], sku.share.sold + ARGV[8], sku.share.stocked + ARGV[9]
+sku.share.repairs = sku.share.repairs + 1
+shard.emit(sku.name, string.format(' repaired %s %s %s\n', ARGV[6], ARGV[7], ARGV[8]))
+return sku.answer('done')

@@ -1,0 +1,40 @@
+package record
+
+// The words of an order's events, other than those that place it.
+const (
+	WordExtended  = "extended"
+	WordConfirmed = "confirmed"
+	WordCancelled = "cancelled" // a hold, or an order that is not known
+	WordUndone    = "undone"    // a sale
+	WordExpired   = "expired"
+	WordReturned  = "returned"
+	WordRestocked = "restocked" // a return that put its units back on sale
+)
+
+// Step is one event in the life of an order that exists.
+type Step struct {
+	Word  string
+	After Order
+	// Moved is the units that it concerns, and Marks has the order's mark for each line.
+	Moved []Line
+	Marks string
+	// RequestID names a return, and Request is what is remembered under that name.
+	RequestID, Request string
+}
+
+// Effect returns what each moved unit adds to its SKU's level, and to its buyer's count.
+func (s *Step) Effect() (Level, int64) { return orderWords[s.Word].level, orderWords[s.Word].counted }
+
+// Event returns the words that stand between the marks and the order in the step's event.
+func (s *Step) Event() string {
+	switch {
+	case s.RequestID != "":
+		return FormatLines(s.Moved) + " " + s.RequestID
+	case len(s.Moved) > 0 && len(s.After.Returned) == 0:
+		return "= -"
+	}
+	return FormatLines(s.Moved) + " -"
+}
+
+// ReturnRequest is what is remembered of a return, so that a resend can be told from a conflict.
+func ReturnRequest(restock bool, lines string) string { return Flag(restock) + " " + lines }

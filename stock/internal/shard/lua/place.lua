@@ -1,0 +1,252 @@
+-- Places a batch of new orders, with one read and one write for them all. The caller
+-- has grouped them by shape: orders of one shape differ only in their names.
+--
+-- KEYS     the shard, the journal, the holds, the ended orders; each SKU's share;
+--          each order, shape by shape and none twice; each SKU's buyers
+-- ARGV[2]  Retention in milliseconds
+-- ARGV[3]  the greatest backlog
+-- ARGV[4]  the number of SKUs
+-- ARGV[5]  the plan, a JSON list of numbers. For each shape: how many orders it has,
+--          the hold's milliseconds or 0 for a sale, and how many lines. Then for each
+--          of those lines: the SKU's number, and the units
+-- Then     for each shape, the end of its orders' record, from the lines on
+-- Replies  {position, journal entry, Redis time, order, answer, order, answer...}
+--          The first two are those of shard.commit, or '' if nothing was written.
+--          An answer holds from the order with that number until the next answer. It is
+--          '' for accepted, as are the orders before the first. reply.go lists the others.
+--
+-- A rerun finds the orders that it wrote, and answers 'found'.
+
+local format, match, sub = string.format, string.match, string.sub
+local now, name_at = shard.now, shard.name_at
+local sku_count, plan = tonumber(ARGV[4]), cjson.decode(ARGV[5])
+local last_order = #KEYS - sku_count - 4 -- as an index of stored, which is KEYS less 4
+local stored = redis.call('MGET', unpack(KEYS, 5, 4 + last_order))
+
+local unruled = {limit = 0, rate = '0'}
+local shares = {}
+for i = 1, sku_count do
+  local available, held, sold, rest, claim, permits =
+    match(stored[i] or '', '^(%-?%d+) (%-?%d+) (%-?%d+)( %S+ %S+ (%S+) (%S+) .*)')
+  local rules = unruled
+  if not rest then
+    rules = {absent = true, unreadable = stored[i]}
+  elseif not string.find(rest, ' open 0 0 0 0 ', 1, true) then
+    local phase, limit, opens, closes, rate = match(rest, '(%l+) (%d+) (%d+) (%d+) (%d+) ')
+    rules = {
+      limit = tonumber(limit), rate = rate, opens = opens, closes = closes, unreadable = not phase,
+      absent = not phase or phase == 'gone' or phase == 'doomed' or phase == 'unstocked',
+      closed = phase ~= 'open' or now < tonumber(opens) or closes ~= '0' and now >= tonumber(closes),
+    }
+  end
+  shares[i] = {
+    available = tonumber(available), held = held, sold = sold, rest = rest,
+    claim = claim, permits = permits, rules = rules, changed = false,
+  }
+end
+
+-- In these functions, plan[first] to plan[last] are the lines of one shape.
+
+-- Counts a share's permits that have not lapsed, and uses so many of them.
+local function use_permits(share, wanted)
+  local left = 0
+  share.permits = string.gsub(share.permits, '(%d+):(%d+):(%d+)', function(lapses, granted, used)
+    if tonumber(lapses) > now then
+      local taken = math.min(wanted, granted - used)
+      left, wanted = left + granted - used, wanted - taken
+      return format('%s:%s:%d', lapses, granted, used + taken)
+    end
+  end)
+  return left
+end
+
+-- Returns the refusal for a shape that has a SKU which is not on sale.
+local function why_barred(first, last)
+  local missing, closed = {}, nil
+  for at = first, last, 2 do
+    local rules, name = shares[plan[at]].rules, sub(KEYS[4 + plan[at]], name_at)
+    if rules.unreadable then
+      return 'unreadable'
+    elseif rules.absent then
+      missing[#missing + 1] = name .. ':0'
+    elseif rules.closed and not closed then
+      closed = format('closed %s %s %s', name, rules.opens, rules.closes)
+    end
+  end
+  return #missing > 0 and 'missing ' .. table.concat(missing, ',') or closed
+end
+
+-- Returns the refusal for a shape that has no room left, once so many of its orders are taken.
+local function why_full(first, last, taken, backlogged)
+  local short, capped = {}, nil
+  for at = first, last, 2 do
+    local share, name = shares[plan[at]], sub(KEYS[4 + plan[at]], name_at)
+    local left = share.available - taken * plan[at + 1]
+    if left < plan[at + 1] then
+      short[#short + 1] = format('%s:%d', name, math.max(left, 0))
+    elseif not capped and share.rules.rate ~= '0' and use_permits(share, 0) <= taken then
+      capped = {share = share, name = name}
+    end
+  end
+  if #short > 0 then
+    return 'short ' .. table.concat(short, ',')
+  elseif backlogged then
+    return 'backlog'
+  end
+  local after = {permits = capped.share.permits}
+  use_permits(after, taken)
+  return format('rate %s %s %s', capped.name, capped.share.rules.rate, after.permits)
+end
+
+-- Reads what the buyers of stored[from] to stored[to] have bought. Returns the lines
+-- that are under a limit, and the buyers.
+local function read_buyers(first, last, from, to)
+  local limited, buyers = {}, {}
+  for i = from, to do
+    buyers[i - from + 1] = match(KEYS[4 + i], '^[^:]*', name_at)
+  end
+  for at = first, last, 2 do
+    local share, key = shares[plan[at]], KEYS[4 + last_order + plan[at]]
+    if share.rules.limit > 0 then
+      share.bought, share.recount = share.bought or {}, share.recount or {'HSET', key}
+      limited[#limited + 1] = {
+        sku = plan[at], units = plan[at + 1], limit = share.rules.limit,
+        before = redis.call('HMGET', key, unpack(buyers)), bought = share.bought, recount = share.recount, total = 0,
+      }
+    end
+  end
+  return limited, buyers
+end
+
+local reply, answered = {'', '', now}, ''
+local strings, names, accepted = {}, {}, 0 -- for MSET, and the orders in it
+local deadlines, sales                     -- for ZADD and RPUSH
+local sale_start, forget_at
+local backlog_room = shard.journaled and ARGV[3] - shard.events + shard.trimmed or last_order
+
+local at, from = 1, sku_count + 1
+for shape = 6, #ARGV do
+  local to, hold_for = from + plan[at] - 1, plan[at + 1]
+  local first, last = at + 3, at + 1 + 2 * plan[at + 2]
+
+  -- What depends only on the shape is worked out once: how many orders fit, and their record.
+  local room, marks, barred, limited, buyers = backlog_room - accepted, '', nil, nil, nil
+  for line = first, last, 2 do
+    local share = shares[plan[line]]
+    local rules = share.rules
+    if rules.absent or rules.closed then
+      barred, limited = why_barred(first, last), nil
+      break
+    end
+    local fits = share.available / plan[line + 1]
+    if rules.rate ~= '0' then
+      fits = math.min(fits, use_permits(share, 0))
+    end
+    if fits < room then
+      room = fits
+    end
+    marks = marks .. (rules.limit > 0 and 'L' or '+')
+    limited = limited or rules.limit > 0
+  end
+  if limited then
+    limited, buyers = read_buyers(first, last, from, to)
+  end
+
+  local deadline = hold_for > 0 and format('%d', now + hold_for)
+  if not deadline and not sale_start then
+    forget_at = format('%d ', now + ARGV[2])
+    sale_start = format('D %d 0 ', shard.position) .. forget_at
+  end
+  local start = deadline and format('H %d %s 0 ', shard.position, deadline) or sale_start
+  local record = start .. marks .. ' ' .. ARGV[shape]
+
+  local earlier, full = accepted, nil
+  for i = from, to do
+    local answer = stored[i] and 'found ' .. stored[i] or barred
+    local buyer = buyers and buyers[i - from + 1]
+    if buyer and not answer then
+      for j = 1, #limited do
+        local line = limited[j]
+        local had = line.bought[buyer] or line.before[i - from + 1] or 0
+        line.total = had + line.units
+        if line.total > line.limit then
+          answer = format('limit %s %d %d', sub(KEYS[4 + line.sku], name_at), line.limit, tonumber(had))
+          break
+        end
+      end
+    end
+    if not answer and accepted - earlier + 1 > room then
+      full = full or why_full(first, last, accepted - earlier, accepted >= backlog_room)
+      answer = full
+    end
+
+    if not answer then
+      local key = KEYS[4 + i]
+      answer, accepted = '', accepted + 1
+      strings[2 * accepted - 1], strings[2 * accepted], names[accepted] = key, record, sub(key, name_at)
+      for j = 1, buyer and #limited or 0 do
+        local line = limited[j]
+        local recount, total = line.recount, line.total
+        local size = #recount
+        line.bought[buyer], recount[size + 1], recount[size + 2] = total, buyer, total == 1 and '1' or format('%d', total)
+      end
+    end
+    if answer ~= answered then
+      local size = #reply
+      reply[size + 1], reply[size + 2], answered = i - sku_count, answer, answer
+    end
+  end
+
+  local taken = accepted - earlier
+  if taken > 0 then
+    local column = deadline and 'held' or 'sold'
+    for line = first, last, 2 do
+      local share, units = shares[plan[line]], plan[line + 1]
+      share.available, share[column], share.changed = share.available - taken * units, share[column] + taken * units, true
+      if share.claim ~= '-' or share.rules.rate ~= '0' then
+        if units >= tonumber(match(share.claim, '%d+$') or 0) then -- an order of this size has met the claim
+          share.claim = '-'
+        end
+        use_permits(share, taken)
+        share.rest = string.gsub(share.rest, '^( %S+ %S+) %S+ %S+', '%1 ' .. share.claim .. ' ' .. share.permits)
+      end
+    end
+    local tail = (deadline and ' held ' or ' sold ') .. marks .. ' = - ' .. record .. '\n'
+    shard.emit(names[earlier + 1], tail, names, earlier + 2, accepted)
+    if deadline then
+      deadlines = deadlines or {'ZADD', KEYS[3]}
+      local size = #deadlines
+      for i = earlier + 1, accepted do
+        deadlines[size + 1], deadlines[size + 2], size = deadline, names[i], size + 2
+      end
+    else
+      sales = sales or {}
+      sales[#sales + 1] = taken == 1 and names[accepted] or table.concat(names, ' ', earlier + 1, accepted)
+    end
+  end
+  at, from = last + 2, to + 1
+end
+if accepted == 0 then
+  return reply
+end
+
+local size = 2 * accepted
+for i = 1, sku_count do
+  local share = shares[i]
+  if share.changed then
+    strings[size + 1] = KEYS[4 + i]
+    strings[size + 2] = format('%d %d %d', share.available, share.held + 0, share.sold + 0) .. share.rest
+    size = size + 2
+    if share.recount then
+      shard.later(share.recount)
+    end
+  end
+end
+if deadlines then
+  shard.later(deadlines)
+end
+if sales then
+  shard.later({'RPUSH', KEYS[4], forget_at .. table.concat(sales, ' ')})
+end
+reply[1], reply[2] = shard.commit(strings)
+return reply
