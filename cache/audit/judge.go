@@ -31,8 +31,6 @@ func limitOf(c class) limit {
 		return limit{1 << 10, 10_000, adviceNotOurs}
 	case c.owner == ownerCart && c.part == "unsaved":
 		return limit{0, 10_000, "Carts are not reaching their Database. See the cart store's log."}
-	case c.owner == ownerCart && c.part == "deadlines": // one member for each cart
-		return limit{}
 	case c.owner == ownerCart: // 500 lines, each as long as a line can be
 		return limit{3 << 19, 0, "Every change rewrites the whole cart. Lower MaxLines, or shorten the attributes."}
 	case c.part == "dead:":

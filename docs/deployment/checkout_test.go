@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -117,12 +118,15 @@ func useCart(s site) running {
 	require.Len(s, restored.Lines, 2)
 	s.ok(c.Delete(ctx, "ann"))
 
-	// Without a database, Delete takes another way.
-	bare, err := cart.New(s.client, cart.Config{Name: "bare", RedisTimeout: patience})
+	// Without a database, carts have deadlines, and are swept.
+	bare, err := cart.New(s.client, cart.Config{Name: "bare", IdleTTL: time.Millisecond, RedisTimeout: patience})
 	s.ok(err)
 	s.closeLater(bare.Close)
 	s.got(bare.Update(ctx, "ann", cart.Add("bread", 1)))
-	s.ok(bare.Delete(ctx, "ann"))
+	s.ok(bare.Delete(ctx, "bob"))
+	require.Eventually(s, func() bool {
+		return !strings.Contains(strings.Join(s.srv.Keys(s, "cart:bare:"), " "), ":c:ann")
+	}, patience, 50*time.Millisecond)
 	s.ok(bare.Close())
 
 	return running{close: c.Close, figures: func() map[string]float64 {
