@@ -124,7 +124,7 @@ func TestBackgroundWorkLogsARefusalOnce(t *testing.T) {
 	otherLog.await("cannot be swept")
 
 	watcher, watcherLog := s.logged(redistest.Tap(s.client, func(_ context.Context, cmds [][]string, send func()) error {
-		if trip(cmds).mentions("MGET\n") {
+		if trip(cmds).mentions("}:t:tv") && !trip(cmds).hasOrders() {
 			watches.Add(1)
 			return errNeverLeft
 		}

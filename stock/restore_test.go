@@ -141,6 +141,8 @@ func ledgerRestoresEverything(t *testing.T, s *ledgerShop) {
 	assert.True(t, s.ok(s.Return(s.ctx, back)).Replayed)
 	assert.Equal(t, extended, s.ok(s.Lookup(s.ctx, "bob", "held")))
 	s.ok(s.Cancel(s.ctx, "ada", "of the deleted"))
+	s.agree("cake", stock.Level{Available: 39, Held: 3, Sold: 8})
+	s.ok(s.Cancel(s.ctx, "cy", "not relayed"))
 	s.agree("cake", stock.Level{Available: 44, Held: 3, Sold: 3})
 	for order, want := range map[*stock.Order]error{
 		new(ledgerOrder("ada", "more", "cake", 3)):  stock.ErrBuyerLimit,
@@ -152,8 +154,6 @@ func ledgerRestoresEverything(t *testing.T, s *ledgerShop) {
 		_, err := s.Deduct(s.ctx, *order)
 		require.ErrorIs(t, err, want, order)
 	}
-	_, err = s.Lookup(s.ctx, "cy", "not relayed")
-	require.ErrorIs(t, err, stock.ErrUnknownOrder)
 	got, err := s.Rules(s.ctx, "cake")
 	require.NoError(t, err)
 	assert.Equal(t, rules, got)
@@ -374,16 +374,16 @@ func ledgerCreditsLate(t *testing.T, s *ledgerShop) {
 		send()
 		return nil
 	}))
-	created := make(chan error, 1)
-	go func() { created <- slow.Create(s.ctx, stock.Item{SKU: sku, Units: 90}) }()
+	s.create(sku, 90)
+	sold := startDeduct(s.ctx, slow, ledgerOrder(ledgerNameOn(1), "1", sku, 30))
 	<-sent
 	s.feed()
 	require.Empty(t, s.reconcile())
 	s.wipe(0)
 	s.restore()
 	release()
-	require.NoError(t, <-created)
-	assert.EqualValues(t, 90, s.sellOut(sku))
+	require.NoError(t, receive(t, sold).err)
+	assert.EqualValues(t, 60, s.sellOut(sku))
 	s.agree(sku, stock.Level{Sold: 90})
 }
 

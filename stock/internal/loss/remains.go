@@ -37,9 +37,10 @@ func Of(sh *shard.Shard) Remains {
 // Close closes the shard, and keeps the events for its restore.
 func (r Remains) Close(ctx context.Context, events ...record.Event) error {
 	keys := []string{r.shard.Keys.State, r.State, r.Events}
+	closed := record.ShardState{Identity: r.shard.Set.Identity, Status: record.StatusClosed}.String()
 	for {
 		some := events[:min(len(events), page)]
-		args := append([]string{record.StatusRestoring}, scored(some)...)
+		args := append([]string{closed}, scored(some)...)
 		_, err := r.shard.Reads.Urgent().Do(ctx, closeScript.Call(keys, args...))
 		events = events[len(some):]
 		if err != nil || len(events) == 0 {

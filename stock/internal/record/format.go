@@ -34,6 +34,7 @@ type Identity struct {
 const (
 	StatusNew       = "new" // of a store whose shards may not all be there yet
 	StatusOpen      = "open"
+	StatusClosed    = "closed" // of a shard that has lost changes
 	StatusRestoring = "restoring"
 )
 

@@ -1,0 +1,149 @@
+package stock_test
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
+	"github.com/shopcache/shopcache/internal/testkit/released"
+	"github.com/shopcache/shopcache/stock"
+)
+
+// A restore waits three seconds, so these run side by side.
+func TestHandingBack(t *testing.T) {
+	t.Parallel()
+	ledgerTogether(t, map[string]func(*testing.T){
+		"after a failover":                  handsBackEveryOrder(redistest.CutOffReplica),
+		"after a flush":                     handsBackEveryOrder(redistest.Flush),
+		"not what every consumer has":       handsBackNothingDelivered,
+		"the end of an order with no start": handsBackAnOrphan,
+		"in the middle of a restore":        handsBackLate,
+		"beside the release":                handsBackBesideTheRelease,
+	})
+}
+
+// Two instances sell while the database is down, and a third restores.
+func handsBackEveryOrder(fault redistest.Fault) func(*testing.T) {
+	return func(t *testing.T) {
+		s := stage(t, fault, stock.Config{Journal: true, Shards: 3})
+		require.ErrorIs(t, s.prepare()(), context.Canceled)
+		s.sellCakes(8)
+		s.scene.Mark(t)
+
+		sellers, orders := []*stock.Store{s.Store, s.newcomer()}, make([]stock.Order, 60)
+		require.Equal(t, len(orders), winners(t, crowd(len(orders), func(i int) (stock.Receipt, error) {
+			orders[i] = s.next("cake", 1)
+			return sellers[i%2].Deduct(s.ctx, orders[i])
+		})))
+		s.ok(sellers[1].Reserve(s.ctx, ledgerOrder("ada", "paid", "cake", 2)))
+		s.ok(s.Confirm(s.ctx, "ada", "paid"))
+		s.ok(sellers[1].Cancel(s.ctx, "buyer1", "1"))
+		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: "cake", Delta: 10}))
+		s.scene.Strike(t)
+
+		assert.True(t, s.restoreWith(s.newcomer()))
+		assert.GreaterOrEqual(t, sellers[0].Stats().HandedBack+sellers[1].Stats().HandedBack, int64(64))
+		for _, order := range orders {
+			assert.True(t, s.ok(s.Deduct(s.ctx, order)).Replayed)
+		}
+		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: "cake", Delta: 10}))
+		s.feed()
+		s.agree("cake", stock.Level{Available: 29, Sold: 81})
+		assert.Len(t, s.db.all(stock.KindSold), 80)
+		assert.EqualValues(t, 29, s.sellOut("cake"))
+	}
+}
+
+func handsBackNothingDelivered(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	var (
+		delivered atomic.Bool
+		looks     atomic.Int64
+	)
+	s.Store = s.instance(redistest.Tap(s.client, func(_ context.Context, cmds [][]string, send func()) error {
+		for _, cmd := range cmds {
+			if len(cmd) == 5 && strings.HasSuffix(cmd[4], ":journal") && delivered.Load() {
+				looks.Add(1)
+			}
+		}
+		send()
+		return nil
+	}))
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	s.sellCakes(1)
+	delivered.Store(true)
+	s.await("it has looked at the journal, and begun to look again", func() bool { return looks.Load() > 2 })
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	assert.EqualValues(t, 1, s.Stats().HandedBack)
+	s.feed()
+	s.agree("cake", stock.Level{Available: 87, Sold: 13})
+}
+
+func handsBackAnOrphan(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	s.sellAndLeave(5)
+	s.ok(s.Cancel(s.ctx, "buyer13", "1"))
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	assert.EqualValues(t, 88, s.sellOut("cake"))
+}
+
+// An instance is cut off for longer than the roll waits, and comes back when a restore has read the events.
+func handsBackLate(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	var reachable atomic.Bool
+	late := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		if ledgerMentions(cmds, ":lost:") && !reachable.Load() {
+			return errNeverLeft
+		}
+		send()
+		return nil
+	}))
+	s.ok(late.Deduct(s.ctx, s.next("cake", 5)))
+	s.scene.Strike(t)
+
+	comeBack := sync.OnceFunc(func() {
+		reachable.Store(true)
+		for late.Stats().HandedBack == 0 && s.ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+	assert.True(t, s.restoreWith(s.instance(redistest.Tap(s.client, func(_ context.Context, cmds [][]string, send func()) error {
+		if ledgerMentions(cmds, " 1 open ") && ledgerMentions(cmds, "UNLINK") {
+			comeBack()
+		}
+		send()
+		return nil
+	}))))
+	s.feed()
+	s.agree("cake", stock.Level{Available: 83, Sold: 17})
+}
+
+// The release would restore without what was handed back.
+func handsBackBesideTheRelease(t *testing.T) {
+	program := released.Build(t, "testdata/bystander")
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	s.create("cake", 100)
+	s.sellCakes(60)
+	s.scene.Strike(t)
+	s.await("the shard is closed", func() bool { return s.Stats().HandedBack > 0 })
+
+	output, err := exec.CommandContext(s.ctx, program, s.srv.URL()).Output()
+	require.NoError(t, err)
+	assert.Equal(t, "restored=false created=false sold=false", string(output))
+	assert.True(t, s.restoreWith(s.Store))
+	assert.EqualValues(t, 40, s.sellOut("cake"))
+}
