@@ -1,4 +1,4 @@
--- Notes that a shard may lack events between its position and now.
+-- Notes that an open shard may lack events between its position and now.
 --
 -- KEYS     the shard, its doubts: '<Redis time in microseconds> <state>'
 -- ARGV[1]  the most doubts to keep
@@ -7,7 +7,7 @@
 -- A rerun adds another, which is true as well.
 
 local state = redis.call('GET', KEYS[1])
-if state and redis.call('ZCARD', KEYS[2]) < tonumber(ARGV[1]) then
+if state and string.find(state, ' open ', 1, true) and redis.call('ZCARD', KEYS[2]) < tonumber(ARGV[1]) then
   local clock = redis.call('TIME')
   -- A full Redis refuses a script's first write only if that could grow memory.
   redis.call('ZREM', KEYS[2], '')
