@@ -20,7 +20,8 @@ type front struct {
 
 func (f *front) slot(hash uint64) *atomic.Pointer[Header] {
 	slots := *f.slots.Load()
-	return &slots[hash&uint64(len(slots)-1)]
+	// An integer key is its own hash, and IDs may all end alike.
+	return &slots[(hash*0x9E3779B97F4A7C15>>40)&uint64(len(slots)-1)]
 }
 
 // fit makes room for so many copies. A new table starts empty, and hits fill it again.

@@ -284,3 +284,22 @@ func TestLastingCommandsAreRefusedWhileRedisMayEvictAnything(t *testing.T) {
 	srv.OnEach(t, "CONFIG", "SET", "maxmemory-policy", "volatile-lru")
 	k.must(lasting)
 }
+
+func TestTheSameNameOnAnotherDatabaseIsNoSignOfAWipe(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	newKeeper(t, srv.Client(t)).set(0, 1)
+	require.Eventually(t, func() bool {
+		channels, _ := srv.OnEach(t, "PUBSUB", "CHANNELS", "keep:roll")[0].AsStrSlice()
+		return len(channels) == 1
+	}, patience, glance)
+
+	option := srv.ClientOption()
+	option.SelectDB = 1
+	client, err := rueidis.NewClient(option)
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	other := newKeeper(t, client)
+	other.set(0, 1)
+	assert.Zero(t, other.saw(doubtful))
+}

@@ -31,6 +31,8 @@ const (
 	emptyUnknown = "unknown"
 	emptyFirst   = "first"
 	emptyWipe    = "wipe"
+	// Others are running, but channels are shared by all databases of a server, so they may be on another.
+	emptyUnsure = "unsure"
 )
 
 //go:embed roll.lua
@@ -221,7 +223,7 @@ func (s *Seat) explainEmpty(ctx context.Context, facts *link.Facts, enrolled boo
 	ctx, cancel := context.WithTimeout(ctx, checkEvery)
 	defer cancel()
 	if s.member.othersListen(ctx) {
-		return emptyWipe
+		return emptyUnsure
 	}
 	return emptyFirst
 }

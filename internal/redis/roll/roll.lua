@@ -11,7 +11,7 @@
 -- ARGV[1]  the instance
 -- ARGV[2]  the server's run, and ARGV[3] its promotion; '' if they are not known
 -- ARGV[4]  the cause to give if those have changed: 'failover' or 'restart'
--- ARGV[5]  what a missing roll means: 'unknown', 'first' or 'wipe'
+-- ARGV[5]  what a missing roll means: 'unknown', 'first', 'wipe', or 'unsure' if others are running
 -- ARGV[6]  the count that Redis has confirmed to the instance; 0 once it has mended
 -- ARGV[7]  the count to raise the stored one to
 -- ARGV[8]  for how many milliseconds others must wait if the instance does not answer
@@ -31,7 +31,7 @@ local LEAST_WAIT = 1000
 -- An instance counts as running if it checked in this shortly before the last one did.
 local RUNNING_WITHIN = 5000
 local SWEEP_EVERY, FORGET_AFTER = 3600000, 86400000
-local GRAVITY = {loss = 1, failover = 2, restart = 3, wipe = 4}
+local GRAVITY = {unsure = 0, loss = 1, failover = 2, restart = 3, wipe = 4}
 
 local key, format = KEYS[1], string.format
 local count_field, seen_field = 'c:' .. ARGV[1], 's:' .. ARGV[1]
@@ -65,13 +65,15 @@ if not run or replaced or run == '' and ARGV[2] ~= '' then
 end
 if replaced then
   open(ARGV[4])
-elseif not run and ARGV[5] == 'wipe' then
-  open('wipe')
+elseif not run and ARGV[5] ~= 'first' then
+  open(ARGV[5])
 end
 
 if count < needed then
   if not call then
     open('loss')
+  elseif cause == 'unsure' then -- this instance was on the roll that is gone
+    open('wipe')
   end
   -- Listed as running and as not having answered, it is waited for while it mends.
   redis.call('HSET', key, seen_field, format('%s %s 0', now_text, ARGV[8]))
