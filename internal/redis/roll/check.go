@@ -64,7 +64,9 @@ func (s *Seat) attend() {
 			pause = 4 * urgentEvery
 			s.tried.Store(true)
 		}
-		trouble.Note(ctx, err)
+		if !m.dismissed.Load() {
+			trouble.Note(ctx, err)
+		}
 		select {
 		case <-time.After(pause):
 		case <-s.wake:
@@ -135,6 +137,9 @@ func (s *Seat) check(ctx context.Context) error {
 			p.dealt = reply[1]
 			missing, _ := strconv.Atoi(reply[3])
 			err = s.doubt(ctx, Cause(reply[2]), missing)
+		case "dismissed":
+			s.member.dismiss()
+			return errDismissed
 		case "waiting":
 			s.settle(asked, facts, false)
 			return nil

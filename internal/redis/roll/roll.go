@@ -87,6 +87,9 @@ type Config struct {
 	// Remember returns what Mend will need of a Durable command that has succeeded, or
 	// "". It must be quick, and must not call the pipeline.
 	Remember func(c *command.Command, reply *rueidis.RedisResult) string
+	// Dismissed is called once if the data has been removed on purpose: see Dissolve. It
+	// must not block, and must see to it that the owner stops.
+	Dismissed func()
 	// TailBytes bounds the memos for one primary. The default is 8 MiB.
 	TailBytes int
 	// Patience is how long the others wait if this instance does not answer a call. The
@@ -120,6 +123,7 @@ type Member struct {
 	subscribe     sync.Once
 	seats         sync.Map // *link.Server to *Seat
 	losses, calls atomic.Int64
+	dismissed     atomic.Bool
 }
 
 // Join returns a member whose keys and channel start with prefix.
@@ -178,7 +182,7 @@ func (m *Member) eachSeat(visit func(*Seat)) {
 // Stats returns the counts since Join.
 func (m *Member) Stats() Stats { return Stats{Losses: m.losses.Load(), Calls: m.calls.Load()} }
 
-func (m *Member) channel() string { return m.prefix + "roll" }
+func (m *Member) channel() string { return channelOf(m.prefix) }
 
 // listen subscribes to the calls. That comes only after enrolment, so a subscriber
 // where there is no roll shows that the roll has been wiped.

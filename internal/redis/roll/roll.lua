@@ -6,6 +6,8 @@
 --   call, cause     while a roll call is open: when it began, and why
 --   c:<instance>    how many batches of writes the instance has made
 --   s:<instance>    '<when it last checked in> <its patience> <the call that it answered>'
+--   dissolved       set once the data has been removed, until a new instance enrols
+--   x:<instance>    set if the instance was on the roll then
 --
 -- KEYS[1]  the roll
 -- ARGV[1]  the instance
@@ -19,6 +21,7 @@
 -- ARGV[10] the channel on which a new call is announced
 -- Replies  {'empty'}                       the caller must find out what that means
 --          {'lost', stored count, cause}   it must mend, and check in again
+--          {'dismissed'}                   it must leave
 --          {'waiting', cause}
 --          {'doubt', call, cause, missing} it must deal with that, and check in again
 --          {'trusted'}
@@ -37,9 +40,11 @@ local key, format = KEYS[1], string.format
 local count_field, seen_field = 'c:' .. ARGV[1], 's:' .. ARGV[1]
 local needed, wanted = tonumber(ARGV[6]), tonumber(ARGV[7])
 
-local stored = redis.call('HMGET', key, 'run', 'promotion', 'steady', 'swept', 'call', 'cause', count_field)
+local stored = redis.call('HMGET', key, 'run', 'promotion', 'steady', 'swept', 'call', 'cause', count_field, 'dissolved', 'x:' .. ARGV[1])
 local run, promotion, call, cause = stored[1], stored[2], stored[5], stored[6]
-if not run and ARGV[5] == 'unknown' then
+if stored[9] or stored[8] and needed > 0 then
+  return {'dismissed'}
+elseif not run and ARGV[5] == 'unknown' then
   return {'empty'}
 end
 local clock = redis.call('TIME')
@@ -49,6 +54,15 @@ local steady, count = tonumber(stored[3] or now), tonumber(stored[7] or 0)
 
 -- A full Redis refuses a script's first write only if that could grow memory.
 redis.call('HDEL', key, '')
+
+if stored[8] then -- the Name is in use again, so the roll is written anew without its TTL
+  local fields = redis.call('HGETALL', key)
+  redis.call('DEL', key)
+  for i = 1, #fields, 2 do
+    redis.call('HSET', key, fields[i], fields[i + 1])
+  end
+  redis.call('HDEL', key, 'dissolved')
+end
 
 local function open(why)
   if not cause or GRAVITY[why] > (GRAVITY[cause] or 0) then
@@ -121,7 +135,7 @@ if now - (stored[4] or 0) > SWEEP_EVERY then
   redis.call('HSET', key, 'swept', now_text)
   each_other(function(instance, at)
     if now - at > FORGET_AFTER then
-      redis.call('HDEL', key, 's:' .. instance, 'c:' .. instance)
+      redis.call('HDEL', key, 's:' .. instance, 'c:' .. instance, 'x:' .. instance)
     end
   end)
 end

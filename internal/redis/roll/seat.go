@@ -183,8 +183,7 @@ func (s *Seat) leave(ctx context.Context) {
 		return
 	}
 	defer conn.Release()
-	if s.Open(conn.Epoch) {
-		instance := s.member.instance
-		conn.Do(ctx, command.Command{Name: "HDEL", Keys: []string{s.key}, Args: []string{"c:" + instance, "s:" + instance}})
+	if s.Open(conn.Epoch) || s.member.dismissed.Load() {
+		conn.Do(ctx, leaveScript.Call([]string{s.key}, s.member.instance))
 	}
 }
