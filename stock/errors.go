@@ -55,6 +55,7 @@ var (
 	// ErrDeadLetters refuses a Repair: the database lacks events that Redis still has.
 	ErrDeadLetters = fault.ErrDeadLetters
 	// ErrClosed is returned by calls after Close, and by those that Close cuts short.
+	// [Remove] closes every Store of its Name.
 	ErrClosed = fault.ErrClosed
 )
 

@@ -44,3 +44,12 @@ func Remove(ctx context.Context, client rueidis.Client, cfg Config, opts RemoveO
 	err := removal.Run(ctx, shard.NewFinder(client, svc, shards), opts.Force)
 	return errors.Join(err, svc.Close(service.Shutdown{}))
 }
+
+// closeRemoved closes a Store whose keys are being removed.
+func (s *Store) closeRemoved() {
+	logger := s.finder.Config.Logger
+	logger.Info("the store was removed, so this instance closes")
+	if err := s.Close(); err != nil {
+		logger.Warn("calls were cut short by the store's removal", "error", err)
+	}
+}

@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -35,7 +36,7 @@ func (s *shop) awaitNoKeys() {
 type lostCounter struct{ atomic.Int64 }
 
 func (c *lostCounter) Write(line []byte) (int, error) {
-	if strings.Contains(strings.ReplaceAll(string(line), "closed", ""), "lost") {
+	if strings.Contains(string(line), "lost") {
 		c.Add(1)
 	}
 	return len(line), nil
@@ -167,29 +168,50 @@ func TestRemoveIsFinishedAfterACrashAtAnyStep(t *testing.T) {
 	})
 }
 
+// removeUnseen removes the store while its only instance is cut off, and returns the
+// keys that are left. wake ends the cut, and returns once that instance has closed itself.
+func (s *shop) removeUnseen() (left []string, wake func()) {
+	require.NoError(s.t, s.Close())
+	client, link := s.srv.Link(s.t)
+	sleeper := s.open(client, s.cfg)
+	require.NoError(s.t, sleeper.Create(s.ctx, stock.Item{SKU: "tv", Units: 9}))
+	link.Cut()
+	require.NoError(s.t, s.remove(stock.RemoveOptions{}))
+	return s.keys(), func() {
+		link.Restore()
+		waitUntil(s.t, "the instance has closed", func() bool { return errors.Is(errOf(sleeper.Level(s.ctx, "tv")), stock.ErrClosed) })
+		require.NoError(s.t, sleeper.Close())
+	}
+}
+
+func (s *shop) ttl(key string) time.Duration {
+	reply := s.do("PTTL", key)
+	millis, err := reply.AsInt64()
+	require.NoError(s.t, err)
+	return time.Duration(millis) * time.Millisecond
+}
+
 func TestInstanceThatSleptThroughARemovalBringsNothingBack(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: 1}, func(t *testing.T, s *shop) {
-		require.NoError(t, s.Close())
-		client, link := s.srv.Link(t)
-		s.Store = s.open(client, s.cfg)
-		s.create(stock.Item{SKU: "tv", Units: 9})
-		link.Cut()
-		require.NoError(t, s.remove(stock.RemoveOptions{}))
-		rolls := s.keys()
+		rolls, wake := s.removeUnseen()
 		require.NotEmpty(t, rolls)
 		for _, key := range rolls {
-			reply := s.do("PTTL", key)
-			left, _ := reply.AsInt64()
-			assert.InDelta(t, 24*time.Hour.Milliseconds(), left, float64(time.Hour.Milliseconds()), key)
+			assert.InDelta(t, 24, s.ttl(key).Hours(), 1, key)
 		}
-		link.Restore()
-		waitUntil(t, "the instance has closed", func() bool {
-			_, err := s.Level(s.ctx, "tv")
-			return err != nil && strings.HasPrefix(err.Error(), stock.ErrClosed.Error())
-		})
-		require.NoError(t, s.Close())
-		for _, key := range s.keys() {
-			assert.Contains(t, rolls, key)
+		wake()
+		assert.Subset(t, rolls, s.keys())
+	})
+}
+
+func TestNewStoreOutlivesTheRemovalOfItsName(t *testing.T) {
+	eachRealShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
+		rolls, wake := s.removeUnseen()
+		s.Store = s.instance()
+		s.scatter(stock.Item{SKU: "tv", Units: 6})
+		wake()
+		for _, key := range rolls {
+			assert.Equal(t, -time.Millisecond, s.ttl(key), "%s must not expire", key)
 		}
+		s.sell(orderOf("ann", "tv", 6))
 	})
 }

@@ -69,7 +69,8 @@ func (s *Store) CloseSale(ctx context.Context, sku string) error {
 // as a hold lasts. If ctx ends or the process dies, call it again.
 //
 // With a grace period above zero, any running Store deletes the SKU that long
-// after the first such Settle, unless SetRules has opened it again.
+// after the first such Settle, unless SetRules has opened it again. Take the
+// SKU out of your start-up Create before then, or the next start stocks it again.
 func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (_ Level, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
@@ -94,7 +95,9 @@ func (s *Store) Delete(ctx context.Context, sku string) error {
 }
 
 // Level counts a SKU's units. It is exact at rest. During a sale the shards are
-// read a moment apart, and a hold counts until it is swept.
+// read a moment apart, and a hold counts until it is swept. It costs one call to
+// Redis until the SKU has had orders on other shards than its owner, and from then
+// on one more for every shard.
 func (s *Store) Level(ctx context.Context, sku string) (Level, error) {
 	if !s.svc.Enter() {
 		return Level{}, ErrClosed

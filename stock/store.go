@@ -46,7 +46,9 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 	cfg.Name = strings.Clone(cfg.Name)
 
 	s := &Store{svc: service.New()}
-	s.finder = shard.NewFinder(client, s.svc, cfg.forShards())
+	shards := cfg.forShards()
+	shards.Dismissed = func() { go s.closeRemoved() }
+	s.finder = shard.NewFinder(client, s.svc, shards)
 	s.witness = loss.NewWitness(s.finder)
 	s.supplier = transfer.New(s.finder)
 	s.orders = order.New(s.finder, s.supplier, cfg.HoldTTL)

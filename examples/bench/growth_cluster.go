@@ -8,7 +8,6 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
-	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 const (
@@ -35,6 +34,8 @@ func shareOf(primary int) harness.Metric {
 }
 
 func clusterRow(label string, primaries int) harness.Row {
+	s := plainSale
+	s.shards = 0 // the default
 	row := harness.Row{
 		Name:      "cluster: one SKU's orders on " + label,
 		Note:      clusterNote,
@@ -43,7 +44,7 @@ func clusterRow(label string, primaries int) harness.Row {
 		Also:      []harness.Metric{primariesNeeded},
 		MaxRounds: 1,
 		Sides: []harness.Side{{Name: "shopcache", Run: func(t *harness.Turn) (harness.Figures, error) {
-			return sellOnCluster(t, primaries)
+			return sellOnCluster(t, primaries, s)
 		}}},
 	}
 	for i := range primaries {
@@ -52,36 +53,16 @@ func clusterRow(label string, primaries int) harness.Row {
 	return row
 }
 
-func sellOnCluster(t *harness.Turn, primaries int) (harness.Figures, error) {
-	cluster, err := redistest.LaunchCluster(primaries)
+func sellOnCluster(t *harness.Turn, primaries int, s sale) (harness.Figures, error) {
+	client, addrs, err := launchCluster(t, primaries)
 	if err != nil {
 		return nil, err
 	}
-	closeWithTurn(t, cluster.Close)
-	client, err := connect(t, cluster.ClientOption())
-	if err != nil {
-		return nil, err
-	}
-	s := plainSale
-	s.shards = 0 // the default
 	shop, err := openStoreOn(t, client, s)
 	if err != nil {
 		return nil, err
 	}
-
-	// The first orders load the scripts, and make whatever keys each shard has once.
-	first, orders := 4*s.goroutines, t.Size(clusterOrders)
-	if err := t.Each(first, s.goroutines, shop.buy); err != nil {
-		return nil, err
-	}
-	before, err := readUsage(t, client, cluster.Addrs())
-	if err != nil {
-		return nil, err
-	}
-	if err := t.Each(orders, s.goroutines, func(n int) error { return shop.buy(first + n) }); err != nil {
-		return nil, err
-	}
-	after, err := readUsage(t, client, cluster.Addrs())
+	before, after, orders, err := sellMeasured(t, s, shop, client, addrs)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +75,25 @@ func sellOnCluster(t *harness.Turn, primaries int) (harness.Figures, error) {
 		figures[redisCPU] += 1e6 * (after[i].cpuSeconds - before[i].cpuSeconds) / float64(orders)
 	}
 	figures[primariesNeeded] = figures[redisCPU] / headroom // a microsecond an order is one core at a million a second
-	return figures, errors.Join(expect("new keys", int64(records), orders), shop.expectSold(first+orders))
+	return figures, expect("new keys", int64(records), orders)
+}
+
+// sellMeasured sells, and returns the servers' usage before and after the orders that it counts.
+func sellMeasured(t *harness.Turn, s sale, shop seller, client rueidis.Client, addrs []string) (before, after []usage, orders int, err error) {
+	// The first orders load the scripts, and make whatever keys each shard has once.
+	first, orders := 4*s.goroutines, t.Size(clusterOrders)
+	if err := t.Each(first, s.goroutines, shop.buy); err != nil {
+		return nil, nil, 0, err
+	}
+	before, err = readUsage(t, client, addrs)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	if err := t.Each(orders, s.goroutines, func(n int) error { return shop.buy(first + n) }); err != nil {
+		return nil, nil, 0, err
+	}
+	after, err = readUsage(t, client, addrs)
+	return before, after, orders, errors.Join(err, shop.expectSold(first+orders))
 }
 
 type usage struct{ keys, cpuSeconds float64 }

@@ -21,7 +21,7 @@ var (
 )
 
 // Pattern matches the keys of the rolls under a prefix, for SCAN.
-func Pattern(prefix string) string { return prefix + "{*}:roll" }
+func Pattern(prefix string) string { return prefix + "{*}:" + KeyName }
 
 // Dissolve returns the command that tells the instances on one roll that their data is
 // removed on purpose. The roll goes with the last of them. Its reply counts those that

@@ -3,6 +3,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/errs"
@@ -40,6 +41,9 @@ var (
 	ErrDeadLetters     = errors.New("stock: dead letters must be replayed first")
 	ErrClosed          = errs.New("stock: closed", errs.Closed)
 )
+
+// ErrRemoved is the error of a shard or store whose removal has begun.
+var ErrRemoved = errs.Wrap(ErrClosed, errors.New("the store is being removed; if that was cut short, call Remove again"))
 
 // Refusal has the fields of stock.RefusalError, which describes them.
 type Refusal struct {
@@ -85,6 +89,8 @@ func Classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case command.Replied(err, "STOCKLOST") && strings.Contains(err.Error(), "its status is removed"):
+		return ErrRemoved
 	case command.Replied(err, "STOCKLOST"):
 		return errs.Wrap(ErrLost, err)
 	case command.Replied(err, "STOCKFORMAT"):

@@ -36,6 +36,7 @@ const (
 	StatusOpen      = "open"
 	StatusClosed    = "closed" // of a shard that has lost changes
 	StatusRestoring = "restoring"
+	StatusRemoved   = "removed" // its keys are about to be deleted
 )
 
 func (id Identity) String() string { return id.in(FormatVersion) }

@@ -73,7 +73,7 @@ func purge(ctx context.Context, sh *shard.Shard) error {
 
 	store := record.StorePrefix(sh.Config.Name)
 	pattern := store + "*" + strings.TrimPrefix(sh.Keys.Prefix, store) + "*" // what a loss left has a longer prefix
-	spared := []string{sh.Keys.State, sh.Keys.Prefix + "roll"}
+	spared := []string{sh.Keys.State, sh.Keys.Prefix + roll.KeyName}
 	// It scans until nothing is left, since miniredis skips keys when others are deleted.
 	for again := true; again; {
 		again = false

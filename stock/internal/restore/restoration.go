@@ -107,6 +107,8 @@ func assess(ctx context.Context, set *shard.Set) (*restoration, error) {
 			return nil, err
 		case states[i] != "" && state.ID != set.ID:
 			return nil, errReplaced
+		case state.Status == record.StatusRemoved:
+			return nil, fault.ErrRemoved
 		case state.Status == record.StatusOpen:
 			r.survivors = append(r.survivors, sh)
 		default:

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/roll"
-	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/loss"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
@@ -58,25 +56,18 @@ func (w *writer) flush() error {
 func (r *restoration) purge(ctx context.Context, sh *shard.Shard) error {
 	w := r.writer(ctx, sh)
 	w.add("UNLINK", loss.Of(sh).State) // from here on, Reopen finds nothing to keep
-	for cursor := uint64(0); ; {
-		reply, err := sh.Reads.Do(ctx, command.ScanStep(sh.Keys.State, cursor, sh.Keys.Prefix+"*"))
-		if err != nil {
-			return err
-		}
-		page, err := reply.AsScanEntry()
-		if err != nil {
-			return fault.Unavailable(err)
-		}
-		for _, key := range page.Elements {
+	err := sh.Reads.Scan(ctx, sh.Keys.State, sh.Keys.Prefix+"*", func(keys []string) error {
+		for _, key := range keys {
 			if key != sh.Keys.State && key != sh.Keys.Prefix+roll.KeyName {
 				w.add("UNLINK", key)
 			}
 		}
-		cursor = page.Cursor
-		if cursor == 0 {
-			return w.flush()
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
+	return w.flush()
 }
 
 // write fills a lost shard, and opens it.

@@ -31,6 +31,11 @@ type Config struct {
 	MinReplicas  int
 	RedisTimeout time.Duration
 	Logger       *slog.Logger
+
+	// Dismissed is called, and must not block, when the store has been removed.
+	Dismissed func()
+	// OffRoll is for the Finder that removes it, which does not enrol.
+	OffRoll bool
 }
 
 // Finder finds a store's shards in Redis, or creates them, and remembers them.
@@ -223,6 +228,8 @@ func (f *Finder) adopt(ctx context.Context, meta string) (*Set, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case status == record.StatusRemoved:
+		return nil, fault.ErrRemoved
 	case f.Config.Shards != 0 && f.Config.Shards != id.Shards:
 		return nil, fault.Invalid("Shards is %d, but the store %s has %d", f.Config.Shards, f.Config.Name, id.Shards)
 	case f.Config.Journal && !id.Journal:

@@ -58,6 +58,9 @@ func (sh *Shard) parseSnapshot(raw []rueidis.RedisMessage) (snap Snapshot, err e
 // open makes the checks of lua/shard.lua.
 func (sh *Shard) open(raw string) (record.ShardState, error) {
 	state, err := record.ParseShard(raw)
+	if state.Status == record.StatusRemoved {
+		return state, fault.ErrRemoved
+	}
 	replaced := err == nil && (state.ID != sh.Set.ID || state.Status != record.StatusOpen)
 	if raw == "" || replaced {
 		err = errs.Wrap(fault.ErrLost, sh.finder.advise(fmt.Errorf("shard %d is closed or gone", sh.Index)))

@@ -26,11 +26,14 @@ type Witness interface {
 // connect opens the pipeline that carries every command of a store.
 func (f *Finder) connect(client rueidis.Client) {
 	f.clustered = client.Mode() == rueidis.ClientModeCluster
-	f.Pipeline = pipeline.New(f.Service, pipeline.Config{
+	cfg := pipeline.Config{
 		Client: client, Timeout: f.Config.RedisTimeout, Prefix: record.StorePrefix(f.Config.Name), Logger: f.Config.Logger,
 		NoBreaker: true, MinReplicas: f.Config.MinReplicas,
-		Roll: &roll.Config{Remember: f.remember, Mend: f.mend, TailBytes: tailBytes},
-	})
+	}
+	if !f.Config.OffRoll {
+		cfg.Roll = &roll.Config{Remember: f.remember, Mend: f.mend, Dismissed: f.Config.Dismissed, TailBytes: tailBytes}
+	}
+	f.Pipeline = pipeline.New(f.Service, cfg)
 	f.reads = Lane{finder: f}
 	f.writes = Lane{finder: f, durable: true}
 }
