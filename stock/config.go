@@ -20,7 +20,8 @@ type Config struct {
 	Name string
 	// Shards is fixed when the store is first used, at up to 256. The default is
 	// what Redis has stored, or else 1 on one server and 4 per primary on Cluster.
-	// Calls fail with ErrInvalid if it differs from what is stored.
+	// Calls fail with ErrInvalid if it differs from what is stored. Changing a SKU's
+	// rules and deleting it cost a call or two for every shard.
 	Shards int
 	// Journal records every change, for Relay. It too is fixed at first use:
 	// false adopts a stored true, and true is refused for a store without one.

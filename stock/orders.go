@@ -95,7 +95,9 @@ func (s *Store) Return(ctx context.Context, request Return) (Receipt, error) {
 
 // SoldOut reports, from memory, whether the SKU was lately found to have no units
 // available. Use it to turn new buyers away without a Redis call. It turns false
-// within a second of units coming back.
+// within a second of units coming back. It turns true with the first refusal, also
+// while the last units are only held. It tracks 10,000 SKUs, each until nobody has
+// asked for 30 s.
 //
 // Do not use it for a retry: only Deduct and Reserve know whether an order was
 // accepted before the SKU sold out.

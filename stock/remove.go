@@ -31,7 +31,7 @@ type RemoveOptions struct {
 // that a consumer has yet to get, or dead letters. With a lost shard it returns ErrLost.
 // After ErrOutcomeUnknown or a crash the store may refuse some or all buyers: call it again.
 //
-// It scans all of Redis's keys a few times for each shard.
+// It scans each primary's keys a few times for every shard there.
 func Remove(ctx context.Context, client rueidis.Client, cfg Config, opts RemoveOptions) error {
 	if client == nil {
 		return errs.Wrap(ErrInvalid, settings.ErrNoClient)
