@@ -128,7 +128,7 @@ func lossOfNothing(fault redistest.Fault) func(*testing.T) {
 		assert.False(t, s.restoreWith(s.Store))
 		assert.Empty(t, s.keys(":doubts"))
 		assert.EqualValues(t, 70, s.sellOut("cake"))
-		assert.Zero(t, s.Stats().LostWrites)
+		assert.Empty(t, s.log.lines("shards are closed"))
 	}
 }
 
