@@ -87,6 +87,16 @@ func (p *Pipeline) Trusted(key string) bool {
 	return p.member.Seat(server).Open(server.Facts().Epoch)
 }
 
+// Calling reports whether the key's primary answers, and a roll call holds its commands back.
+func (p *Pipeline) Calling(key string) bool {
+	view := p.link.View()
+	return len(view.Servers) > 0 && p.member.Seat(view.Servers[view.Owner(key)]).Calling()
+}
+
+// Openings rises whenever commands pass again after a primary may have been replaced.
+// While it stands still, what one command did is there for the next.
+func (p *Pipeline) Openings() uint64 { return p.member.Openings() }
+
 // AwaitTrust waits for a roll call on the key's primary to end. It is for an owner that
 // would rather wait than have its commands time out. It fails at once if Redis does.
 func (p *Pipeline) AwaitTrust(ctx context.Context, key string) error {

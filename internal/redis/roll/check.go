@@ -63,6 +63,7 @@ func (s *Seat) attend() {
 		if err != nil {
 			pause = 4 * urgentEvery
 			s.tried.Store(true)
+			s.heard.Store(0)
 		}
 		if !m.dismissed.Load() {
 			trouble.Note(ctx, err)
@@ -127,6 +128,7 @@ func (s *Seat) check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		s.heard.Store(facts.Epoch)
 		switch reply[0] {
 		case "empty":
 			p.empty = s.explainEmpty(ctx, facts, asked.confirmed > 0)
@@ -298,7 +300,8 @@ func (s *Seat) settle(asked standing, facts *link.Facts, trusted bool) {
 	case facts.Suspect && time.Since(facts.Since) < reconnectTakes:
 		// With no identity to compare, nobody opens a call for a new server. An
 		// instance that lost something does, and this leaves it the time.
-	default:
+	case !s.Open(facts.Epoch):
+		s.member.openings.Add(1)
 		s.trusted.Store(facts.Epoch)
 	}
 	s.calling = !trusted

@@ -124,6 +124,7 @@ type Member struct {
 	seats         sync.Map // *link.Server to *Seat
 	losses, calls atomic.Int64
 	dismissed     atomic.Bool
+	openings      atomic.Uint64
 }
 
 // Join returns a member whose keys and channel start with prefix.
@@ -183,6 +184,9 @@ func (m *Member) eachSeat(visit func(*Seat)) {
 func (m *Member) Stats() Stats { return Stats{Losses: m.losses.Load(), Calls: m.calls.Load()} }
 
 func (m *Member) channel() string { return channelOf(m.prefix) }
+
+// Openings counts the times that a gate has opened. It rises before the first command passes.
+func (m *Member) Openings() uint64 { return m.openings.Load() }
 
 // listen subscribes to the calls. That comes only after enrolment, so a subscriber
 // where there is no roll shows that the roll has been wiped.

@@ -33,6 +33,7 @@ type Seat struct {
 	wake   service.Signal
 
 	trusted atomic.Uint64 // the epoch in which the gate is open, or 0
+	heard   atomic.Uint64 // the epoch in which a check was last answered, or 0 after a failed one
 	tried   atomic.Bool   // a check has enrolled, or failed
 
 	vouched uint64 // the last epoch for which Config.Vouches was met; only checks use it
@@ -65,6 +66,12 @@ func newSeat(m *Member, server *link.Server) *Seat {
 
 // Open reports whether commands may go out on a connection of this epoch.
 func (s *Seat) Open(epoch uint64) bool { return epoch != 0 && s.trusted.Load() == epoch }
+
+// Calling reports whether the gate is closed on a server that answers, so that it will soon open.
+func (s *Seat) Calling() bool {
+	epoch := s.server.Facts().Epoch
+	return epoch != 0 && s.heard.Load() == epoch && !s.Open(epoch)
+}
 
 // Await waits until the gate is open. Its errors match batch.ErrNotSent.
 func (s *Seat) Await(ctx context.Context) error {
