@@ -111,6 +111,10 @@ type Config[K comparable, V any] struct {
 	MaxLoads int
 	// RedisTimeout bounds one Redis call. The default is 500 ms.
 	RedisTimeout time.Duration
+	// MinReplicas is how many replicas must have an Invalidate, Write, Clear, SetTTL or
+	// Refresh before it returns nil; otherwise it returns ErrPending. The default is all
+	// that are attached, and a negative value waits for none. Reads never wait for replicas.
+	MinReplicas int
 	// ReplicaClient is a second client, made with rueidis's ReplicaOnly option. Keys
 	// that have not changed since this instance read them from the primary are read
 	// through it. Misses, leases and Strict reads stay on the primary.
@@ -154,7 +158,7 @@ type Config[K comparable, V any] struct {
 func (c *Config[K, V]) shared() InvalidatorConfig {
 	return InvalidatorConfig{
 		Name: c.Name, Filter: c.Filter, InvalidateAgain: c.InvalidateAgain, RedisTimeout: c.RedisTimeout,
-		Logger: c.Logger, MeterProvider: c.MeterProvider,
+		MinReplicas: c.MinReplicas, Logger: c.Logger, MeterProvider: c.MeterProvider,
 	}
 }
 

@@ -48,8 +48,8 @@ func TestFormatOfEntries(t *testing.T) {
 		require.NoError(t, err)
 		after := time.Now().Add(30 * time.Minute).UnixMilli()
 		value := formatStored(t, client, prefix+"loaf")
-		require.Regexp(t, `^v1 - 0 - value \d{13} 7 json/9ac270ad7742 -\n"rye"$`, value)
-		assert.Regexp(t, `^v1 - 0 - absent \d{13} 7 json/9ac270ad7742 -\n$`, formatStored(t, client, prefix+"missing"))
+		require.Regexp(t, `^v1 - 0 - value \d{13} @\w+\.\w+ 7 json/9ac270ad7742 -\n"rye"$`, value)
+		assert.Regexp(t, `^v1 - 0 - absent \d{13} @\w+\.\w+ 7 json/9ac270ad7742 -\n$`, formatStored(t, client, prefix+"missing"))
 		assert.GreaterOrEqual(t, entry.Parse(value).FreshUntil, before)
 		assert.LessOrEqual(t, entry.Parse(value).FreshUntil, after)
 
@@ -61,18 +61,18 @@ func TestFormatOfEntries(t *testing.T) {
 		}
 		id := prefix + "cold"
 		assert.Equal(t, "v1 A 0 - lease\n", leaves(id, l.instance.redis.ReadOrLease(id, "A")))
-		assert.Equal(t, "v1 A 0 w lease\n", leaves(id, l.instance.redis.Acquire(id, "B", "", true)))
+		assert.Equal(t, "v1 A 0 w lease\n", leaves(id, l.instance.redis.Acquire(id, "B", "", "", true)))
 		assert.Equal(t, "v1 C 0 - lease\n", leaves(id, l.instance.redis.Seize(id, "C")))
 		id = prefix + "acquired"
-		assert.Equal(t, "v1 A 0 - lease\n", leaves(id, l.instance.redis.Acquire(id, "A", "", true)))
+		assert.Equal(t, "v1 A 0 - lease\n", leaves(id, l.instance.redis.Acquire(id, "A", "", "", true)))
 
 		// Go and Lua must cut the fingerprint of a long entry at the same byte.
 		id = prefix + "long"
 		content := "value 1700000000000 7 json -\n\"" + strings.Repeat("x", 100) + `"`
 		require.NoError(t, client.Do(t.Context(), client.B().Set().Key(id).Value("v1 - 0 - "+content).Ex(time.Hour).Build()).Error())
 		seen := entry.Parse("v1 - 0 - " + content).Fingerprint()
-		assert.Regexp(t, `^v1 A \d{13} - `+content+"$", leaves(id, l.instance.redis.Acquire(id, "A", seen, true)))
-		assert.Regexp(t, `^v1 A \d{13} w `+content+"$", leaves(id, l.instance.redis.Acquire(id, "B", seen, true)))
+		assert.Regexp(t, `^v1 A \d{13} - `+content+"$", leaves(id, l.instance.redis.Acquire(id, "A", seen, "", true)))
+		assert.Regexp(t, `^v1 A \d{13} w `+content+"$", leaves(id, l.instance.redis.Acquire(id, "B", seen, "", true)))
 		assert.Equal(t, "v1 - 0 - "+content, leaves(id, l.instance.redis.Release(id, "A", seen)))
 
 		id = prefix + "by hand"

@@ -17,6 +17,9 @@ import (
 // the source under MaxLoads and keeps the result in memory. A panic in a load
 // becomes an error, and a corrupt entry is a miss.
 //
+// After a failover or a restart of Redis, a read beyond memory waits up to about three
+// seconds while the instances hand back the invalidations that Redis has lost.
+//
 // The value is the caller's own copy, unless Config.SharedValues is set. With the
 // ctx of any Loader's load or commit, Get passes process memory by, so that nothing
 // is built on a copy whose invalidation is still on its way.

@@ -36,7 +36,12 @@ func (l *Loader[K, V]) Inspect(ctx context.Context, key K) (Inspection, error) {
 		in.LocalTTL = c.Expires - l.memory.Now()
 		in.NotFound = !c.Found
 	}
+	view, err := l.instance.redis.View(ctx, true)
+	if err != nil {
+		return in, errs.Wrap(ErrUnavailable, err)
+	}
 	e, err := remote.AwaitEntry(ctx, l.instance.redis.Read(id))
+	e = view.Sift(e)
 	if compression, ok := l.coder.Readable(e); ok {
 		in.InRedis = true
 		in.TTL = l.instance.redis.FreshFor(e)
@@ -50,7 +55,8 @@ func (l *Loader[K, V]) Inspect(ctx context.Context, key K) (Inspection, error) {
 // SetTTL makes a cached key fresh for ttl from now, which may be longer or shorter
 // than it had left, and reports whether Redis had it. Every instance drops its copy.
 // The next load of the key has the usual TTL again, and a hot key that is left with
-// under a fifth of that is refreshed at once.
+// under a fifth of that is refreshed at once. If the replicas do not confirm the
+// change, the key is invalidated instead, which may give ErrPending.
 func (l *Loader[K, V]) SetTTL(ctx context.Context, key K, ttl time.Duration) (cached bool, err error) {
 	if ttl < time.Millisecond || ttl > settings.MaxDuration {
 		return false, invalid("the TTL is %v; it must be between 1ms and 10 years", ttl)
@@ -59,9 +65,7 @@ func (l *Loader[K, V]) SetTTL(ctx context.Context, key K, ttl time.Duration) (ca
 	if err != nil || l.instance.bus.IsPending(id) {
 		return false, err
 	}
-	defer l.fetcher.Forget(id)
-	cached, err = l.instance.redis.SetTTL(id, ttl, l.coder.StaleFor(true)).Wait(ctx).AsBool()
-	return cached, errs.Wrap(ErrUnavailable, err)
+	return l.fetcher.SetTTL(ctx, id, ttl)
 }
 
 func (l *Loader[K, V]) idOfOpen(ctx context.Context, key K) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -28,16 +29,26 @@ type instance struct {
 	bus    *invalidation.Bus
 }
 
-// newInstance takes a completed config. The caller starts the bus.
+// newInstance takes a completed config. The caller starts it.
 func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
 	in := &instance{svc: service.New(), keys: entry.NewKeyspace(cfg.Name), report: report.New(cfg.Logger, cfg.Name)}
 	in.redis = remote.New(in.svc, in.keys, pipeline.Config{
-		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger,
+		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger, MinReplicas: cfg.MinReplicas,
+		Roll: &roll.Config{
+			Mend:     func(ctx context.Context, loss roll.Loss) error { return in.bus.Mend(ctx, loss) },
+			Remember: remote.Remember, Dozes: true,
+		},
 	})
 	in.bus = invalidation.New(in.svc, invalidation.Config{
 		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: cfg.Filter, Again: cfg.InvalidateAgain,
 	})
 	return in
+}
+
+// start tells the receiver of invalidations from now on, and joins the roll.
+func (in *instance) start(receiver invalidation.Receiver) {
+	in.bus.Start(receiver)
+	in.redis.Enrol(in.svc)
 }
 
 // replicas returns nil for a nil client.

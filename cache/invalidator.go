@@ -23,6 +23,7 @@ type InvalidatorConfig struct {
 	Filter          Filter
 	InvalidateAgain time.Duration
 	RedisTimeout    time.Duration
+	MinReplicas     int
 	Logger          *slog.Logger
 	// MeterProvider gets series named "<Name>/invalidator", apart from those of a Loader beside it.
 	MeterProvider metric.MeterProvider
@@ -33,6 +34,7 @@ func (c *InvalidatorConfig) complete() error {
 	c.Name = strings.Clone(c.Name)
 	problems := []error{
 		settings.Name("Name", c.Name),
+		settings.MinReplicas(c.MinReplicas),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 500*time.Millisecond),
 		settings.Duration("InvalidateAgain", &c.InvalidateAgain, 0),
 	}
@@ -56,7 +58,7 @@ func NewInvalidator(client rueidis.Client, cfg InvalidatorConfig) (*Invalidator,
 		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	in := newInstance(client, cfg)
-	in.bus.Start(invalidation.Nobody{})
+	in.start(invalidation.Nobody{})
 	if err := in.registerMetrics(cfg.MeterProvider, cfg.Name+"/invalidator", in.stats); err != nil {
 		return nil, err
 	}

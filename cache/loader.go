@@ -62,7 +62,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 		Filter:   cfg.Filter, HotKeys: cfg.HotKeys, LocalHotOnly: cfg.LocalHotOnly, RedisTimeout: cfg.RedisTimeout,
 	})
 	in.svc.OnStop(private.Close)
-	in.bus.Start(l.fetcher)
+	in.start(l.fetcher)
 	if err := in.registerMetrics(cfg.MeterProvider, cfg.Name, l.Stats); err != nil {
 		return nil, err
 	}

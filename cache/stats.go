@@ -35,6 +35,10 @@ type Stats struct {
 	PendingClear         bool  // a Clear or InvalidatePrefix that Redis has yet to confirm
 	WaitingRepeats       int64 // invalidations that InvalidateAgain has yet to repeat
 
+	LostWrites      int64 // times that Redis was found to have lost this instance's invalidations
+	RollCalls       int64 // pauses after a failover, a restart or a wipe, while the instances checked for losses
+	ReplicaTimeouts int64 // batches of invalidations that did not reach the replicas in time
+
 	RedisErrors  int64 // commands that were sent and failed
 	OpenBreakers int64 // primaries that are being skipped
 	Subscribed   bool  // invalidations from other instances are arriving
@@ -52,6 +56,7 @@ func (in *instance) stats() Stats {
 	c := &in.report.Counts
 	backlog := in.bus.Backlog()
 	failures, openBreakers := in.redis.Health()
+	safety := in.redis.Safety()
 	return Stats{
 		LocalHits:            c.LocalHits.Load(),
 		RedisHits:            c.RedisHits.Load(),
@@ -75,6 +80,9 @@ func (in *instance) stats() Stats {
 		Invalidations:        c.Invalidations.Load(),
 		PendingInvalidations: int64(backlog.Keys),
 		PendingClear:         backlog.Clear,
+		LostWrites:           safety.Losses,
+		RollCalls:            safety.Calls,
+		ReplicaTimeouts:      safety.Shortfalls,
 		RedisErrors:          failures,
 		OpenBreakers:         int64(openBreakers),
 		Subscribed:           in.bus.State() == link.Live && in.svc.Closing.Err() == nil,

@@ -23,6 +23,8 @@ const adviceNotOurs = "The library never writes one so large. Find the program t
 
 func limitOf(c class) limit {
 	switch {
+	case c.part == "roll": // two fields for each instance of the last day
+		return limit{}
 	case c.owner == ownerBloom:
 		return limit{256 << 10, 100, adviceNotOurs + " Then Rebuild the filter."}
 	case c.owner == ownerHotkey:
@@ -47,7 +49,7 @@ func (a *auditor) judgeKey(n *node, k *key) {
 		a.findings.add(f, weight)
 	}
 	switch {
-	case k.ttl == ttlNone && k.owner == ownerCache:
+	case k.ttl == ttlNone && k.entry():
 		report(Finding{Kind: NoTTL, Problem: "It never expires, and no volatile-* policy can evict it.",
 			Advice: "Give it a TTL with the set-ttl repair. A Loader always sets one, so find the program that wrote it."}, k.bytes())
 	case k.ttl == ttlNone && k.owner == ownerLock && k.part == "":

@@ -34,6 +34,10 @@ var shapes = map[owner]*regexp.Regexp{
 	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),
 }
 
+// bookkeeping matches the roll that a Name has on each primary, and a cache's log. They
+// have no TTL on purpose, and no entry's key has a brace.
+var bookkeeping = regexp.MustCompile(`^((?:cache|bloom|cart|lock|stock):\{?` + namePattern + `\}?:)\{[^{}]*\}:(roll|log)$`)
+
 // class is what a key's name tells.
 type class struct {
 	owner  owner
@@ -47,6 +51,9 @@ func classify(key string) class {
 	if !found {
 		return class{}
 	}
+	if groups := bookkeeping.FindStringSubmatch(key); groups != nil {
+		return class{owner(first), groups[1], groups[2], groups[3]}
+	}
 	if shape := shapes[owner(first)]; shape != nil {
 		if groups := shape.FindStringSubmatch(key); groups != nil {
 			return class{owner(first), groups[1], groups[2], groups[3]}
@@ -59,7 +66,10 @@ func classify(key string) class {
 }
 
 // structure reports whether the key is the library's own, and not a cache entry.
-func (c class) structure() bool { return c.owner != foreign && c.owner != ownerCache }
+func (c class) structure() bool { return c.owner != foreign && !c.entry() }
+
+// entry reports whether the key is a cache entry, of any generation.
+func (c class) entry() bool { return c.owner == ownerCache && c.part == "" }
 
 // entryEscaper spells a Loader's key as it follows the prefix in Redis.
 var entryEscaper = strings.NewReplacer("%", "%25", "{", "%7B")

@@ -47,26 +47,18 @@ func (a *auditor) judgePolicy(n *node, s stakes) {
 		return
 	}
 	policy := n.info["maxmemory_policy"]
-	allKeys, volatile := strings.HasPrefix(policy, "allkeys-"), strings.HasPrefix(policy, "volatile-")
+	if !strings.HasPrefix(policy, "allkeys-") {
+		return // volatile-* takes only what has a TTL, and the library can load all that again
+	}
 	f := Finding{Kind: EvictionPolicy, Subject: "maxmemory-policy", Node: n.Addr,
-		Advice: "Set it to noeviction, and keep caches on another Redis."}
-	switch {
-	case allKeys && s.any():
-		f.Serious, f.Problem = true, fmt.Sprintf("%s can evict any key, including %s.", policy, somePrefixes(s.stock, s.locks, s.carts, s.savedCarts))
-	case allKeys:
+		Advice: "Set it to a volatile-* policy, which evicts only cache entries, or to noeviction."}
+	if s.any() {
+		f.Serious = true
+		f.Problem = fmt.Sprintf("%s can evict any key, including %s. With a maxmemory, stock refuses to work, as do locks and carts with no Database.",
+			policy, somePrefixes(s.stock, s.locks, s.carts, s.savedCarts))
+	} else {
 		f.Problem = policy + " can evict any key. No stock, lock or cart was seen here."
-		f.Advice = "That suits a Redis for caches alone. Set it to noeviction before stock, locks or carts come here."
-	case volatile && len(s.stock)+len(s.locks) > 0:
-		f.Serious, f.Problem = true, fmt.Sprintf("%s can evict any key with a TTL: held locks, the request IDs of stock, and carts. This Redis has %s.",
-			policy, somePrefixes(s.stock, s.locks, s.carts))
-	case volatile && len(s.carts) > 0:
-		f.Problem = fmt.Sprintf("%s can evict the carts in %s, which are lost unless they have a Database.", policy, somePrefixes(s.carts))
-		f.Advice = "Set it to noeviction, or give the carts a Database and name their store as saved carts."
-	default:
-		if volatile && !n.scanned {
-			a.skip("eviction policy", n.Addr, policy+" is judged by the keys, which were not scanned")
-		}
-		return
+		f.Advice = "Caches stay right under it, but one whose log or roll is evicted loads every entry again. A volatile-* policy prevents that."
 	}
 	a.findings.add(f, 0)
 }

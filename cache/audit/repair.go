@@ -59,7 +59,7 @@ func (a *auditor) repair(ctx context.Context, n *node, action string, keys []*ke
 	if repair == nil {
 		return nil
 	}
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k *key) bool { return k.owner != ownerCache || !wanted(k) })
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k *key) bool { return !k.entry() || !wanted(k) })
 	calls := make([]command.Command, len(keys))
 	for i, k := range keys {
 		calls[i] = a.repairCall(action, k.id)

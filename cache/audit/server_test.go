@@ -27,9 +27,9 @@ func TestJudgesTheEvictionPolicyByWhatIsAtStake(t *testing.T) {
 			{policy: "allkeys-random", key: aCart, saved: []string{"shop"}, want: serious},
 			{policy: "allkeys-lfu", key: anEntry, want: warning},
 			{policy: "volatile-lru", key: anEntry},
-			{policy: "volatile-lru", key: aStock, want: serious},
-			{policy: "volatile-ttl", key: aLock, want: serious},
-			{policy: "volatile-lru", key: aCart, saved: []string{"other"}, want: warning},
+			{policy: "volatile-lru", key: aStock},
+			{policy: "volatile-ttl", key: aLock},
+			{policy: "volatile-lru", key: aCart, saved: []string{"other"}},
 			{policy: "volatile-lru", key: aCart, saved: []string{"shop"}},
 		} {
 			s.OnEach(s, "CONFIG", "SET", "maxmemory-policy", c.policy)

@@ -3,10 +3,11 @@
 //
 // An entry is one Redis string: a line of text, then the encoded value.
 //
-//	v1 <lease token> <lease until> <waited> <kind> <fresh until> <schema> <codec>/<shape> <compression>
+//	v1 <lease token> <lease until> <waited> <kind> <fresh until> @<mark> <schema> <codec>/<shape> <compression>
 //
 // The scripts own the three lease fields. Go writes and reads the rest, the
-// content, and hands its start back to the scripts to say what it has seen.
+// content, and hands its start back to the scripts to say what it has seen. The mark
+// names the generation, and is missing from the entries of the first release.
 package entry
 
 import (
@@ -45,11 +46,15 @@ type Entry struct {
 	FreshUntil int64  // Redis time, Unix milliseconds
 	Encoding   string // schema, codec, shape and compression
 	Body       string
+	Mark       string
+	// Era is not stored. It ties the Witness of an entry with no Mark to one generation.
+	Era string
 }
 
 // Fill is a result, ready to be stored. One that is kept for no time only ends the lease.
 type Fill struct {
 	Kind        string
+	Mark        string
 	Encoding    string // up to the compression
 	Compression string
 	Fresh, Kept time.Duration
@@ -58,7 +63,7 @@ type Fill struct {
 
 // Text returns the entry that holds the result and no lease.
 func (f Fill) Text(freshUntil int64) string {
-	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
+	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + " @" + f.Mark + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
 }
 
 // Encoding returns the start of an entry's encoding, up to its compression. A
@@ -91,9 +96,14 @@ func Parse(raw string) Entry {
 	if !ok || kind != KindValue && kind != KindNotFound {
 		return e
 	}
+	var mark string
+	if marked, ok := strings.CutPrefix(encoding, "@"); ok {
+		mark, encoding, _ = strings.Cut(marked, " ")
+	}
 	// 48 bits hold eight thousand years, and keep later sums from overflowing.
 	if freshUntil, err := strconv.ParseUint(until, 10, 48); err == nil {
 		e.Kind, e.FreshUntil, e.Encoding, e.Body = kind, int64(freshUntil), encoding, body
+		e.Mark = mark
 	}
 	return e
 }
@@ -111,7 +121,7 @@ func (e Entry) Witness() uint64 {
 	if e.IsInMemory() {
 		return xxhash.Sum64String(e.Body)
 	}
-	return xxhash.Sum64String(e.Content)
+	return xxhash.Sum64String(e.Content) ^ xxhash.Sum64String(e.Era)
 }
 
 // Witness is that of the entry which an InMemory fill leaves.

@@ -23,6 +23,12 @@ func (s Keyspace) Prefix() string { return s.prefix }
 // Channel returns the channel of the cache's messages.
 func (s Keyspace) Channel() string { return s.prefix + "events" }
 
+// Log returns the key of the cache's log.
+func (s Keyspace) Log() string { return s.prefix + "{" + s.prefix + "}:log" }
+
+// IsID tells an entry's key from the log and the rolls, which have a brace.
+func (s Keyspace) IsID(key string) bool { return !strings.Contains(key, "{") }
+
 // ID returns the id of a key that the application spells so.
 func (s Keyspace) ID(spelled string) string { return s.prefix + escaper.Replace(spelled) }
 

@@ -2,6 +2,7 @@
 //
 //   - read.go asks the filter, joins the key's flight, and waits for its outcome.
 //   - lookup.go, for the flight's leader, asks Redis for the entry or the lease.
+//   - view.go keeps it to the cache's present generation, and waits for roll calls.
 //   - judge.go decides whether an entry will do.
 //   - load.go loads the row, through source.go, and fills the entry.
 //

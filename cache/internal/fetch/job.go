@@ -6,6 +6,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
@@ -54,6 +55,12 @@ type job struct {
 	token   string
 	call    pipeline.Call
 	asked   checkpoint
+
+	view           *generation.View    // of the log, from before the load
+	reading        *generation.Reading // that went out with call, or nil
+	doubted        bool                // it has had the log read again for an entry that seemed newer
+	heldUp, waited bool                // by a roll call: now, and ever
+	ousted         string              // the holder of a lease that seemed to be of another generation
 
 	witness uint64 // for loadPrivate
 	seen    string // the fingerprint of the content last found wanting

@@ -17,7 +17,9 @@ func (f *Fetcher) judge(ctx context.Context, j *job, e entry.Entry, due *[]dueKe
 	j.seen = e.Fingerprint()
 	j.stale = nil
 	j.next = acquire
-	if j.purpose != forced && e.Kind != "" {
+	if f.mustLookAgain(j, e) {
+		j.seen = "" // so that Redis sends the entry once more
+	} else if e = j.view.Sift(e); j.purpose != forced && e.Kind != "" {
 		f.useEntry(ctx, j, f.cfg.Coder.Open(j.ID, e), due)
 	}
 	j.rereads++

@@ -8,6 +8,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
@@ -24,6 +25,7 @@ type loaded struct {
 
 	began, sent checkpoint // before the load, and before call
 	call        pipeline.Call
+	view        *generation.View // before the load
 }
 
 // load reads the jobs' keys from the source in one call, stores what it may,
@@ -46,6 +48,7 @@ func (f *Fetcher) load(ctx context.Context, jobs []*job) {
 
 	for i, j := range jobs {
 		r := &results[i]
+		r.view = j.view
 		switch {
 		case err != nil:
 			r.err = err
@@ -60,6 +63,7 @@ func (f *Fetcher) load(ctx context.Context, jobs []*job) {
 		}
 		f.store(j, r)
 	}
+	f.recheckLog(jobs, results)
 	for i, j := range jobs {
 		o := f.conclude(ctx, j, &results[i])
 		o.AsOf = cmp.Or(o.AsOf, began)
@@ -89,7 +93,23 @@ func (f *Fetcher) store(j *job, r *loaded) {
 		if r.fill.Compression == entry.InMemory {
 			f.keepPrivate(j.ID, r, r.fill.Witness())
 		}
+		r.fill.Mark = r.view.Mark()
 		r.call = f.cfg.Redis.Fill(j.ID, j.token, r.fill, j.purpose == forced)
+	}
+}
+
+// recheckLog gives each job that has a command on its way a view from after its checkpoint.
+func (f *Fetcher) recheckLog(jobs []*job, results []loaded) {
+	var reading *generation.Reading
+	mirror := f.cfg.Redis.Log.Current()
+	for i, j := range jobs {
+		switch {
+		case results[i].call == (pipeline.Call{}):
+		case mirror != nil && f.trustsMirror(j):
+			j.view = mirror
+		default:
+			f.checkLog(j, &reading)
+		}
 	}
 }
 
@@ -109,6 +129,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 	if r.call != (pipeline.Call{}) {
 		confirmed, unanswered = r.call.Wait(context.Background()).AsBool()
 		f.cfg.Report.Refused(ctx, j.ID, unanswered)
+		confirmed = confirmed && f.sameGeneration(j, r.view)
 	}
 
 	switch {

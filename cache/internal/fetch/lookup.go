@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
@@ -29,15 +31,13 @@ const (
 // start sends each job's first command. A Redis hit finishes on the caller's
 // goroutine; whatever takes longer, or outlasts ctx, goes on without the caller.
 func (f *Fetcher) start(ctx context.Context, jobs []*job) {
-	for _, j := range jobs {
-		f.send(j)
-	}
+	f.sendAll(jobs)
 	var (
 		rest []*job
 		due  []dueKey
 	)
 	for _, j := range jobs {
-		if j.next.asksRedis() && j.call.Ready(ctx) {
+		if j.call != (pipeline.Call{}) && j.call.Ready(ctx) && (j.reading == nil || j.reading.Ready(ctx)) {
 			f.receive(ctx, j, &due)
 		}
 		if j.next != finished {
@@ -98,14 +98,20 @@ func (f *Fetcher) run(ctx context.Context, asking []*job) {
 				return
 			}
 		}
-		for _, j := range asking {
-			f.send(j)
-		}
+		f.prepare(asking)
+		f.sendAll(asking)
 	}
 }
 
-// send starts the job's next command.
-func (f *Fetcher) send(j *job) {
+func (f *Fetcher) sendAll(jobs []*job) {
+	var reading *generation.Reading
+	for _, j := range jobs {
+		f.send(j, &reading)
+	}
+}
+
+// send starts the job's next command. Without a view of the log it leaves that to run.
+func (f *Fetcher) send(j *job, reading **generation.Reading) {
 	if !j.next.asksRedis() {
 		return
 	}
@@ -117,6 +123,15 @@ func (f *Fetcher) send(j *job) {
 		f.withoutLease(j, loadLocally, cacheerr.ErrPending)
 		return
 	}
+	// The same goes for a Clear, which puts the mirror in doubt and then moves the stamps.
+	mirror := f.cfg.Redis.Log.Current()
+	j.view = cmp.Or(mirror, j.view)
+	if j.view == nil {
+		return
+	}
+	if mirror == nil || !f.trustsMirror(j) {
+		f.checkLog(j, reading)
+	}
 	if j.next == readAnywhere {
 		if f.replicaMayDo(j) {
 			j.call = f.cfg.Replicas.Read(j.ID)
@@ -125,7 +140,7 @@ func (f *Fetcher) send(j *job) {
 		j.next = readOrLease
 	}
 	if j.token == "" {
-		j.token = token.New()
+		j.token = j.view.Token(token.New())
 	}
 	switch j.next {
 	case readOrLease:
@@ -133,7 +148,7 @@ func (f *Fetcher) send(j *job) {
 	case readOnly:
 		j.call = f.cfg.Redis.Read(j.ID)
 	default:
-		j.call = f.cfg.Redis.Acquire(j.ID, j.token, j.seen, j.purpose.waits())
+		j.call = f.cfg.Redis.Acquire(j.ID, j.token, j.seen, j.outdatedHolder(), j.purpose.waits())
 	}
 }
 
@@ -148,8 +163,11 @@ func (f *Fetcher) receive(ctx context.Context, j *job, due *[]dueKey) {
 	reply := j.call.Wait(context.Background()) // RedisTimeout bounds it
 	j.call = pipeline.Call{}
 
-	err := reply.Error()
+	err, unread := reply.Error(), j.takeReading()
 	switch {
+	case f.waitsOut(j, f.cfg.Redis.Log.Key(), unread), j.next != readAnywhere && f.waitsOut(j, j.ID, err):
+	case unread != nil:
+		f.withoutLease(j, loadLocally, errs.Wrap(cacheerr.ErrUnavailable, unread))
 	case j.next == readAnywhere:
 		raw, _ := reply.ToString()
 		e := entry.Parse(raw)
@@ -192,6 +210,14 @@ func (f *Fetcher) hold(j *job) {
 
 // queueBehind waits for a holder, unless the job has waited enough.
 func (f *Fetcher) queueBehind(j *job, holder string) {
+	if holder != j.ousted && j.view.Outdates(holder) && j.rereads <= maxRereads {
+		// Either its load began before a Clear, and is not worth waiting for, or we
+		// have yet to hear of one. A new reading of the log tells which.
+		f.cfg.Redis.Log.Doubt()
+		j.ousted, j.next = holder, acquire
+		j.rereads++
+		return
+	}
 	if holder != j.holder {
 		if j.holder != "" {
 			j.lost++

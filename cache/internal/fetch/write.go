@@ -20,8 +20,7 @@ type Commit func(context.Context) (any, error)
 // and reach Redis in the other. But the later to take the lease has defeated the
 // earlier one's fill, and that one then invalidates, so neither value stays wrongly.
 func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err error) {
-	lease := token.New()
-	leased := ctx.Err() == nil && f.cfg.Redis.Seize(key.ID, lease).Wait(ctx).Error() == nil
+	lease, mark, leased := f.seize(ctx, key.ID)
 	if leased {
 		f.leases.Keep(key.ID, lease, f.source.Timeout)
 		defer f.leases.Drop(lease)
@@ -56,9 +55,23 @@ func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err 
 	// survive the codec is loaded by its next reader.
 	fill, panicked := f.cfg.Coder.Encode(ctx, key, &entry.Row{Found: true, Value: value})
 	if panicked == nil && leased && !f.cfg.Bus.IsPending(key.ID) {
+		fill.Mark = mark
 		filled, _ = f.cfg.Redis.Fill(key.ID, lease, fill, true).Wait(ctx).AsBool()
 	}
 	return nil
+}
+
+// seize takes the id's lease, and returns its token and the mark for the fill.
+func (f *Fetcher) seize(ctx context.Context, id string) (lease, mark string, ok bool) {
+	if ctx.Err() != nil {
+		return "", "", false
+	}
+	view, err := f.cfg.Redis.View(ctx, false)
+	if err != nil {
+		return "", "", false
+	}
+	lease = view.Token(token.New())
+	return lease, view.Mark(), f.cfg.Redis.Seize(id, lease).Wait(ctx).Error() == nil
 }
 
 func (f *Fetcher) runCommit(ctx context.Context, id string, commit Commit) (value any, degraded bool, err error) {

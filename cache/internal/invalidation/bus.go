@@ -61,7 +61,7 @@ func (b *Bus) Start(receiver Receiver) {
 }
 
 // IsPending reports whether Redis may still hold an invalidated value for the id.
-func (b *Bus) IsPending(id string) bool { return b.pending.covers(id) }
+func (b *Bus) IsPending(id string) bool { return b.pending.covers(id, b.cfg.Redis.Openings()) }
 
 // Backlog is what a Bus has yet to send.
 type Backlog struct {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -27,36 +28,58 @@ type pending struct {
 	mu     sync.Mutex
 	serial uint64
 	ids    map[string]uint64
+	// ran has the ids that their primary has removed, and only its replicas may not. Each
+	// has the count of remote.Redis.Openings until which that holds. They are not removed
+	// again, or a stalled replica would have every fill undone.
+	ran    map[string]uint64
 	clears map[string]*pendingClear // by the start of their ids
 }
 
-// pendingClear lists the primaries that are done. Only the retrying goroutine touches it.
-type pendingClear struct{ swept map[string]bool }
+// pendingClear lists the primaries that are done. Only the retrying goroutine changes it.
+type pendingClear struct {
+	swept map[string]bool
+	ran   atomic.Uint64 // as pending.ran, or 0
+}
+
+func (c *pendingClear) hasRun(openings uint64) bool { return openings != 0 && c.ran.Load() == openings }
+
+func newClear() *pendingClear { return &pendingClear{swept: map[string]bool{}} }
 
 func newPending(all string) *pending {
-	return &pending{all: all, added: service.NewSignal(), ids: map[string]uint64{}, clears: map[string]*pendingClear{}}
+	return &pending{all: all, added: service.NewSignal(), ids: map[string]uint64{}, ran: map[string]uint64{}, clears: map[string]*pendingClear{}}
 }
 
 // covers reports whether Redis may still hold an invalidated value for id.
-func (p *pending) covers(id string) bool {
+func (p *pending) covers(id string, openings uint64) bool {
 	if !p.some.Load() {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for start := range p.clears {
-		if strings.HasPrefix(id, start) {
+	for start, clearing := range p.clears {
+		if strings.HasPrefix(id, start) && !clearing.hasRun(openings) {
 			return true
 		}
 	}
-	return p.ids[id] != 0
+	return p.ids[id] != 0 && !p.hasRun(id, openings)
 }
 
-func (p *pending) add(ids []string) {
+func (p *pending) hasRun(id string, openings uint64) bool {
+	return openings != 0 && p.ran[id] == openings
+}
+
+// add takes the ids that failed, in a call that began at so many openings.
+func (p *pending) add(receipt remote.Receipt, openings uint64) {
 	p.change(func() {
 		p.serial++
-		for _, id := range ids {
+		// An earlier invalidation that failed may be of a later commit than this one.
+		ran := slices.DeleteFunc(receipt.Unreplicated, func(id string) bool { return p.ids[id] != 0 && !p.hasRun(id, openings) })
+		for _, id := range receipt.Failed {
 			p.ids[id] = p.serial
+			delete(p.ran, id)
+		}
+		for _, id := range ran {
+			p.ran[id] = openings
 		}
 		if len(p.ids) > maxPending {
 			p.clearAll()
@@ -66,16 +89,16 @@ func (p *pending) add(ids []string) {
 }
 
 func (p *pending) clearAll() {
-	p.ids = map[string]uint64{}
-	p.clears = map[string]*pendingClear{p.all: {swept: map[string]bool{}}}
+	p.ids, p.ran = map[string]uint64{}, map[string]uint64{}
+	p.clears = map[string]*pendingClear{p.all: newClear()}
 }
 
-func (p *pending) addClear(start string, swept map[string]bool) {
+func (p *pending) addClear(start string, clearing *pendingClear) {
 	p.change(func() {
 		if p.clears[start] != nil {
-			clear(swept) // this Clear may have begun before the one that it replaces
+			clearing = newClear() // this Clear may have begun before the one that it replaces
 		}
-		p.clears[start] = &pendingClear{swept: swept}
+		p.clears[start] = clearing
 		if len(p.clears) > maxPendingPrefixes {
 			p.clearAll()
 		}
@@ -98,29 +121,45 @@ func (p *pending) size() (keys int, clearing bool) {
 
 // backlog is what was pending at one moment.
 type backlog struct {
-	ids    []string
-	serial uint64
-	clears map[string]*pendingClear
+	ids, ran []string // to be removed, and only to be confirmed
+	openings uint64
+	serial   uint64
+	clears   map[string]*pendingClear
 }
 
-func (p *pending) snapshot() backlog {
+func (p *pending) snapshot(openings uint64) backlog {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return backlog{ids: slices.Collect(maps.Keys(p.ids)), serial: p.serial, clears: maps.Clone(p.clears)}
+	b := backlog{openings: openings, serial: p.serial, clears: maps.Clone(p.clears)}
+	for id := range p.ids {
+		if p.hasRun(id, openings) {
+			b.ran = append(b.ran, id)
+		} else {
+			b.ids = append(b.ids, id)
+		}
+	}
+	return b
 }
 
-// settle removes the backlog's ids but for the failed ones, which are in the same order.
+// settle removes some of the backlog's ids, but for those that failed again.
 //
 // Redis may carry out the retry of an id, then take a fill, and then miss a second
 // invalidation of that id, all before the retry's reply arrives. The second has a
 // higher number than the backlog, and so stays pending.
-func (p *pending) settle(sent backlog, failed []string) {
+func (p *pending) settle(sent backlog, ids []string, receipt remote.Receipt) {
+	failed := receipt.Failed
 	p.change(func() {
-		for _, id := range sent.ids {
+		for _, id := range receipt.Unreplicated {
+			if serial := p.ids[id]; serial != 0 && serial <= sent.serial {
+				p.ran[id] = sent.openings
+			}
+		}
+		for _, id := range ids {
 			if len(failed) > 0 && failed[0] == id {
 				failed = failed[1:]
 			} else if p.ids[id] <= sent.serial {
 				delete(p.ids, id)
+				delete(p.ran, id)
 			}
 		}
 	})

@@ -49,7 +49,7 @@ func (b *Bus) onMessage(text string) {
 		b.receiver.Forget(m.ID)
 		b.cfg.Report.Trace(b.svc.Closing, "invalidate", m.ID, "heard from another instance")
 	default:
-		b.receiver.ForgetAll()
+		b.forgetAll()
 	}
 }
 
@@ -60,6 +60,13 @@ func (b *Bus) onMessage(text string) {
 func (b *Bus) onState(state link.State) {
 	b.receiver.Trust(state == link.Live || state == link.Unreachable)
 	if state == link.Live {
-		b.receiver.ForgetAll()
+		b.forgetAll()
 	}
+}
+
+// forgetAll doubts the log first. A read that still goes by the old generation has then
+// taken its stamp before the stamps move, and cannot keep what it finds.
+func (b *Bus) forgetAll() {
+	b.cfg.Redis.Log.Doubt()
+	b.receiver.ForgetAll()
 }

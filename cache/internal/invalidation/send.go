@@ -3,10 +3,15 @@ package invalidation
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 )
+
+var errReplaced = errors.New("a server was replaced before its replicas had confirmed")
 
 // Changed does all that follows a commit to the ids' rows.
 func (b *Bus) Changed(ctx context.Context, ids []string) error {
@@ -29,9 +34,11 @@ func (b *Bus) Replaced(ctx context.Context, id string) error {
 
 // Invalidate removes the ids everywhere, once. What Redis does not confirm becomes pending.
 func (b *Bus) Invalidate(ctx context.Context, ids []string) error {
-	failed, err := b.cfg.Redis.Invalidate(ctx, ids)
+	openings := b.cfg.Redis.Openings()
+	receipt := b.cfg.Redis.Invalidate(ctx, ids)
+	failed, err := receipt.Failed, receipt.Err
 	if err != nil {
-		b.pending.add(failed)
+		b.pending.add(receipt, openings)
 		err = errs.Wrapf(cacheerr.ErrPending, "%d of %d keys: %w", len(failed), len(ids), err)
 	}
 	// This instance forgets last. A read may have got the old entry just before Redis
@@ -55,10 +62,10 @@ func (b *Bus) Clear(ctx context.Context, start string) error {
 }
 
 func (b *Bus) clearOnce(ctx context.Context, start string) error {
-	defer b.receiver.ForgetAll()
-	swept := map[string]bool{}
-	if err := b.cfg.Redis.Sweep(ctx, start, swept); err != nil {
-		b.pending.addClear(start, swept)
+	defer b.forgetAll()
+	clearing := newClear()
+	if err := b.sendClear(ctx, start, clearing); err != nil {
+		b.pending.addClear(start, clearing)
 		b.cfg.Report.Trace(ctx, "clear", start, "pending")
 		return errs.Wrapf(cacheerr.ErrPending, "clear: %w", err)
 	}
@@ -80,17 +87,60 @@ func (b *Bus) addToFilter(ctx context.Context, ids []string) error {
 	return nil
 }
 
+// sendClear makes one attempt. For a Clear that has run, that is to wait for the replicas.
+func (b *Bus) sendClear(ctx context.Context, start string, clearing *pendingClear) error {
+	redis := b.cfg.Redis
+	openings := redis.Openings()
+	if clearing.hasRun(openings) {
+		err := redis.ConfirmClear(ctx)
+		if redis.Openings() != openings {
+			return errReplaced
+		}
+		return err
+	}
+	err := redis.Clear(ctx, start, clearing.swept)
+	redis.Log.Doubt() // before the Clear stops keeping this instance from Redis
+	if remote.Unreplicated(err) {
+		clearing.ran.Store(openings)
+	}
+	return err
+}
+
 // deliver tries once to send what is pending.
 func (b *Bus) deliver(ctx context.Context) error {
-	sent := b.pending.snapshot()
-	failed, err := b.cfg.Redis.Invalidate(ctx, sent.ids)
-	b.pending.settle(sent, failed)
+	redis := b.cfg.Redis
+	sent := b.pending.snapshot(redis.Openings())
+	removed := redis.Invalidate(ctx, sent.ids)
+	b.pending.settle(sent, sent.ids, removed)
+	confirmed := redis.Confirm(ctx, sent.ran)
+	if len(sent.ran) > 0 && redis.Openings() != sent.openings {
+		confirmed = remote.Receipt{Failed: sent.ran, Err: errReplaced}
+	}
+	b.pending.settle(sent, sent.ran, confirmed)
+
+	err := cmp.Or(removed.Err, confirmed.Err)
 	for start, clearing := range sent.clears {
-		if failure := b.cfg.Redis.Sweep(ctx, start, clearing.swept); failure != nil {
+		if failure := b.sendClear(ctx, start, clearing); failure != nil {
 			err = failure
 			continue
 		}
 		b.pending.settleClear(start, clearing)
+	}
+	return err
+}
+
+// Mend hands back the invalidations that a primary has lost.
+func (b *Bus) Mend(ctx context.Context, loss roll.Loss) error {
+	cleared, err := b.cfg.Redis.Mend(ctx, loss)
+	if !cleared {
+		for _, id := range loss.Memos {
+			b.receiver.Forget(id)
+		}
+		return err
+	}
+	b.forgetAll()
+	if err == nil && b.cfg.Redis.OthersMayListen(ctx) {
+		b.pending.addClear(b.cfg.Keys.Prefix(), newClear()) // their scan must wait for the roll call
 	}
 	return err
 }

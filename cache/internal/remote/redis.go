@@ -15,6 +15,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
@@ -26,6 +27,9 @@ import (
 // Redis is one cache's way to the primaries. A method that returns a Call starts
 // one command, and does not block.
 type Redis struct {
+	Log *generation.Log
+
+	cfg    pipeline.Config
 	pipe   *pipeline.Pipeline
 	keys   entry.Keyspace
 	origin string
@@ -33,7 +37,8 @@ type Redis struct {
 
 // New returns a Redis that is used until the owner stops.
 func New(owner *service.Service, keys entry.Keyspace, cfg pipeline.Config) *Redis {
-	return &Redis{pipe: pipeline.New(owner, cfg), keys: keys, origin: token.New()}
+	pipe := pipeline.New(owner, cfg)
+	return &Redis{Log: generation.New(pipe, keys.Log()), cfg: cfg, pipe: pipe, keys: keys, origin: token.New()}
 }
 
 // Origin tells this Loader from all others, in messages and in scopes.
@@ -90,13 +95,14 @@ const (
 )
 
 // Acquire asks for the lease on an entry whose fingerprint the caller has seen. If
-// it will wait for another holder, that one publishes when it is done.
-func (r *Redis) Acquire(id, token, seen string, willWait bool) pipeline.Call {
+// it will wait for another holder, that one publishes when it is done. It takes the lease
+// from the holder named by ousted, if any.
+func (r *Redis) Acquire(id, token, seen, ousted string, willWait bool) pipeline.Call {
 	waits := entry.None
 	if willWait {
 		waits = "w"
 	}
-	return r.pipe.Start(acquireScript.Call([]string{id}, token, leaseMillis, seen, waits))
+	return r.pipe.Start(acquireScript.Call([]string{id}, token, leaseMillis, seen, waits, ousted))
 }
 
 func (r *Redis) renew(id, token string) pipeline.Call {
@@ -109,19 +115,21 @@ func (r *Redis) Release(id, token, seen string) pipeline.Call {
 }
 
 // Fill stores a result, and replies whether the token still held the lease. With
-// announce, every instance also drops its copy.
+// announce, every instance also drops its copy, and the fill is durable.
 func (r *Redis) Fill(id, token string, f entry.Fill, announce bool) pipeline.Call {
 	words := append(make([]string, 0, 6), id, entry.LeasedBy(token), f.Text(r.TimeIn(f.Fresh)), millis(f.Kept), r.keys.Channel())
 	if announce {
 		words = append(words, r.dropMessage(id))
 	}
-	return r.pipe.Start(fillScript.Call(words[:1], words[1:]...))
+	fill := fillScript.Call(words[:1], words[1:]...)
+	fill.Durable = announce
+	return r.pipe.Start(fill)
 }
 
 // SetTTL gives an entry a new life, and replies whether there was one. Every instance drops its copy.
 func (r *Redis) SetTTL(id string, fresh, stale time.Duration) pipeline.Call {
 	until := strconv.FormatInt(r.TimeIn(fresh), 10)
-	return r.pipe.Start(setTTLScript.Call([]string{id}, until, millis(stale), r.keys.Channel(), r.dropMessage(id)))
+	return r.pipe.Start(durable(setTTLScript.Call([]string{id}, until, millis(stale), r.keys.Channel(), r.dropMessage(id))))
 }
 
 func (r *Redis) dropMessage(id string) string { return Message{VerbDrop, r.origin, id}.String() }

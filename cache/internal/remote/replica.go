@@ -36,7 +36,7 @@ func NewReplicas(owner *service.Service, cfg pipeline.Config) *Replicas {
 // Read replies with a replica's entry, or nil.
 func (r *Replicas) Read(id string) pipeline.Call { return r.pipe.Start(readCommand(id)) }
 
-// MayHave reports whether an entry was confirmed for the id under thistamp uint64.
+// MayHave reports whether an entry was confirmed for the id under this stamp.
 func (r *Replicas) MayHave(id string, stamp uint64) bool {
 	if r == nil {
 		return false

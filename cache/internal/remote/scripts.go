@@ -21,11 +21,14 @@ var (
 	invalidateSource string
 	//go:embed lua/set_ttl.lua
 	setTTLSource string
+	//go:embed lua/confirm.lua
+	confirmSource string
 
 	acquireScript    = command.NewScript(entrySource, acquireSource)
 	renewScript      = command.NewScript(entrySource, renewSource)
 	releaseScript    = command.NewScript(entrySource, releaseSource)
 	setTTLScript     = command.NewScript(entrySource, setTTLSource)
+	confirmScript    = command.NewScript(confirmSource)
 	fillScript       = command.NewScript(fillSource)
 	invalidateScript = command.NewScript(invalidateSource)
 

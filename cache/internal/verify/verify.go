@@ -17,6 +17,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
+	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -113,6 +114,10 @@ func (v *Verifier) compare(ctx context.Context, keys []entry.Key, differs func(e
 
 // eachEntry visits the keys' entries, but for those that are waiting to be invalidated.
 func (v *Verifier) eachEntry(ctx context.Context, keys []entry.Key, visit func(entry.Key, entry.Entry)) (failure error) {
+	view, err := v.Redis.View(ctx, true)
+	if err != nil {
+		return errs.Wrap(cacheerr.ErrUnavailable, err)
+	}
 	reads := make([]pipeline.Call, len(keys))
 	for i, key := range keys {
 		reads[i] = v.Redis.Read(key.ID)
@@ -121,7 +126,7 @@ func (v *Verifier) eachEntry(ctx context.Context, keys []entry.Key, visit func(e
 		e, err := remote.AwaitEntry(ctx, reads[i])
 		failure = cmp.Or(failure, err)
 		if err == nil && !v.Bus.IsPending(key.ID) {
-			visit(key, e)
+			visit(key, view.Sift(e))
 		}
 	}
 	return failure

@@ -5,6 +5,7 @@
 -- ARGV[2]  the lease's length in milliseconds
 -- ARGV[3]  the fingerprint of the content that the caller saw, or ''
 -- ARGV[4]  'w' if the caller will wait for another holder
+-- ARGV[5]  optional: a holder whose lease does not count, since a Clear has passed it
 -- Replies  {'leased', ''}
 --          {'held', token}      another holder, who will now publish when done
 --          {'changed', entry}   there is content that the caller has not seen
@@ -22,7 +23,7 @@ if has_value and fingerprint(content) ~= seen then
   return {'changed', format_entry(token, ends, waited, content)}
 end
 
-local held = token and token ~= '-'
+local held = token and token ~= '-' and token ~= ARGV[5]
 if held and has_value then
   held = ends > now_ms()
 elseif held then
