@@ -50,6 +50,16 @@ func (t Ticket[In, Out]) Wait(ctx context.Context) (Out, error) {
 	return t.group.results[t.index], nil
 }
 
+// Waiting reports whether the item has yet to be sent.
+func (t Ticket[In, Out]) Waiting() bool {
+	if t.group == nil {
+		return false
+	}
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	return !t.group.sent
+}
+
 // Withdraw takes the item back, and reports whether it will never be sent. The
 // ticket has no further use after a true result.
 func (t Ticket[In, Out]) Withdraw() bool {

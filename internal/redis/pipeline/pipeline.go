@@ -134,6 +134,9 @@ func (p *Pipeline) Do(ctx context.Context, c command.Command) rueidis.RedisResul
 // Ready waits for the result, or returns false when ctx ends first.
 func (c Call) Ready(ctx context.Context) bool { return c.ticket.Ready(ctx) }
 
+// Waiting reports whether the command has yet to leave.
+func (c Call) Waiting() bool { return c.ticket.Waiting() }
+
 // Withdraw takes the command back if it has not left yet, and reports whether it did so.
 func (c Call) Withdraw() bool { return c.ticket.Withdraw() }
 
