@@ -52,7 +52,7 @@ func TestFailedBatchCachesNothing(t *testing.T) {
 		got, err := f.getMany(a, keys...).result()
 		assert.ErrorIs(f, err, errSource)
 		assert.Equal(f, map[int]string{1: "v1"}, got)
-		assert.Equal(f, []string{f.id(1)}, f.srv.Keys(f, "cache:"+f.name))
+		assert.Equal(f, []string{f.id(1)}, entryKeys(f, f.srv, "cache:"+f.name))
 
 		f.db.fail(nil)
 		assert.Equal(f, rows, f.getMany(a, keys...).value())
@@ -85,7 +85,7 @@ func TestBatchAcrossSlots(t *testing.T) {
 
 		_, rows = f.db.fill(100, "new")
 		require.NoError(f, b.Invalidate(f.Context(), keys...))
-		assert.Empty(f, f.srv.Keys(f, "cache:"+f.name))
+		assert.Empty(f, entryKeys(f, f.srv, "cache:"+f.name))
 		assert.Equal(f, rows, f.getMany(b, keys...).value())
 		assert.Zero(f, a.Stats().RedisErrors+b.Stats().RedisErrors)
 	})
@@ -122,7 +122,7 @@ func TestBatchWithoutLoadManyKeepsToMaxLoads(t *testing.T) {
 		for _, load := range loads {
 			load.await()
 		}
-		assert.Len(f, f.srv.Keys(f, "cache:"+f.name), 2, "no key is leased ahead of its load")
+		assert.Len(f, entryKeys(f, f.srv, "cache:"+f.name), 2, "no key is leased ahead of its load")
 		for _, load := range loads {
 			load.open()
 		}

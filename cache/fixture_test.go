@@ -3,6 +3,7 @@ package cache_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -103,6 +104,21 @@ func (f *fixture) entry(key int) string {
 		require.NoError(f, err)
 	}
 	return raw
+}
+
+// entryKeys returns the keys with a prefix, but for logs and rolls.
+func entryKeys(tb testing.TB, srv *redistest.Server, prefix string) []string {
+	return slices.DeleteFunc(srv.Keys(tb, prefix), func(key string) bool {
+		return strings.HasSuffix(key, "}:roll") || strings.HasSuffix(key, "}:log")
+	})
+}
+
+// inRedis reports whether Redis has an entry that counts.
+func (f *fixture) inRedis(l *loader, key int) bool {
+	f.Helper()
+	seen, err := l.Inspect(f.Context(), key)
+	require.NoError(f, err)
+	return seen.InRedis
 }
 
 // evict removes an entry and tells nobody.

@@ -110,6 +110,7 @@ func TestFormatOfMessages(t *testing.T) {
 		expect("drop "+origin+" "+id, l.Invalidate(t.Context(), "a {b}"))
 		expect("drop "+origin+" "+id, l.Write(t.Context(), "a {b}", func(context.Context) (string, error) { return "rye", nil }))
 		expect("clear "+origin+" ", l.Clear(t.Context()))
+		expect("clear "+origin+" ", nil) // after the scan, since this listener could be of the first release
 
 		// A waited-for lease, which outlasts any delay of this test.
 		client := srv.Client(t)

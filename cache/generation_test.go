@@ -66,9 +66,7 @@ func TestClearTouchesNoEntry(t *testing.T) {
 			f.db.set(1, value)
 			require.NoError(f, a.Clear(f.Context()))
 			assert.Equal(f, before, f.entry(1))
-			seen, err := a.Inspect(f.Context(), 1)
-			require.NoError(f, err)
-			assert.False(f, seen.InRedis)
+			assert.False(f, f.inRedis(a, 1))
 			f.expect(get(), 1, value)
 		}
 		assert.Zero(f, scans.Load())

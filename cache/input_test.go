@@ -137,7 +137,7 @@ func TestLongKeyIsRefusedAndChangesNothing(t *testing.T) {
 	// The limit counts the key's own bytes, not its escaped ones.
 	longest, long := strings.Repeat("{", 1024), strings.Repeat("é", 512)+"x"
 	assert.Equal(t, 1, inputGet(t, l, longest))
-	before := srv.Keys(t, "")
+	before := entryKeys(t, srv, "")
 
 	_, get := l.Get(t.Context(), long)
 	_, strict := l.Strict().Get(t.Context(), long)
@@ -155,7 +155,7 @@ func TestLongKeyIsRefusedAndChangesNothing(t *testing.T) {
 	assert.ErrorContains(t, invalidate, "index 1")
 	inputRefused(t, l.Write(t.Context(), longest, nil), "commit function is nil")
 
-	assert.Equal(t, before, srv.Keys(t, ""))
+	assert.Equal(t, before, entryKeys(t, srv, ""))
 	assert.EqualValues(t, 1, l.Stats().Loads)
 }
 
@@ -178,7 +178,7 @@ func TestBatchLimits(t *testing.T) {
 	for _, err := range []error{many, strict, l.Invalidate(t.Context(), tooMany...)} {
 		inputRefused(t, err, "the batch has 100001 keys; the limit is 100000")
 	}
-	assert.Equal(t, []string{"cache:items:1", "cache:items:2"}, srv.Keys(t, ""))
+	assert.Equal(t, []string{"cache:items:1", "cache:items:2"}, entryKeys(t, srv, ""))
 }
 
 func TestBigBatchesGoInBoundedChunks(t *testing.T) {
@@ -206,6 +206,6 @@ func TestBigBatchesGoInBoundedChunks(t *testing.T) {
 		assert.EqualValues(t, 3, l.Stats().Loads)
 
 		require.NoError(t, l.Invalidate(t.Context(), keys...))
-		assert.Empty(t, srv.Keys(t, "cache:"+name+":"))
+		assert.Empty(t, entryKeys(t, srv, "cache:"+name+":"))
 	})
 }

@@ -101,7 +101,7 @@ func TestSetTTLLeavesLeasesAndPendingKeysAlone(t *testing.T) {
 		refreshing.value()
 		assert.InDelta(f, 30, f.ttl(1).Minutes(), 4, "the fill still had its lease")
 
-		client, _ := f.refusing("*")
+		client, _ := f.refusing("clear ")
 		b := f.instanceOn(client)
 		require.ErrorIs(f, b.Clear(f.Context()), cache.ErrPending)
 		assert.False(f, f.setTTL(b, 5*time.Hour))

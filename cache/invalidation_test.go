@@ -199,7 +199,7 @@ func TestClearKeepsToItsName(t *testing.T) {
 
 		_, rows := f.db.fill(40, "new")
 		require.NoError(f, a.Clear(f.Context()))
-		assert.Equal(f, []string{"cache:" + f.name + "x:1"}, f.srv.Keys(f, "cache:"+f.name))
+		assert.True(f, f.inRedis(neighbour, 1))
 		assert.Equal(f, rows, f.getMany(a, keys...).value())
 	})
 }

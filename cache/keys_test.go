@@ -67,7 +67,7 @@ func inputSpells[K comparable](t *testing.T, srv *redistest.Server, client rueid
 	name := redistest.Name(t)
 	l := inputLoader(t, client, cache.Config[K, int]{Name: name, Key: spell, Load: inputConstant[K](1, nil)})
 	inputGet(t, l, key)
-	assert.Equal(t, []string{"cache:" + name + ":" + want}, srv.Keys(t, "cache:"+name))
+	assert.Equal(t, []string{"cache:" + name + ":" + want}, entryKeys(t, srv, "cache:"+name))
 	return l
 }
 
@@ -103,14 +103,16 @@ func TestOddKeysDoNotCollide(t *testing.T) {
 			loaders = append(loaders, l)
 		}
 		assert.Zero(t, loaders[1].Stats().Loads, "the second instance finds them all in Redis")
-		stored := func(i int) []string { return srv.Keys(t, "cache:"+names[i]+":") }
+		stored := func(i int) []string { return entryKeys(t, srv, "cache:"+names[i]+":") }
 		assert.Len(t, stored(0), len(keys))
 		assert.NotContains(t, strings.Join(stored(0), ""), "{", "a hash tag would pick the slot")
 
 		require.NoError(t, loaders[0].Invalidate(t.Context(), "*", "?", "[a]"))
 		assert.Len(t, stored(0), len(keys)-3)
 		require.NoError(t, loaders[0].Clear(t.Context()))
-		assert.Empty(t, stored(0))
+		_, err := loaders[0].GetMany(t.Context(), keys)
+		require.NoError(t, err)
+		assert.EqualValues(t, 2*len(keys), loaders[0].Stats().Loads)
 		assert.Len(t, stored(2), len(keys))
 		assert.Len(t, stored(3), len(keys))
 	})

@@ -97,11 +97,12 @@ func TestAFailoverThatLostNothingCostsNoLoad(t *testing.T) {
 
 func TestALeaseThatComesBackFillsNothing(t *testing.T) {
 	f, scene := newScene(t, redistest.CutOffReplica)
-	reader, writer := f.instanceOn(scene.Client(t)), f.instanceOn(scene.Client(t))
+	reader, writer := f.instanceOn(scene.Client(t)), f.instanceOn(scene.Client(t), defaults)
 	older, load := f.pausedGet(reader.Get, 1)
 	require.NoError(t, f.redis("PEXPIRE", 1, "60000").Error())
 	scene.Mark(t)
-	f.change(writer, "v2")
+	f.db.set(1, "v2")
+	f.settled(writer, writer.Invalidate(t.Context(), 1))
 	scene.Strike(t)
 
 	load.open()

@@ -47,6 +47,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "memory_only_values": s.MemoryOnly, "decode_errors": s.DecodeErrors,
 		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
 		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
+		"lost_writes": s.LostWrites, "roll_calls": s.RollCalls, "replica_timeouts": s.ReplicaTimeouts,
 		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,
 	} {
 		series[name] = float64(n)

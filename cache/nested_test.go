@@ -60,7 +60,7 @@ func TestLoadThatNeedsItselfFails(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		a := f.nesting(func(ctx context.Context, l *loader, key int) (string, error) { return l.Get(ctx, 3-key) })
 		assert.ErrorContains(f, f.get(a.Get, 1).failure(), "the key that it is loading")
-		assert.Empty(f, f.srv.Keys(f, "cache:"+f.name))
+		assert.Empty(f, entryKeys(f, f.srv, "cache:"+f.name))
 	})
 }
 

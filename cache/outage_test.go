@@ -183,7 +183,7 @@ func TestFullRedis(t *testing.T) {
 	f.change(a, "invalidated")
 	f.awaitValue(b, 1, "invalidated")
 	require.NoError(f, a.Clear(f.Context()))
-	assert.Empty(f, f.entry(2))
+	assert.False(f, f.inRedis(b, 2))
 }
 
 func TestFullRedisStillServesStaleOnError(t *testing.T) {
@@ -224,7 +224,7 @@ func TestFlushUnderLoad(t *testing.T) {
 				}
 			})
 		}
-		for range 10 {
+		for range 2 { // each costs a roll call
 			before := rounds.Load()
 			srv.OnEach(f, "FLUSHALL")
 			srv.OnEach(f, "SCRIPT", "FLUSH")

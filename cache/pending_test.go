@@ -138,7 +138,7 @@ func TestTooManyPendingKeysBecomeOneClear(t *testing.T) {
 
 func TestPendingClearDistrustsEveryKey(t *testing.T) {
 	everywhere(t, func(f *fixture) {
-		client, allow := f.refusing(f.name + ":*")
+		client, allow := f.refusing("clear ")
 		a, b := f.instanceOn(client), f.instance()
 		f.expect(a.Get, 1, "v1")
 		f.expect(b.Get, 1, "v1")

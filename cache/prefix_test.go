@@ -82,7 +82,7 @@ func TestPrefixWithRedisDown(t *testing.T) {
 
 func TestPendingPrefixDistrustsOnlyItsKeys(t *testing.T) {
 	everywhere(t, func(f *fixture) {
-		client, allow := f.refusing("*")
+		client, allow := f.refusing("clear ") // the announcement
 		a := f.instanceOn(client, noLocal)
 		f.db.set(2, "cached")
 		f.getMany(a, 1, 2).value()
@@ -96,6 +96,6 @@ func TestPendingPrefixDistrustsOnlyItsKeys(t *testing.T) {
 		f.expect(a.Get, 2, "new2") // too many prefixes have become one Clear
 		allow()
 		f.awaitDelivery(a)
-		assert.Empty(f, f.entry(1)+f.entry(2))
+		assert.False(f, f.inRedis(a, 1) || f.inRedis(a, 2))
 	})
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func readingFrom(replicas rueidis.Client) option {
-	return func(c *config) { c.ReplicaClient = replicas }
+	return func(c *config) { c.ReplicaClient, c.MinReplicas = replicas, -1 }
 }
 
 // replicated is a server of the test's own, with a replica for each primary.

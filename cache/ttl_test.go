@@ -74,7 +74,7 @@ func TestEveryWrittenKeyHasATTL(t *testing.T) {
 			ttl := inputTTL(t, client, name, 1)
 			assert.Positive(t, ttl, state)
 			assert.LessOrEqual(t, ttl, c.kept, state)
-			assert.Len(t, srv.Keys(t, "cache:"+name), 1, state)
+			assert.Len(t, entryKeys(t, srv, "cache:"+name), 1, state)
 		}
 	})
 }
@@ -137,7 +137,7 @@ func TestNegativeNotFoundTTLRemembersNothing(t *testing.T) {
 				assert.ErrorIs(t, err, cache.ErrNotFound)
 			}
 			assert.EqualValues(t, want.loads, l.Stats().Loads)
-			assert.Len(t, srv.Keys(t, "cache:"+name), want.keys)
+			assert.Len(t, entryKeys(t, srv, "cache:"+name), want.keys)
 		}
 	})
 }

@@ -25,7 +25,6 @@ type loaded struct {
 
 	began, sent checkpoint // before the load, and before call
 	call        pipeline.Call
-	view        *generation.View // before the load
 }
 
 // load reads the jobs' keys from the source in one call, stores what it may,
@@ -48,7 +47,6 @@ func (f *Fetcher) load(ctx context.Context, jobs []*job) {
 
 	for i, j := range jobs {
 		r := &results[i]
-		r.view = j.view
 		switch {
 		case err != nil:
 			r.err = err
@@ -93,23 +91,22 @@ func (f *Fetcher) store(j *job, r *loaded) {
 		if r.fill.Compression == entry.InMemory {
 			f.keepPrivate(j.ID, r, r.fill.Witness())
 		}
-		r.fill.Mark = r.view.Mark()
+		r.fill.Mark = j.view.Mark()
 		r.call = f.cfg.Redis.Fill(j.ID, j.token, r.fill, j.purpose == forced)
 	}
 }
 
-// recheckLog gives each job that has a command on its way a view from after its checkpoint.
+// recheckLog has the log read beside each fill and release, after all their checkpoints.
 func (f *Fetcher) recheckLog(jobs []*job, results []loaded) {
 	var reading *generation.Reading
-	mirror := f.cfg.Redis.Log.Current()
 	for i, j := range jobs {
-		switch {
-		case results[i].call == (pipeline.Call{}):
-		case mirror != nil && f.trustsMirror(j):
-			j.view = mirror
-		default:
-			f.checkLog(j, &reading)
+		if results[i].call == (pipeline.Call{}) {
+			continue
 		}
+		if reading == nil {
+			reading = f.cfg.Redis.Log.Read()
+		}
+		j.reading = reading
 	}
 }
 
@@ -129,7 +126,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 	if r.call != (pipeline.Call{}) {
 		confirmed, unanswered = r.call.Wait(context.Background()).AsBool()
 		f.cfg.Report.Refused(ctx, j.ID, unanswered)
-		confirmed = confirmed && f.sameGeneration(j, r.view)
+		confirmed = confirmed && f.sameGeneration(j)
 	}
 
 	switch {

@@ -11,7 +11,6 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
-	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/command"
@@ -104,14 +103,13 @@ func (f *Fetcher) run(ctx context.Context, asking []*job) {
 }
 
 func (f *Fetcher) sendAll(jobs []*job) {
-	var reading *generation.Reading
 	for _, j := range jobs {
-		f.send(j, &reading)
+		f.send(j)
 	}
 }
 
 // send starts the job's next command. Without a view of the log it leaves that to run.
-func (f *Fetcher) send(j *job, reading **generation.Reading) {
+func (f *Fetcher) send(j *job) {
 	if !j.next.asksRedis() {
 		return
 	}
@@ -130,7 +128,7 @@ func (f *Fetcher) send(j *job, reading **generation.Reading) {
 		return
 	}
 	if mirror == nil || !f.trustsMirror(j) {
-		f.checkLog(j, reading)
+		j.reading = f.cfg.Redis.Log.Read()
 	}
 	if j.next == readAnywhere {
 		if f.replicaMayDo(j) {

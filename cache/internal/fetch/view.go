@@ -21,14 +21,6 @@ func (f *Fetcher) trustsMirror(j *job) bool {
 	return j.Mode == flight.Plain && f.cfg.Bus.State() == link.Live
 }
 
-// checkLog starts a reading for the jobs that need one. They share it.
-func (f *Fetcher) checkLog(j *job, shared **generation.Reading) {
-	if *shared == nil {
-		*shared = f.cfg.Redis.Log.Read()
-	}
-	j.reading = *shared
-}
-
 // prepare waits for what keeps jobs from asking Redis: a roll call, and a log that is
 // in doubt. If the log cannot be read, no entry can be judged, and they do without Redis.
 func (f *Fetcher) prepare(jobs []*job) {
@@ -94,8 +86,9 @@ func (f *Fetcher) mustLookAgain(j *job, e entry.Entry) bool {
 }
 
 // sameGeneration reports whether no Clear has come between a job's lease and its fill
-// or release. A Clear leaves leases where they are, so the lease itself does not show that.
-func (f *Fetcher) sameGeneration(j *job, began *generation.View) bool {
+// or release, by the reading that went out with that. A Clear leaves leases where they are, so the lease itself does not show that.
+func (f *Fetcher) sameGeneration(j *job) bool {
+	began := j.view
 	return j.takeReading() == nil && f.cfg.Redis.Log.Steady(j.view) && j.view.Covers(began.Mark())
 }
 

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redis/rueidis"
+
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
@@ -33,9 +35,10 @@ type Log struct {
 	doubts atomic.Uint64
 	used   atomic.Bool
 
-	mu     sync.Mutex
-	serial uint64
-	shared *Reading // the last one that Mirror began
+	mu              sync.Mutex
+	serial, adopted uint64   // of the last reading to begin, and of latest
+	seen            int64    // the highest position that Redis has shown
+	shared          *Reading // the last to begin
 }
 
 // moment is when a reading began.
@@ -84,14 +87,18 @@ type Reading struct {
 	err  error
 }
 
-// Read begins a reading that sees every Clear which has returned. It does not block.
+// Read returns a reading that sees every Clear which has returned. It does not block.
+// One that has yet to leave will do, so a batch of commands needs only one.
 func (l *Log) Read() *Reading {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.begin()
+	if l.shared == nil || !l.holds(l.shared.asked) || !l.shared.call.Waiting() {
+		l.shared = l.begin()
+	}
+	return l.shared
 }
 
-// Mirror is Read for those who found no Current view. They share one reading.
+// Mirror is Read for those who found no Current view. One that has left will do too.
 func (l *Log) Mirror() *Reading {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,15 +116,24 @@ func (l *Log) begin() *Reading {
 }
 
 // Clear returns the command that begins a new generation, and publishes the message.
-func (l *Log) Clear(channel, message string) command.Command { return l.command(channel, message) }
+func (l *Log) Clear(channel, message string) command.Command {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.command(channel, message)
+}
+
+// Cleared takes the reply to Clear, so that a log which goes back behind it is noticed.
+func (l *Log) Cleared(reply rueidis.RedisResult) error {
+	v, err := parseView(reply, moment{})
+	if err == nil {
+		l.adopt(v)
+	}
+	return err
+}
 
 func (l *Log) command(announcement ...string) command.Command {
-	var seen int64
-	if v := l.latest.Load(); v != nil {
-		seen = v.position
-	}
 	era := strconv.FormatUint(rand.Uint64()>>13, 36)
-	return script.Call(l.keys, append([]string{era, strconv.FormatInt(seen, 10)}, announcement...)...)
+	return script.Call(l.keys, append([]string{era, strconv.FormatInt(l.seen, 10)}, announcement...)...)
 }
 
 // Ready waits for the reply, or returns false when ctx ends first.
@@ -139,7 +155,9 @@ func (r *Reading) Wait() (*View, error) {
 func (l *Log) adopt(v *View) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if old := l.latest.Load(); old == nil || old.asked.serial < v.asked.serial {
+	l.seen = max(l.seen, v.position)
+	if v.asked.serial > l.adopted {
+		l.adopted = v.asked.serial
 		l.latest.Store(v)
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/roll"
 )
 
+// maxResends bounds the roll calls that one call waits for, before it leaves its work pending.
+const maxResends = 2
+
 var errReplaced = errors.New("a server was replaced before its replicas had confirmed")
 
 // Changed does all that follows a commit to the ids' rows.
@@ -36,6 +39,13 @@ func (b *Bus) Replaced(ctx context.Context, id string) error {
 func (b *Bus) Invalidate(ctx context.Context, ids []string) error {
 	openings := b.cfg.Redis.Openings()
 	receipt := b.cfg.Redis.Invalidate(ctx, ids)
+	for range maxResends {
+		if receipt.Err == nil || !b.outwait(ctx, receipt.Failed[0], receipt.Err) {
+			break
+		}
+		openings = b.cfg.Redis.Openings()
+		receipt = b.cfg.Redis.Invalidate(ctx, receipt.Failed)
+	}
 	failed, err := receipt.Failed, receipt.Err
 	if err != nil {
 		b.pending.add(receipt, openings)
@@ -64,13 +74,29 @@ func (b *Bus) Clear(ctx context.Context, start string) error {
 func (b *Bus) clearOnce(ctx context.Context, start string) error {
 	defer b.forgetAll()
 	clearing := newClear()
-	if err := b.sendClear(ctx, start, clearing); err != nil {
+	err := b.sendClear(ctx, start, clearing)
+	for range maxResends {
+		if !b.outwait(ctx, b.cfg.Redis.Log.Key(), err) {
+			break
+		}
+		err = b.sendClear(ctx, start, clearing)
+	}
+	if err != nil {
 		b.pending.addClear(start, clearing)
 		b.cfg.Report.Trace(ctx, "clear", start, "pending")
 		return errs.Wrapf(cacheerr.ErrPending, "clear: %w", err)
 	}
 	b.cfg.Report.Trace(ctx, "clear", start, "done")
 	return nil
+}
+
+// outwait reports whether a roll call caused the failure, and has been waited for.
+func (b *Bus) outwait(ctx context.Context, key string, failure error) bool {
+	if !b.cfg.Redis.HeldUp(key, failure) {
+		return false
+	}
+	b.cfg.Redis.AwaitRollCalls(ctx)
+	return ctx.Err() == nil
 }
 
 func (b *Bus) addToFilter(ctx context.Context, ids []string) error {

@@ -23,7 +23,11 @@ func (r *Redis) Clear(ctx context.Context, start string, swept map[string]bool) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	err := r.pipe.Do(ctx, r.clearCommand()).Error()
+	var err error
+	if !swept[r.Log.Key()] { // a retry for the scan alone must not empty the cache again
+		err = r.Log.Cleared(r.pipe.Do(ctx, r.clearCommand()))
+		swept[r.Log.Key()] = err == nil
+	}
 	if (err == nil || Unreplicated(err)) && r.OthersMayListen(ctx) {
 		return cmp.Or(r.sweep(ctx, start, swept), err)
 	}

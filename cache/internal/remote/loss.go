@@ -50,10 +50,10 @@ func (r *Redis) Openings() uint64 { return r.pipe.Openings() }
 
 // HeldUp reports whether a command on the key failed for a roll call, and not for an outage.
 func (r *Redis) HeldUp(key string, err error) bool {
-	if err == nil || rueidis.IsRedisNil(err) || command.Replied(err) {
+	if err == nil || rueidis.IsRedisNil(err) || command.Replied(err) || Unreplicated(err) {
 		return false
 	}
-	return r.pipe.Calling(key) || errors.Is(err, roll.ErrCalling) && r.pipe.Trusted(key)
+	return r.pipe.Calling(key) || errors.Is(err, roll.ErrForgotten) || errors.Is(err, roll.ErrCalling) && r.pipe.Trusted(key)
 }
 
 // AwaitRollCalls returns once no primary that answers holds commands back, or they have had their time.
@@ -110,7 +110,7 @@ func (r *Redis) Mend(ctx context.Context, loss roll.Loss) (cleared bool, err err
 	if loss.Doubt || loss.Proven && !loss.Whole || slices.Contains(loss.Memos, r.Log.Key()) {
 		c := r.clearCommand()
 		c.Urgent = true
-		if err = r.pipe.Do(ctx, c).Error(); Unreplicated(err) {
+		if err = r.Log.Cleared(r.pipe.Do(ctx, c)); Unreplicated(err) {
 			err = nil
 		}
 		return true, err
