@@ -46,6 +46,7 @@ func TestReadsGoOnWithoutRedis(t *testing.T) {
 			return nil
 		}), impatient)
 		f.db.fill(2, "v")
+		f.expect(a.Get, 1, "v1") // until it has read the log, it tries no other primary
 		fault(link)
 		var onEveryPrimary []int // only failed calls open a breaker
 		for key := 100; key < 160; key++ {
