@@ -38,7 +38,6 @@ type appConfig struct {
 	Entries  []string          // the addresses that the client starts from
 	Links    map[string]string // the proxy for each address
 	Sentinel bool
-	Shards   int
 }
 
 // app is an application process. It takes orders on its standard input, and
@@ -68,6 +67,7 @@ type worker struct {
 // The parent's orders. Each is answered by an op of that kind.
 const (
 	orderRecover = "recover"
+	orderStart   = "start"
 	orderStop    = "stop"
 	orderClose   = "close"
 )
@@ -106,6 +106,8 @@ func runApp(config string) error {
 		switch answer.Kind {
 		case orderRecover:
 			err = a.probe()
+		case orderStart:
+			stop, err = a.startWorkers(), nil
 		case orderStop:
 			stop()
 			err = nil

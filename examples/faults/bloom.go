@@ -5,17 +5,14 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/shopcache/shopcache/bloom"
 )
 
 const (
-	bloomAdd     = "bloom.add"
-	bloomAsk     = "bloom.ask"     // of a row that exists, while the filter is able to say "absent"
-	bloomRebuilt = "bloom.rebuilt" // it starts no later than its query
+	bloomAdd = "bloom.add"
+	bloomAsk = "bloom.ask" // of a row that exists, while the filter is able to say "absent"
 
 	// bloomLag is the longest that another instance may say "absent" for an added key.
 	bloomLag = 3 * time.Second
@@ -30,20 +27,8 @@ func openBloom(a *app) (err error) {
 	}
 	a.parts = append(a.parts, a.filter)
 
-	var queried atomic.Int64
-	rows := scan(func() []string {
-		queried.Store(int64(now()))
-		return query[[]string](a.db, "Rows", math.MaxInt32)
-	})
+	rows := scan(func() []string { return query[[]string](a.db, "Rows", math.MaxInt32) })
 	a.jobs.Go(func() { _ = a.filter.KeepRebuilt(a.life, 15*time.Second, rows) })
-	var rebuilds int64
-	a.every(100*time.Millisecond, func() {
-		o := a.call(op{Kind: bloomRebuilt})
-		if count := a.filter.Stats().Rebuilds; count > rebuilds {
-			o.Start, rebuilds = instant(queried.Load()), count
-			a.end(o, ok)
-		}
-	})
 
 	ask := func(ctx context.Context, key string) {
 		o := a.call(op{Kind: bloomAsk, Key: key})
@@ -77,7 +62,7 @@ func openBloom(a *app) (err error) {
 
 func checkBloom(r *report) {
 	promise := r.promise(`bloom: never "absent" for a key that was added`, "answers while Ready")
-	adds, rebuilds := byKey(r.of(bloomAdd)), r.of(bloomRebuilt)
+	adds := byKey(r.of(bloomAdd))
 	for _, ask := range r.of(bloomAsk) {
 		if adds[ask.Key] == nil {
 			continue
@@ -89,10 +74,6 @@ func checkBloom(r *report) {
 		}
 		// A process that did not run cannot have noticed that it is behind.
 		excused := !own && r.reported(ask.Proc, span{add.Start, ask.End}, stalled) && r.reported(ask.Proc, span{ask.Start - bloomLag, ask.End}, stalled)
-		for _, loss := range r.losses(rolledBack, bloomSlot) {
-			mended := func(rebuild op) bool { return rebuild.Start > loss.End && rebuild.End+bloomLag < ask.Start }
-			excused = excused || loss.overlaps(add.span) && !slices.ContainsFunc(rebuilds, mended)
-		}
 		promise.judge(ask.Result != absent, excused, "%v after %v", ask, add)
 	}
 }

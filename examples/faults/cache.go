@@ -171,21 +171,9 @@ func (w *cacheWorkload) change(ctx context.Context, method, key string) {
 	w.end(o, outcome(err, cacheResults))
 }
 
-// told is the versions that readers are bound to see: all that were announced, and
-// those among them whose announcement Redis is sure to have kept.
-type told struct{ all, kept floor }
-
-func (t *told) add(change op, lost bool) {
-	t.all.raise(change.End, change.N)
-	if !lost {
-		t.kept.raise(change.End, change.N)
-	}
-}
-
-// judge holds a read to the changes that had returned by a given time.
-func (t *told) judge(promise *tally, read op, by instant) {
-	all, kept := t.all.before(by), t.kept.before(by)
-	promise.judge(read.N >= all, kept < all && read.N >= kept, "version %d was due: %v", kept, read)
+// judgeRead holds a read to the changes that had returned by a given time.
+func judgeRead(promise *tally, told *floor, read op, by instant) {
+	promise.judge(read.N >= told.before(by), false, "version %d was due: %v", told.before(by), read)
 }
 
 func checkCache(r *report) {
@@ -203,18 +191,17 @@ func checkCache(r *report) {
 	)
 	for key, reads := range byKey(r.of(cacheGet, cacheStrict)) {
 		slot, loads := cacheSlot(key), allLoads[key]
-		var confirmed told
-		mine := map[int]*told{}
+		var confirmed floor
+		mine := map[int]*floor{}
 		for _, read := range reads {
-			mine[read.Proc] = &told{}
+			mine[read.Proc] = &floor{}
 		}
 		for _, c := range changes {
-			lost := r.suffered(rolledBack, slot, c.span) || c.Who == "Clear" && r.suffered(moved, slot, c.span)
 			if c.Key == key && c.Result == ok {
-				confirmed.add(c, lost)
+				confirmed.raise(c.End, c.N)
 			}
 			if c.Key == key && mine[c.Proc] != nil && c.Result != unknown {
-				mine[c.Proc].add(c, lost)
+				mine[c.Proc].raise(c.End, c.N)
 			}
 		}
 
@@ -231,16 +218,16 @@ func checkCache(r *report) {
 			if lastServed[read.ID] = read; firstServed[read.ID] == 0 {
 				firstServed[read.ID] = read.End
 			}
-			mine[read.Proc].judge(own, read, read.Start)
+			judgeRead(own, mine[read.Proc], read, read.Start)
 			switch {
 			case read.Kind == cacheStrict:
-				confirmed.judge(strict, read, read.Start)
+				judgeRead(strict, &confirmed, read, read.Start)
 			case brief(key) && read.Start > firstServed[read.ID]+briefTTL+briefTTL/10:
 				// Memory keeps no value past its TTL, so this one came from Redis after the read began.
-				confirmed.judge(stale, read, staleAsOf(read, firstServed[read.ID], led[read.Start]))
+				judgeRead(stale, &confirmed, read, staleAsOf(read, firstServed[read.ID], led[read.Start]))
 				fallthrough
 			default:
-				confirmed.judge(follows, read, read.Start-localTTL)
+				judgeRead(follows, &confirmed, read, read.Start-localTTL)
 			}
 			if n := len(led[read.Start]); n > 0 && !brief(key) {
 				starves.judge(n <= 3, false, "%d loads: %v", n, read)
@@ -249,10 +236,10 @@ func checkCache(r *report) {
 
 		for _, load := range loads {
 			goOn.judge(load.M <= maxLoads, false, "%v", load)
-			if load.Result == ok && load.N < confirmed.all.before(load.End) {
+			if load.Result == ok && load.N < confirmed.before(load.End) {
 				// An instance that is cut off keeps what it loads in memory, for LocalTTL.
 				read := lastServed[load.ID]
-				excused := load.N >= confirmed.kept.before(load.End) || r.unanswered(load.Proc, slot, load.span, cacheUnwell)
+				excused := r.unanswered(load.Proc, slot, load.span, cacheUnwell)
 				beats.judge(read.Start <= load.End, excused, "%v was served to %v", load, read)
 			}
 		}

@@ -146,23 +146,11 @@ func checkCart(r *report) {
 		saves  = byKey(r.of(cartSaved))
 	)
 	for owner, ops := range byKey(r.of(cartUpdate, cartMerge, cartGet, cartFinal)) {
-		slot := cartSlot(owner)
-		// A merge can come undone in one of its two carts, and its repeat then counts again.
-		torn := func(o op) bool {
-			return o.Kind == cartMerge && slices.ContainsFunc([]uint16{slot, cartSlot(o.Who)}, func(slot uint16) bool {
-				return r.suffered(rolledBack, slot, o.span) || r.suffered(wiped, slot, o.span)
-			})
-		}
-		loose, wentBack := map[string]bool{}, false
-		for _, o := range ops {
-			loose[o.ID] = torn(o)
-			wentBack = wentBack || o.ID != "" && r.suffered(rolledBack, slot, o.span)
-		}
 		for _, o := range ops {
 			if o.Result != ok {
 				continue
 			}
-			exact, excused := true, false
+			exact := true
 			var updates int64
 			for line, quantity := range o.Items {
 				if line == total {
@@ -171,30 +159,28 @@ func checkCart(r *report) {
 				if !strings.HasPrefix(line, guestLine) {
 					updates++
 				}
-				excused = excused || loose[line] && quantity != 1
-				exact = exact && (quantity == 1 || loose[line])
+				exact = exact && quantity == 1
 			}
 			exact = exact && updates == o.Items[total]
-			once.judge(exact && !excused, exact && excused, "%v", o)
+			once.judge(exact, false, "%v", o)
 
 			if o.Kind == cartFinal {
-				stored.judge(o.N == o.M, wentBack, "%v", o)
+				stored.judge(o.N == o.M, false, "%v", o)
 			} else if o.Kind != cartGet {
 				i := slices.IndexFunc(ops, func(later op) bool {
 					return later.Result == ok && (later.Start > o.End || later.span == o.span) && (later.Items[o.ID] == 0 || later.N < o.N)
 				})
-				excused := torn(o) || r.suffered(rolledBack, slot, o.span) || wipedUnsaved(r, o, saves[owner])
-				kept.judge(i < 0, excused, "%v is missing from %v", o, ops[max(i, 0)])
+				kept.judgeKept(i < 0, orphanedChange(r, o, saves[owner]), "%v is missing from %v", o, ops[max(i, 0)])
 			}
 		}
 	}
 }
 
-// wipedUnsaved reports whether Redis lost a cart after a change, and before the database had that.
-func wipedUnsaved(r *report, change op, saves []op) bool {
-	unsaved := span{change.Start, now()}
-	if i := slices.IndexFunc(saves, func(save op) bool { return save.N >= change.N }); i >= 0 {
-		unsaved.End = max(saves[i].End, change.End)
-	}
-	return r.suffered(wiped, cartSlot(change.Key), unsaved)
+// orphanedChange reports whether a change was lost along with its process, before the database had it.
+func orphanedChange(r *report, change op, saves []op) bool {
+	saved := slices.ContainsFunc(saves, func(save op) bool {
+		return save.N >= change.N && r.orphaned(change.Proc, cartSlot(change.Key), span{save.End, now()})
+	})
+	lostGuest := change.Kind == cartMerge && r.orphaned(change.Proc, cartSlot(change.Who), change.span)
+	return !saved && (lostGuest || r.orphaned(change.Proc, cartSlot(change.Key), change.span))
 }

@@ -17,8 +17,9 @@ func ms(start, end int) span {
 
 func only(slot uint16) slotSet { return slotSet{slotRange{First: slot, Last: slot}} }
 
-func losing(cause string, slot uint16, s span) *fault {
-	return &fault{span: s, Slots: only(slot), Loss: map[string]span{cause: s}}
+// orphaning is a loss of writes with which process 1 died.
+func orphaning(slot uint16, s span) *fault {
+	return &fault{span: s, Slots: only(slot), Died: 1, Lost: s}
 }
 
 // change is process 1 committing version 2. Every read and load gets version 1.
@@ -41,11 +42,11 @@ func holding(key string, s span, token int64) op {
 func hits(proc int) op { return op{Kind: hotkeyHits, Proc: proc, span: ms(0, 1), Key: "k", N: burst} }
 
 func inCart(kind string, s span, id string, items map[string]int64) op {
-	return op{Kind: kind, span: s, Key: "ada", ID: id, N: 5, Items: items, Result: ok}
+	return op{Kind: kind, Proc: 1, span: s, Key: "ada", ID: id, N: 5, Items: items, Result: ok}
 }
 
 // sale is the history of one SKU, given its orders, with the level and the books that they add up to.
-func sale(variant string, orders ...[]op) []op {
+func sale(orders ...[]op) []op {
 	ops := slices.Concat(orders...)
 	level := map[string]int64{available: saleUnits, held: 0, sold: 0}
 	for _, o := range ops {
@@ -56,7 +57,7 @@ func sale(variant string, orders ...[]op) []op {
 	ops = append(ops, op{Kind: stockLevel, Items: level},
 		op{Kind: stockBooked, span: ms(-9, -8), Result: "created", N: -1, Items: map[string]int64{available: saleUnits}})
 	for i := range ops {
-		ops[i].Key = variant + "-1"
+		ops[i].Key = "sale1"
 	}
 	return ops
 }
@@ -64,7 +65,7 @@ func sale(variant string, orders ...[]op) []op {
 // placed is an order that was answered with result at a given time, and ends as final.
 func placed(id, who string, at int, units int64, result, final string) []op {
 	ops := []op{
-		{Kind: stockPlace, span: ms(at, at+1), ID: id, Who: who, N: units, Result: result},
+		{Kind: stockPlace, Proc: 1, span: ms(at, at+1), ID: id, Who: who, N: units, Result: result},
 		{Kind: stockFinal, ID: id, Who: who, Result: final},
 	}
 	if final == sold {
@@ -80,7 +81,7 @@ func placed(id, who string, at int, units int64, result, final string) []op {
 // Each history violates a promise. Where a fault voids that promise, it must excuse
 // the history, and must stop doing so when it is moved to another slot or time.
 func TestEachCheckerFindsItsViolation(t *testing.T) {
-	home := buyerSlot("ada", clusterShards)
+	home := buyerSlot("ada")
 	forgotten := placed("1", "ada", 0, 1, sold, noOrder)
 	for _, c := range []struct {
 		promise string
@@ -90,23 +91,23 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{
 			"cache 1",
 			[]op{load(2, ms(0, 30)), change(ms(10, 20), "row0"), read(cacheGet, 3, ms(40, 41), "row0")},
-			losing(rolledBack, cacheSlot("row0"), ms(5, 15)),
+			nil,
 		},
 		{
 			"cache 2",
 			[]op{change(ms(0, 10), "row0"), read(cacheGet, 1, ms(11, 12), "row0")},
-			losing(rolledBack, cacheSlot("row0"), ms(5, 15)),
+			nil,
 		},
 		{"cache 3", []op{read(cacheGet, 1, ms(0, 9), "row0"), load(1, ms(1, 2)), load(1, ms(3, 4)), load(1, ms(5, 6)), load(1, ms(7, 8))}, nil},
 		{
 			"cache 4",
 			[]op{change(ms(0, 10), "row0"), read(cacheGet, 2, ms(1011, 1012), "row0")},
-			losing(rolledBack, cacheSlot("row0"), ms(5, 15)),
+			nil,
 		},
 		{
 			"cache 5",
 			[]op{change(ms(0, 10), "row0"), read(cacheStrict, 2, ms(11, 12), "row0")},
-			losing(rolledBack, cacheSlot("row0"), ms(5, 15)),
+			nil,
 		},
 		{
 			"cache 6",
@@ -120,39 +121,37 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 				read(cacheGet, 2, ms(0, 1), "brief1"), read(cacheGet, 2, ms(600, 650), "brief1"), change(ms(610, 620), "brief1"),
 				{Kind: cacheLoad, Proc: 2, span: ms(601, 640), Inner: ms(600, 600), Key: "brief1", Result: cacheResults[errSource]},
 			},
-			losing(rolledBack, cacheSlot("brief1"), ms(605, 615)),
+			nil,
 		},
 		{"cache 8", []op{{Kind: cacheGet, Key: "row0", Result: failed + "connection refused"}}, nil},
 		{"cache 8", []op{read(cacheGet, 1, ms(0, 1), "row0"), {Kind: cacheLoad, Key: "row0", M: maxLoads + 1}}, nil},
 		{
 			"bloom",
 			[]op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: ok}, {Kind: bloomAsk, Proc: 2, span: ms(3002, 3003), Key: "k", Result: absent}},
-			losing(rolledBack, bloomSlot, ms(0, 5)),
+			nil,
 		},
 		{"bloom", []op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: pending}, {Kind: bloomAsk, Proc: 1, span: ms(2, 3), Key: "k", Result: absent}}, nil},
-		{"lock: a holder", []op{holding("plain-a", ms(0, 10), 1), holding("plain-a", ms(9, 20), 2)}, losing(rolledBack, lockSlot("plain-a"), ms(0, 5))},
-		{"lock: the same", []op{holding("safe-a", ms(0, 10), 1), holding("safe-a", ms(9, 20), 2)}, losing(wiped, lockSlot("safe-a"), ms(0, 5))},
-		{"lock: fencing", []op{holding("safe-a", ms(0, 10), 2), holding("safe-a", ms(11, 20), 2)}, nil},
+		{"lock: a holder", []op{holding("a", ms(0, 10), 1), holding("a", ms(9, 20), 2)}, nil},
+		{"lock: fencing", []op{holding("a", ms(0, 10), 2), holding("a", ms(11, 20), 2)}, nil},
 		{"hotkey: counts", []op{hits(1), {Kind: hotkeyCount, span: ms(5, 6), Key: "k", N: burst + 1}}, nil},
 		{"hotkey: every", []op{hits(1), hits(2), hits(3)}, &fault{span: ms(0, 500), Slots: only(hotkeySlot)}},
-		{"stock 1", sale(plain, placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), losing(rolledBack, home, ms(0, 5))},
-		{"stock 2", sale(plain, placed("1", "ada", 0, 2, sold, sold), placed("2", "bob", 5, 1, insufficient, noOrder)), losing(rolledBack, home, ms(0, 5))},
-		{"stock 3", sale(plain, forgotten), losing(rolledBack, home, ms(0, 5))},
-		{"stock 3", sale(safe, forgotten), losing(wiped, home, ms(3, 5))},
-		{"stock 3", sale(safe, placed("1", "ada", 0, 1, "unavailable", sold)), nil},
-		{"stock 3", sale(safe, placed("1", "ada", 0, 1, unknown, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: barred}}), nil},
-		{"stock 3", sale(safe, placed("1", "ada", 0, 1, sold, sold), placed("1", "ada", 5, 1, sold, sold)[:1]), nil},
-		{"stock 4", sale(safe, placed("1", "ada", 0, perBuyer, sold, sold), placed("2", "ada", 5, 1, sold, sold)), nil},
-		{"stock 4", sale(safe, placed("1", "ada", 0, 1, overLimit, noOrder)), nil},
-		{"stock 5", sale(safe, placed("1", "ada", 0, 1, held, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: cancelled}}), nil},
-		{"stock 6: every", sale(safe, placed("1", "ada", 0, 1, sold, sold)[:2]), nil},
+		{"stock 1", sale(placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), orphaning(home, ms(0, 5))},
+		{"stock 2", sale(placed("1", "ada", 0, 2, sold, sold), placed("2", "bob", 5, 1, insufficient, noOrder)), orphaning(home, ms(0, 5))},
+		{"stock 3", sale(forgotten), orphaning(home, ms(0, 5))},
+		{"stock 3", sale(placed("1", "ada", 0, 1, "unavailable", sold)), nil},
+		{"stock 3", sale(placed("1", "ada", 0, 1, unknown, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: barred}}), nil},
+		{"stock 3", sale(placed("1", "ada", 0, 1, sold, sold), placed("1", "ada", 5, 1, sold, sold)[:1]), nil},
+		{"stock 4", sale(placed("1", "ada", 0, perBuyer, sold, sold), placed("2", "ada", 5, 1, sold, sold)), nil},
+		{"stock 4", sale(placed("1", "ada", 0, 1, overLimit, noOrder)), nil},
+		{"stock 5", sale(placed("1", "ada", 0, 1, held, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: cancelled}}), nil},
+		{"stock 6: every", sale(placed("1", "ada", 0, 1, sold, sold)[:2]), nil},
 		{"stock 6: a shard", []op{{Kind: stockBooked, span: ms(0, 1), N: 2}, {Kind: stockBooked, span: ms(0, 2), N: 1}}, nil},
 		{"cart: an update", []op{inCart(cartGet, ms(0, 1), "", map[string]int64{"1": 2, total: 2})}, nil},
 		{"cart: an update", []op{inCart(cartGet, ms(0, 1), "", map[string]int64{"1": 1})}, nil},
 		{
 			"cart: no update",
 			[]op{inCart(cartUpdate, ms(0, 1), "1", map[string]int64{"1": 1, total: 1}), inCart(cartGet, ms(9, 10), "", nil), {Kind: cartSaved, span: ms(7, 7), Key: "ada", N: 5}},
-			losing(wiped, cartSlot("ada"), ms(3, 5)),
+			orphaning(cartSlot("ada"), ms(0, 5)),
 		},
 		{"cart: the database", []op{inCart(cartFinal, ms(0, 1), "", nil)}, nil},
 		{"Everything works", []op{{Kind: orderRecover, Result: failed + "no answer"}}, nil},
@@ -165,51 +164,53 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			if c.excuse == nil {
 				return
 			}
-			violated, broken := counts(c.promise, c.ops, *c.excuse)
+			violated, excused := counts(c.promise, c.ops, *c.excuse)
 			assert.Zero(t, violated, "under the fault")
-			assert.Positive(t, broken, "under the fault")
+			assert.Positive(t, excused, "under the fault")
 
 			elsewhere := *c.excuse
 			elsewhere.Slots = only(c.excuse.Slots[0].First + 1)
 			violated, _ = counts(c.promise, c.ops, elsewhere)
 			assert.Positive(t, violated, "with the fault on another slot")
 
-			later := fault{span: ms(9000, 9001), Slots: c.excuse.Slots, Loss: map[string]span{rolledBack: ms(9000, 9001)}}
+			later := fault{span: ms(9000, 9001), Slots: c.excuse.Slots, Died: 1, Lost: ms(9000, 9001)}
 			violated, _ = counts(c.promise, c.ops, later)
 			assert.Positive(t, violated, "with the fault at another time")
 		})
 	}
 }
 
-func counts(promise string, ops []op, faults ...fault) (violated, broken int) {
-	h := &history{faults: faults, shards: clusterShards}
+func counts(promise string, ops []op, faults ...fault) (violated, excused int) {
+	h := &history{faults: faults}
 	h.add(ops...)
 	for _, t := range check("test", h).tallies {
 		if strings.HasPrefix(t.promise, promise) {
-			violated, broken = violated+t.violated, broken+t.broken
+			violated, excused = violated+t.violated, excused+t.excused+t.orphans
 		}
 	}
-	return violated, broken
+	return violated, excused
 }
 
 func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
-	home := buyerSlot("ada", clusterShards)
-	relayed := placed("1", "ada", 0, 1, sold, sold)
-	relayed[1].Result, relayed[1].N = noOrder, 0
+	home := buyerSlot("ada")
+	forgotten := sale(placed("1", "ada", 0, 1, sold, noOrder))
 	for name, c := range map[string]struct {
 		promise string
 		ops     []op
 		fault   *fault
 	}{
-		"a failover with MinReplicas, for an order": {"stock 3", sale(safe, placed("1", "ada", 0, 1, sold, noOrder)), losing(rolledBack, home, ms(0, 5))},
-		"a failover with MinReplicas, for a lock": {
-			"lock", []op{holding("safe-a", ms(0, 10), 1), holding("safe-a", ms(9, 20), 2)}, losing(rolledBack, lockSlot("safe-a"), ms(0, 5)),
+		"a loss that the instance survived":       {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: allSlots}},
+		"a loss with which another instance died": {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: only(home), Died: 2, Lost: ms(0, 5)}},
+		"a dead instance, for a lock": {
+			"lock", []op{holding("a", ms(0, 10), 1), holding("a", ms(9, 20), 2)}, orphaning(lockSlot("a"), ms(0, 5)),
 		},
-		"a wipe after the relay": {"stock 3", sale(safe, relayed), losing(wiped, home, ms(5, 6))},
-		"a wipe after the save": {
+		"a dead instance, for an invalidation": {
+			"cache 5", []op{change(ms(0, 10), "row0"), read(cacheStrict, 2, ms(11, 12), "row0")}, orphaning(cacheSlot("row0"), ms(0, 15)),
+		},
+		"a loss after the save": {
 			"cart: no update",
 			[]op{inCart(cartUpdate, ms(0, 1), "1", map[string]int64{"1": 1, total: 1}), inCart(cartGet, ms(9, 10), "", nil), {Kind: cartSaved, span: ms(2, 2), Key: "ada", N: 5}},
-			losing(wiped, cartSlot("ada"), ms(3, 5)),
+			orphaning(cartSlot("ada"), ms(0, 5)),
 		},
 		"another process's silent link": {
 			"cache 6",
@@ -243,13 +244,21 @@ func TestARefreshThatFailsBehindAStaleReadDoesNotCountAgainstIt(t *testing.T) {
 func TestAPoolsSpareGoroutinesCountOnlyAfterClose(t *testing.T) {
 	const (
 		main  = "goroutine 1 [running]:\nmain.main()\n"
-		spare = "\ngoroutine 2 [select]:\nlifecycle.(*Pool).work(0x1)\n"
-		stuck = "\ngoroutine 3 [select]:\ncache.drive()\n\tlookup.go:1\nlifecycle.(*Pool).work(0x1)\n"
+		spare = "\ngoroutine 2 [select]:\nservice.(*Pool).work(0x1)\n"
+		stuck = "\ngoroutine 3 [select]:\ncache.drive()\n\tlookup.go:1\nservice.(*Pool).work(0x1)\n"
 	)
 	before := usageOf(main, 0)
 	assert.Zero(t, usageOf(main+spare, 0).gained(before, false))
 	assert.EqualValues(t, 1, usageOf(main+spare, 0).gained(before, true))
 	assert.EqualValues(t, 1, usageOf(main+spare+stuck, 0).gained(before, false))
+}
+
+func TestAPromiseIsUncheckedUntilItHasACase(t *testing.T) {
+	const tokens = "lock: fencing tokens rise"
+	h := &history{}
+	assert.Contains(t, checkWorkloads(h.snapshot()).unchecked(), tokens)
+	h.add(holding("a", ms(0, 10), 1))
+	assert.NotContains(t, checkWorkloads(h.snapshot()).unchecked(), tokens)
 }
 
 func TestARunThatCheckedNothingFails(t *testing.T) {
@@ -261,6 +270,7 @@ func TestAViolationFailsTheRunAndShowsInTheTable(t *testing.T) {
 	promise := r.promise("it holds", "cases")
 	promise.judge(true, false, "")
 	promise.judge(false, true, "")
+	promise.judgeKept(false, true, "")
 	require.NoError(t, r.verdict())
 	promise.judge(false, false, "case %d", 3)
 	assert.ErrorContains(t, r.verdict(), "case 3")
@@ -272,7 +282,7 @@ func TestAViolationFailsTheRunAndShowsInTheTable(t *testing.T) {
 func TestBadFlagsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"-faults wipe,flood": `"flood" is none of`,
-		"-on ring":           `"ring" is none of cluster, sentinel`,
+		"-on ring":           `"ring" is none of address, cluster, sentinel`,
 		"-duration 3h":       "from 0 to 2h",
 		"20m":                `unexpected argument "20m"`,
 	} {

@@ -25,15 +25,15 @@ type Database struct {
 	versions map[string]int64 // the cache's rows
 	rows     []string         // the filter's
 	carts    map[string]cart.Record
-	events   map[string][]stock.Event // by store
-	seen     map[string]bool          // the events' IDs
+	events   []stock.Event
+	seen     map[string]bool // the events' IDs
 }
 
 // serveDatabase serves an empty database on loopback until the listener is closed.
 func serveDatabase(h *history) (net.Listener, error) {
 	db := &Database{
 		history: h, versions: map[string]int64{}, rows: cacheKeys(), carts: map[string]cart.Record{},
-		events: map[string][]stock.Event{}, seen: map[string]bool{},
+		seen: map[string]bool{},
 	}
 	server := rpc.NewServer()
 	if err := server.Register(db); err != nil {
@@ -101,30 +101,24 @@ func (d *Database) SaveCarts(records []cart.Record, _ *bool) error {
 	})
 }
 
-// Delivery is one call of a Relay's handler.
-type Delivery struct {
-	Store  string
-	Events []stock.Event
-}
-
 // Book stores the events that are new.
-func (d *Database) Book(delivery Delivery, _ *bool) error {
+func (d *Database) Book(events []stock.Event, _ *bool) error {
 	return d.locked(func() {
-		for _, e := range delivery.Events {
+		for _, e := range events {
 			if !d.seen[e.ID] {
 				d.seen[e.ID] = true
-				d.events[delivery.Store] = append(d.events[delivery.Store], stock.Event{Position: e.Position, Record: e.Record})
-				d.history.add(booking(delivery.Store, e))
+				d.events = append(d.events, stock.Event{Position: e.Position, Record: e.Record})
+				d.history.add(booking(e))
 			}
 		}
 	})
 }
 
 // Records returns what stock's Restore needs.
-func (d *Database) Records(store string, records *[]string) error {
+func (d *Database) Records(_ bool, records *[]string) error {
 	return d.locked(func() {
-		slices.SortStableFunc(d.events[store], func(a, b stock.Event) int { return cmp.Compare(a.Position, b.Position) })
-		for _, e := range d.events[store] {
+		slices.SortStableFunc(d.events, func(a, b stock.Event) int { return cmp.Compare(a.Position, b.Position) })
+		for _, e := range d.events {
 			*records = append(*records, e.Record)
 		}
 	})

@@ -12,6 +12,32 @@ import (
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
+// The deployments, by how clients find a primary.
+const (
+	onAddress  = "address" // one that moves, as a managed service's does
+	onCluster  = "cluster"
+	onSentinel = "sentinel"
+)
+
+// addresses returns what a process may dial.
+func (r *run) addresses() (addrs []string) {
+	if r.name == onAddress {
+		return r.config.Entries
+	}
+	for _, node := range slices.Concat(r.redis.Nodes, r.sentinels) {
+		addrs = append(addrs, node.Addr())
+	}
+	return addrs
+}
+
+// moveAddress sends new connections to another node, and leaves the open ones where they are.
+func (r *run) moveAddress(to *redistest.Node) {
+	r.config.Entries = []string{to.Addr()}
+	for _, p := range r.procs {
+		p.links[to.Addr()].Retarget(to.Addr())
+	}
+}
+
 // pair is a primary and its replica.
 type pair struct {
 	primary, replica *redistest.Node
@@ -67,12 +93,12 @@ func (r *run) pairs() ([]pair, error) {
 	if 2*len(pairs) != len(r.redis.Nodes) {
 		return nil, errors.New("a primary has no live replica")
 	}
-	for _, sentinel := range r.redis.Sentinels {
+	for _, sentinel := range r.sentinels {
 		if err := expect(sentinel, "status=ok,address="+pairs[0].primary.Addr()+",", "INFO", "sentinel"); err != nil {
 			return nil, err
 		}
 	}
-	if r.config.Sentinel {
+	if r.name != onCluster {
 		return pairs, nil
 	}
 	for i, node := range r.redis.Nodes {

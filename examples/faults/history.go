@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -52,17 +53,14 @@ const (
 type fault struct {
 	span
 	Name  string
-	Procs []int           `json:",omitempty"` // whom it kept from Redis; none means all
-	Slots slotSet         `json:",omitempty"` // where it did so
-	Loss  map[string]span `json:",omitempty"` // by cause: when writes to Slots could be lost
-}
+	Procs []int   `json:",omitempty"` // whom it kept from Redis; none means all
+	Slots slotSet `json:",omitempty"` // where it did so
 
-// The causes for which Redis can lose what it has confirmed.
-const (
-	rolledBack = "rolled back" // a replica took over without the writes of the span
-	wiped      = "wiped"       // the primary lost everything, at some moment in the span
-	moved      = "moved"       // nothing is lost, but a SCAN can miss keys
-)
+	// Died is a process that was killed before it could learn that Redis had lost
+	// the writes which were made to Slots during Lost.
+	Died int  `json:",omitempty"`
+	Lost span `json:",omitzero"`
+}
 
 type slotSet []slotRange
 
@@ -77,7 +75,6 @@ type history struct {
 	mu     sync.Mutex
 	ops    map[string][]op // by kind
 	faults []fault
-	shards int   // of the stock
 	err    error // that ended the run early
 	took   time.Duration
 }
@@ -115,20 +112,28 @@ func groupBy(ops []op, key func(op) string) map[string][]op {
 	return groups
 }
 
-// losses returns the spans in which a slot suffered from one cause.
-func (h *history) losses(cause string, slot uint16) []span {
-	var spans []span
-	for _, f := range h.faults {
-		if s, has := f.Loss[cause]; has && f.Slots.has(slot) {
-			spans = append(spans, s)
-		}
-	}
-	return spans
+// snapshot returns a copy that can be checked while the processes go on reporting.
+func (h *history) snapshot() *history {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return &history{ops: maps.Clone(h.ops), faults: h.faults}
 }
 
-// suffered reports whether a slot suffered from a cause at some moment of s.
-func (h *history) suffered(cause string, slot uint16, s span) bool {
-	return slices.ContainsFunc(h.losses(cause, slot), s.overlaps)
+// drop forgets the calls of some kinds.
+func (h *history) drop(kinds ...string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, kind := range kinds {
+		delete(h.ops, kind)
+	}
+}
+
+// orphaned reports whether Redis lost what a process wrote to a slot during s, and the
+// process died with it. Nothing else excuses a lost write.
+func (h *history) orphaned(proc int, slot uint16, s span) bool {
+	return slices.ContainsFunc(h.faults, func(f fault) bool {
+		return f.Died != 0 && (proc == anyProc || proc == f.Died) && f.Slots.has(slot) && f.Lost.overlaps(s)
+	})
 }
 
 // anyProc stands for every process.

@@ -12,19 +12,23 @@ import (
 )
 
 // An injector causes a fault and ends it. f starts out as touching the target's
-// slots for all processes, and losing nothing; the injector corrects that.
+// slots for all processes; the injector corrects that.
 var injectors = map[string]func(r *run, target pair, f *fault) error{
-	"kill-primary":  killPrimary,
-	"failover":      failOver,
-	"restart":       restart,
-	"wipe":          wipe,
-	"silent-link":   silenceLink,
-	"lost-replies":  loseReplies,
-	"script-flush":  flushScripts,
-	"move-slot":     moveSlots,
-	"out-of-memory": fillMemory,
-	"kill-app":      killApp,
-	"pause-app":     pauseApp,
+	"lagging-replica": killWithLaggingReplica,
+	"cut-off-replica": killWithCutOffReplica,
+	"kill-witness":    killWitness,
+	"demote":          demote,
+	"old-snapshot":    restartFromSnapshot,
+	"evict":           evict,
+	"restart":         restart,
+	"wipe":            wipe,
+	"silent-link":     silenceLink,
+	"lost-replies":    loseReplies,
+	"script-flush":    flushScripts,
+	"move-slot":       moveSlots,
+	"out-of-memory":   fillMemory,
+	"kill-app":        killApp,
+	"pause-app":       pauseApp,
 }
 
 const (
@@ -33,81 +37,6 @@ const (
 	// The milliseconds after which a node that does not answer is taken for dead.
 	soon, never = "1000", "600000"
 )
-
-// killPrimary lets the replica fall behind first, so that the failover does lose writes.
-func killPrimary(r *run, target pair, f *fault) error {
-	safe, err := target.catchUp()
-	if err != nil {
-		return err
-	}
-	if err := target.replica.Pause(); err != nil {
-		return err
-	}
-	if _, err := target.primary.Do("CLIENT", "KILL", "TYPE", "replica"); err != nil {
-		return err
-	}
-	time.Sleep(500 * time.Millisecond)
-	target.primary.Kill()
-	f.Loss[rolledBack] = span{safe, now()}
-	if err := target.replica.Resume(); err != nil {
-		return err
-	}
-
-	suspect := func(after, barred string) error {
-		if r.config.Sentinel {
-			return onEach(r.redis.Sentinels, "SENTINEL", "SET", redistest.SentinelGroup, "down-after-milliseconds", after)
-		}
-		_, err := target.replica.Do("CONFIG", "SET", "cluster-replica-no-failover", barred)
-		alive := slices.DeleteFunc(slices.Clone(r.redis.Nodes), func(n *redistest.Node) bool { return n == target.primary })
-		return errors.Join(err, onEach(alive, "CONFIG", "SET", "cluster-node-timeout", after))
-	}
-	if err := errors.Join(suspect(soon, "no"), target.awaitPromotion(), suspect(never, "yes")); err != nil {
-		return err
-	}
-	if r.config.Sentinel {
-		host, port, _ := net.SplitHostPort(target.replica.Addr())
-		return target.primary.Start("--replicaof", host, port)
-	}
-	return target.primary.Start()
-}
-
-// failOver loses nothing on a Cluster. Under Sentinel the old primary goes on taking
-// writes, which are lost, until it is told to follow the new one.
-func failOver(r *run, target pair, f *fault) error {
-	if !r.config.Sentinel {
-		// A node stands for election, and votes on a shard, once in a few node timeouts.
-		timeout := func(after string) error { return onEach(r.redis.Nodes, "CONFIG", "SET", "cluster-node-timeout", after) }
-		return errors.Join(timeout(soon), await(func() error {
-			_, _ = target.replica.Do("CLUSTER", "FAILOVER") // refused once it has worked
-			time.Sleep(500 * time.Millisecond)
-			return expect(target.replica, "role:master", "INFO", "replication")
-		}), timeout(never))
-	}
-	safe, err := target.catchUp()
-	if err != nil {
-		return err
-	}
-	err = await(func() error { return onEach(r.redis.Sentinels[:1], "SENTINEL", "FAILOVER", redistest.SentinelGroup) })
-	if err == nil {
-		err = await(func() error { return expect(target.primary, "role:slave", "INFO", "replication") })
-	}
-	f.Loss[rolledBack] = span{safe, now()}
-	return err
-}
-
-func restart(_ *run, target pair, _ *fault) error {
-	target.primary.Kill()
-	time.Sleep(time.Second)
-	return target.primary.Start()
-}
-
-// wipe restarts a primary empty before any failover, which empties its replica too.
-func wipe(_ *run, target pair, f *fault) error {
-	target.primary.Kill()
-	err := errors.Join(target.primary.Wipe(), target.primary.Start())
-	f.Loss[wiped] = span{f.Start, now()}
-	return err
-}
 
 // silenceLink cuts one process off, from one primary or from everything.
 func silenceLink(r *run, target pair, f *fault) error {
@@ -159,12 +88,31 @@ func fillMemory(_ *run, target pair, _ *fault) error {
 	return err
 }
 
+// evict makes Redis drop every key that has a TTL, again and again, and take writes in between.
+func evict(_ *run, target pair, _ *fault) error {
+	set := func(policy, limit string) error {
+		_, err := target.primary.Do("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", limit)
+		return err
+	}
+	for range 8 {
+		if err := set("volatile-lru", "1"); err != nil {
+			return err
+		}
+		time.Sleep(30 * time.Millisecond)
+		if err := set("volatile-lru", "1gb"); err != nil {
+			return err
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	return set("noeviction", "0")
+}
+
 // moveSlots moves one slot of each package, a few keys at a time, to the next primary.
 func moveSlots(r *run, _ pair, f *fault) error {
 	f.Slots = nil
 	slots := []uint16{
 		cacheSlot(cacheKeys()[r.random.IntN(4)]), bloomSlot, lockSlot(lockKeys[r.random.IntN(len(lockKeys))]), hotkeySlot,
-		buyerSlot(buyer(r.random), r.shards), cartSlot(strconv.Itoa(r.random.Int())),
+		buyerSlot(buyer(r.random)), cartSlot(strconv.Itoa(r.random.Int())),
 	}
 	for _, slot := range slots {
 		pairs, err := r.settledPairs()
@@ -177,7 +125,6 @@ func moveSlots(r *run, _ pair, f *fault) error {
 			return err
 		}
 	}
-	f.Loss[moved] = span{f.Start, now()}
 	return nil
 }
 
@@ -209,9 +156,11 @@ func moveSlot(slot string, from, to pair) error {
 	}
 }
 
-// killApp spares the first process, whose goroutines and memory then tell of the whole run.
+// mortal picks a process to kill. It spares the first, whose goroutines and memory then tell of the whole run.
+func (r *run) mortal() int { return 1 + r.random.IntN(processes-1) }
+
 func killApp(r *run, _ pair, f *fault) (err error) {
-	i := 1 + r.random.IntN(processes-1)
+	i := r.mortal()
 	f.Procs, f.Slots = []int{r.procs[i].number}, allSlots
 	r.procs[i].kill()
 	time.Sleep(outage / 2)

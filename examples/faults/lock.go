@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/lock"
@@ -16,40 +15,21 @@ const (
 	lockTTL  = time.Second
 )
 
-// The stock and the locks come in two variants, named at the start of their keys.
-const (
-	plain = "plain"
-	safe  = "safe" // with MinReplicas
-)
-
-var (
-	minReplicas = map[string]int{plain: 0, safe: 1}
-	lockKeys    = []string{"plain-a", "plain-b", "plain-c", "safe-a", "safe-b", "safe-c"}
-)
-
-func variantOf(key string) string {
-	variant, _, _ := strings.Cut(key, "-")
-	return variant
-}
+var lockKeys = []string{"a", "b", "c", "d"}
 
 func lockSlot(key string) uint16 { return slotOf(key) }
 
 func openLock(a *app) error {
-	for _, variant := range []string{plain, safe} {
-		locks, err := lock.New(a.client, lock.Config{Name: variant, TTL: lockTTL, MinReplicas: minReplicas[variant], Logger: a.logger})
-		if err != nil {
-			return err
-		}
-		a.parts = append(a.parts, locks)
-		for _, key := range lockKeys {
-			if variantOf(key) != variant {
-				continue
-			}
-			a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { hold(ctx, a, locks, key, random) })
-			a.probes = append(a.probes, func(ctx context.Context) error {
-				return locks.Do(ctx, key+a.newID(), func(context.Context) error { return nil })
-			})
-		}
+	locks, err := lock.New(a.client, lock.Config{Name: "locks", TTL: lockTTL, Logger: a.logger})
+	if err != nil {
+		return err
+	}
+	a.parts = append(a.parts, locks)
+	for _, key := range lockKeys {
+		a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { hold(ctx, a, locks, key, random) })
+		a.probes = append(a.probes, func(ctx context.Context) error {
+			return locks.Do(ctx, key+a.newID(), func(context.Context) error { return nil })
+		})
 	}
 	return nil
 }
@@ -77,16 +57,9 @@ func hold(ctx context.Context, a *app, locks *lock.Locker, key string, random *r
 }
 
 func checkLock(r *report) {
-	alone := map[string]*tally{
-		plain: r.promise("lock: a holder's context ends before the next holder begins", "holds"),
-		safe:  r.promise("lock: the same with MinReplicas", "holds"),
-	}
+	alone := r.promise("lock: a holder's context ends before the next holder begins", "holds")
 	rising := r.promise("lock: fencing tokens rise", "holds")
-	for key, holds := range byKey(r.of(lockHold)) {
-		variant, slot := variantOf(key), lockSlot(key)
-		void := func(h op) bool {
-			return r.suffered(wiped, slot, h.span) || variant == plain && r.suffered(rolledBack, slot, h.span)
-		}
+	for _, holds := range byKey(r.of(lockHold)) {
 		var granted floor
 		for _, h := range holds {
 			granted.raise(h.Inner.Start, h.N)
@@ -101,11 +74,11 @@ func checkLock(r *report) {
 				if later.Start > h.Inner.End {
 					break
 				}
-				if later.Inner.End != 0 && later.Inner.overlaps(h.Inner) && (rival.N == 0 || !void(later)) {
+				if later.Inner.End != 0 && later.Inner.overlaps(h.Inner) {
 					rival = later
 				}
 			}
-			alone[variant].judge(rival.N == 0, void(h) || rival.N != 0 && void(rival), "%v beside %v", h, rival)
+			alone.judge(rival.N == 0, false, "%v beside %v", h, rival)
 		}
 	}
 }

@@ -1,6 +1,6 @@
-// Command faults runs all six packages in several processes, on a Cluster and on
-// Sentinel, while it injects one fault after another. It records what callers were
-// told, checks that history against each promise, and prints the counts as Markdown.
+// Command faults runs all six packages in several processes, behind one address, on a
+// Cluster and on Sentinel, while it injects one fault after another. It records what callers
+// were told, checks that history against each promise, and prints the counts as Markdown.
 // The exit status is 1 if a promise was violated or never put to the test.
 //
 //	go -C examples run ./faults -seed 1 -duration 20m
@@ -24,7 +24,7 @@ import (
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
-var deployments = map[string]redistest.Kind{"cluster": redistest.Cluster, "sentinel": redistest.Single}
+var deployments = map[string]redistest.Kind{onAddress: redistest.Single, onCluster: redistest.Cluster, onSentinel: redistest.Single}
 
 // plan is what the flags ask for.
 type plan struct {

@@ -27,13 +27,18 @@ func (r *run) startProcess() (*process, error) {
 	p := &process{number: r.started, answers: make(chan op, 1), links: map[string]*faultproxy.Proxy{}}
 	config := r.config
 	config.Proc, config.Links = p.number, map[string]string{}
-	for _, node := range slices.Concat(r.redis.Nodes, r.redis.Sentinels) {
-		link, err := faultproxy.Start(node.Addr())
+	for _, addr := range r.addresses() {
+		link, err := faultproxy.Start(addr)
 		if err != nil {
 			return nil, err
 		}
 		r.cleanups = append(r.cleanups, link.Close)
-		p.links[node.Addr()], config.Links[node.Addr()] = link, link.Addr()
+		p.links[addr], config.Links[addr] = link, link.Addr()
+	}
+	if r.name == onAddress { // whichever node is the primary, the way to it is the same
+		for _, node := range r.redis.Nodes {
+			p.links[node.Addr()] = p.links[config.Entries[0]]
+		}
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -75,7 +80,7 @@ func (p *process) listen(output io.Reader, h *history) {
 		}
 		delete(running, o.Seq)
 		h.add(o)
-		if o.Kind == orderRecover || o.Kind == orderStop || o.Kind == orderClose {
+		if slices.Contains([]string{orderRecover, orderStart, orderStop, orderClose}, o.Kind) {
 			p.answers <- o
 		}
 	}

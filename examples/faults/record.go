@@ -74,11 +74,14 @@ func (a *app) watch(kind string, state func() (errors int64, well bool)) {
 	})
 }
 
+// logged is a line of the library's log, in Result.
+const logged = "log"
+
 // logWriter puts the library's log into the history, for whoever studies a violation.
 type logWriter struct{ app *app }
 
 func (w logWriter) Write(line []byte) (int, error) {
-	w.app.end(w.app.call(op{Kind: "log"}), strings.TrimSpace(string(line)))
+	w.app.end(w.app.call(op{Kind: logged}), strings.TrimSpace(string(line)))
 	return len(line), nil
 }
 

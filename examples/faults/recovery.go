@@ -46,7 +46,7 @@ func usageOf(stacks string, heap int64) usage {
 			u.goroutines++
 		}
 		_, frames, _ := strings.Cut(stack, "\n")
-		if top, _, _ := strings.Cut(frames, "\n"); strings.Contains(top, "lifecycle.(*Pool).work(") {
+		if top, _, _ := strings.Cut(frames, "\n"); strings.Contains(top, "service.(*Pool).work(") {
 			u.spare++
 		}
 	}

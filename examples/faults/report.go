@@ -19,8 +19,8 @@ type tally struct {
 
 	checked  int // its conditions held
 	violated int // those among them in which it did not
-	excused  int // a fault had voided a condition
-	broken   int // those among them in which that showed
+	excused  int // a condition that the promise states did not hold
+	orphans  int // those that did not hold because a write was lost along with its instance
 	examples []string
 }
 
@@ -28,9 +28,6 @@ type tally struct {
 func (t *tally) judge(held, excused bool, format string, args ...any) {
 	if excused {
 		t.excused++
-		if !held {
-			t.broken++
-		}
 		return
 	}
 	t.checked++
@@ -41,6 +38,16 @@ func (t *tally) judge(held, excused bool, format string, args ...any) {
 	}
 }
 
+// judgeKept is judge for a case that rests on Redis keeping writes. If it did not hold,
+// orphaned says whether the only instance that saw them died as they were lost.
+func (t *tally) judgeKept(held, orphaned bool, format string, args ...any) {
+	if !held && orphaned {
+		t.orphans++
+		return
+	}
+	t.judge(held, false, format, args...)
+}
+
 // report is the verdict on one deployment's history.
 type report struct {
 	*history
@@ -48,12 +55,42 @@ type report struct {
 	tallies    []*tally
 }
 
+// workloads are the checkers of what the packages answered.
+var workloads = []func(*report){checkCache, checkBloom, checkLock, checkHotkey, checkStock, checkCart}
+
 func check(deployment string, h *history) *report {
-	r := &report{history: h, deployment: deployment}
-	for _, checker := range []func(*report){checkCache, checkBloom, checkLock, checkHotkey, checkStock, checkCart, checkRecovery} {
+	r := checkWorkloads(h)
+	r.deployment = deployment
+	checkRecovery(r)
+	return r
+}
+
+func checkWorkloads(h *history) *report {
+	r := &report{history: h}
+	for _, checker := range workloads {
 		checker(r)
 	}
 	return r
+}
+
+// unchecked returns the promises that no case has put to the test.
+func (r *report) unchecked() (promises []string) {
+	for _, t := range r.tallies {
+		if t.checked == 0 {
+			promises = append(promises, t.promise)
+		}
+	}
+	return promises
+}
+
+// foundLosses counts the times that an instance found writes of its own gone.
+func (r *report) foundLosses() (n int) {
+	for _, line := range r.ops[logged] {
+		if strings.Contains(line.Result, "Redis has lost writes") {
+			n++
+		}
+	}
+	return n
 }
 
 // promise adds a row to the report. unit names what its counts count.
@@ -73,9 +110,10 @@ func (r *report) print(w io.Writer) {
 		injected = append(injected, fmt.Sprintf("%s %d", name, counts[name]))
 	}
 	fmt.Fprintf(w, "\n### On %s\n\n%d faults in %s: %s.\n\n", r.deployment, len(r.faults), r.took.Round(time.Second), strings.Join(injected, ", "))
-	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Excused | Excused and broken |\n|---|---|--:|--:|--:|--:|")
+	fmt.Fprintf(w, "Instances found writes of theirs gone %d times.\n\n", r.foundLosses())
+	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Outside its conditions | Lost with its instance |\n|---|---|--:|--:|--:|--:|")
 	for _, t := range r.tallies {
-		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.broken)
+		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.orphans)
 	}
 }
 

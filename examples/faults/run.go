@@ -13,18 +13,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 const (
-	processes     = 3
-	clusterShards = 6
+	processes = 3
 	// calm is the time between a recovery and the next fault.
-	calm = 2 * time.Second
+	calm = 1500 * time.Millisecond
+	// overtime is how long a run may go on for the sake of promises that it has not put to the test.
+	overtime = 10 * time.Minute
 )
 
 // redisArgs keep a write on disk before its reply, and keep a busy machine from
-// causing a failover. killPrimary lifts that.
+// causing a failover. promote lifts that.
 var redisArgs = []string{
 	"--appendonly", "yes", "--appendfsync", "no", "--repl-diskless-sync-delay", "0",
 	"--cluster-node-timeout", never, "--cluster-replica-no-failover", "yes",
@@ -34,17 +37,18 @@ var redisArgs = []string{
 // run is one deployment with its database and its application processes.
 type run struct {
 	*history
-	name     string
-	random   *rand.Rand
-	redis    *redistest.Replicated
-	config   appConfig
-	procs    []*process
-	started  int
-	cleanups []func()
+	name      string
+	random    *rand.Rand
+	redis     *redistest.Replicated
+	sentinels []*redistest.Node // that are in use
+	config    appConfig
+	procs     []*process
+	started   int
+	cleanups  []func()
 }
 
 func runOn(name string, p plan) *history {
-	r := &run{history: &history{}, name: name, random: rand.New(rand.NewPCG(p.seed, uint64(deployments[name])))}
+	r := &run{history: &history{}, name: name, random: rand.New(rand.NewPCG(p.seed, xxhash.Sum64String(name)))}
 	began := time.Now()
 	r.err = r.play(p)
 	r.took = time.Since(began)
@@ -61,7 +65,7 @@ func (r *run) play(p plan) error {
 	if err := r.setUp(p.seed); err != nil {
 		return err
 	}
-	names := slices.DeleteFunc(slices.Clone(p.faults), func(name string) bool { return name == "move-slot" && r.config.Sentinel })
+	names := slices.DeleteFunc(slices.Clone(p.faults), func(name string) bool { return name == "move-slot" && r.name != onCluster })
 	time.Sleep(2 * calm)
 	for i, began := 0, time.Now(); len(names) > 0 && (i < len(names) || time.Since(began) < p.duration); i++ {
 		if i%len(names) == 0 {
@@ -72,13 +76,34 @@ func (r *run) play(p plan) error {
 		}
 		time.Sleep(calm)
 	}
-	if err := r.tell(orderStop); err != nil {
+	if err := r.finish(); err != nil {
 		return err
 	}
-	if err := r.audit(); err != nil {
-		return fmt.Errorf("the audit: %w", err)
-	}
 	return r.tell(orderClose)
+}
+
+// finish stops the work and audits it. On a slow machine, some promise may have had no
+// case yet. The work then goes on, for longer each time, and is audited anew.
+func (r *run) finish() error {
+	for more, began := 4*calm, time.Now(); ; more *= 2 {
+		if err := r.tell(orderStop); err != nil {
+			return err
+		}
+		if err := r.audit(); err != nil {
+			return fmt.Errorf("the audit: %w", err)
+		}
+		unchecked := checkWorkloads(r.snapshot()).unchecked()
+		if len(unchecked) == 0 || time.Since(began)+more > overtime {
+			return nil
+		}
+		progress(r.name, "going on for %s, for the sake of %q", more, unchecked)
+		r.drop(stockFinal, stockLevel, cartFinal)
+		time.Sleep(saleEvery) // the audit has settled the present sale
+		if err := r.tell(orderStart); err != nil {
+			return err
+		}
+		time.Sleep(more)
+	}
 }
 
 func (r *run) setUp(seed uint64) (err error) {
@@ -92,15 +117,20 @@ func (r *run) setUp(seed uint64) (err error) {
 	}
 	r.cleanups = append(r.cleanups, func() { _ = database.Close() })
 
-	r.config = appConfig{Seed: seed, Database: database.Addr().String(), Shards: clusterShards}
+	r.config = appConfig{Seed: seed, Database: database.Addr().String()}
 	entries := r.redis.Nodes
-	if r.redis.Sentinels != nil {
-		entries, r.config.Sentinel, r.config.Shards = r.redis.Sentinels, true, 1
+	switch r.name {
+	case onSentinel:
+		entries, r.sentinels, r.config.Sentinel = r.redis.Sentinels, r.redis.Sentinels, true
+	case onAddress:
+		entries = entries[:1]
+		for _, sentinel := range r.redis.Sentinels {
+			sentinel.Kill() // the run promotes replicas itself
+		}
 	}
 	for _, node := range entries {
 		r.config.Entries = append(r.config.Entries, node.Addr())
 	}
-	r.shards = r.config.Shards
 	for range processes {
 		p, err := r.startProcess()
 		if err != nil {
@@ -118,7 +148,7 @@ func (r *run) inject(name string) error {
 		return err
 	}
 	target := pairs[r.random.IntN(len(pairs))]
-	f := fault{Name: name, span: span{Start: now()}, Slots: target.slots, Loss: map[string]span{}}
+	f := fault{Name: name, span: span{Start: now()}, Slots: target.slots}
 	err = injectors[name](r, target, &f)
 	f.End = now()
 	r.faults = append(r.faults, f)
@@ -139,7 +169,7 @@ func (r *run) audit() error {
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	defer cancel()
 	return errors.Join(auditStock(ctx, r, client), auditCarts(ctx, r, client))
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -16,8 +17,7 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-// One short sale follows another, each of a SKU of its own that sells out, so a
-// fault that voids one sale's books leaves the others to be checked.
+// One short sale follows another, each of a SKU of its own that sells out.
 const (
 	// Key is the SKU, Who the buyer, ID the order and N its units. Result is the order's
 	// state, or else the error. M is 1 if the Receipt said Replayed.
@@ -26,8 +26,9 @@ const (
 	stockFinal = "stock.final" // the audit's Lookup
 	// stockBooked is an event's first arrival in the database, and starts at its At.
 	// Result is its kind, N its position, M its shard, and Items its changes.
-	stockBooked = "stock.booked"
-	stockLevel  = "stock.level" // the audit's, in Items
+	stockBooked  = "stock.booked"
+	stockLevel   = "stock.level" // the audit's, in Items
+	stockRestore = "stock.restore"
 
 	saleEvery = 2 * time.Second
 	saleUnits = 40
@@ -53,18 +54,15 @@ var stockResults = map[error]string{
 
 func buyer(random *rand.Rand) string { return "buyer" + strconv.Itoa(random.IntN(buyers)) }
 
-var shardSlots = sync.OnceValue(func() map[int][]uint16 {
-	return map[int][]uint16{1: spreadSlots(1), clusterShards: spreadSlots(clusterShards)}
-})
+// clusterShards is the number of shards that a store gets on three primaries.
+const clusterShards = 12
 
-// buyerSlot gives the slot of a buyer's home, or of a SKU's origin.
-func buyerSlot(name string, shards int) uint16 {
-	return shardSlots()[shards][xxhash.Sum64String(name)%uint64(shards)]
-}
+var shardSlots = spreadSlots(clusterShards)
 
-func stockConfig(variant string, shards int) stock.Config {
-	return stock.Config{Name: variant, Shards: shards, Journal: true, HoldTTL: holdTTL, MinReplicas: minReplicas[variant]}
-}
+// buyerSlot gives the slot of a buyer's home on the Cluster. Elsewhere, slots do not matter.
+func buyerSlot(name string) uint16 { return shardSlots[xxhash.Sum64String(name)%clusterShards] }
+
+func stockConfig() stock.Config { return stock.Config{Name: "sales", Journal: true, HoldTTL: holdTTL} }
 
 func stockResult(receipt stock.Receipt, err error) string {
 	switch {
@@ -80,9 +78,9 @@ func levelItems(l stock.Level) map[string]int64 {
 	return map[string]int64{available: l.Available, held: l.Held, sold: l.Sold}
 }
 
-func booking(variant string, e stock.Event) op {
+func booking(e stock.Event) op {
 	o := op{
-		span: span{instant(e.At.UnixNano()), now()}, Kind: stockBooked, Key: variant + "-", Who: e.Buyer, ID: e.OrderID,
+		span: span{instant(e.At.UnixNano()), now()}, Kind: stockBooked, Who: e.Buyer, ID: e.OrderID,
 		Result: string(e.Kind), N: e.Position, M: int64(e.Shard),
 	}
 	for _, change := range e.Changes {
@@ -93,68 +91,74 @@ func booking(variant string, e stock.Event) op {
 
 type stockWorkload struct {
 	*app
-	variant string
-	store   *stock.Store
+	store *stock.Store
+	lost  atomic.Bool // a call has returned ErrLost
 }
 
 func openStock(a *app) error {
-	for _, variant := range []string{plain, safe} {
-		config := stockConfig(variant, a.Shards)
-		config.Logger = a.logger
-		store, err := stock.New(a.client, config)
-		if err != nil {
-			return err
+	config := stockConfig()
+	config.Logger = a.logger
+	store, err := stock.New(a.client, config)
+	if err != nil {
+		return err
+	}
+	a.parts = append(a.parts, store)
+	w := &stockWorkload{app: a, store: store}
+	if err := await(w.restore); err != nil {
+		return err
+	}
+	// This is the operator, who hears of a loss from a caller or from the gauge.
+	a.every(100*time.Millisecond, func() {
+		if w.lost.Swap(false) || store.Stats().LostShards > 0 {
+			o := a.call(op{Kind: stockRestore})
+			a.end(o, outcome(w.restore(), nil))
 		}
-		a.parts = append(a.parts, store)
-		w := &stockWorkload{a, variant, store}
-		restore := func() error {
-			ctx, cancel := context.WithTimeout(a.life, patience)
-			defer cancel()
-			_, err := store.Restore(ctx, scan(func() []string { return query[[]string](a.db, "Records", variant) }))
-			return err
-		}
-		starting, cancel := context.WithTimeout(a.life, patience)
-		err = insist(starting, restore)
-		cancel()
-		if err != nil {
-			return err
-		}
-		a.every(100*time.Millisecond, func() {
-			if store.Stats().LostShards > 0 {
-				a.end(a.call(op{Kind: "stock.restore", Key: variant}), outcome(restore(), nil))
+	})
+	a.jobs.Go(func() {
+		_ = store.Relay(a.life, "books", func(_ context.Context, events []stock.Event) error {
+			query[bool](a.db, "Book", events)
+			return nil
+		})
+	})
+	for range 3 {
+		var created string
+		a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
+			sku := "sale" + period(saleEvery)
+			if sku == created || w.note(store.Create(ctx, stock.Item{SKU: sku, Units: saleUnits, PerBuyer: perBuyer})) == nil {
+				created = sku
+				w.buy(ctx, random, sku)
 			}
 		})
-		a.jobs.Go(func() {
-			_ = store.Relay(a.life, "books", func(_ context.Context, events []stock.Event) error {
-				query[bool](a.db, "Book", Delivery{variant, events})
-				return nil
-			})
-		})
-		for range 3 {
-			var created string
-			a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
-				sku := variant + "-" + period(saleEvery)
-				if sku == created || store.Create(ctx, stock.Item{SKU: sku, Units: saleUnits, PerBuyer: perBuyer}) == nil {
-					created = sku
-					w.buy(ctx, random, sku)
-				}
-			})
-		}
-		a.probes = append(a.probes, w.probe)
 	}
+	a.probes = append(a.probes, func(ctx context.Context) error { return w.note(w.probe(ctx)) })
 	return nil
 }
 
-// probe sells a unit, and reads every shard.
+// note tells the operator of ErrLost, and returns err.
+func (w *stockWorkload) note(err error) error {
+	if errors.Is(err, stock.ErrLost) {
+		w.lost.Store(true)
+	}
+	return err
+}
+
+func (w *stockWorkload) restore() error {
+	ctx, cancel := context.WithTimeout(w.life, patience)
+	defer cancel()
+	_, err := w.store.Restore(ctx, scan(func() []string { return query[[]string](w.db, "Records", true) }))
+	return err
+}
+
+// probe sells a unit, and wants every shard open.
 func (w *stockWorkload) probe(ctx context.Context) error {
-	sku := w.variant + "-probe" + w.newID()
+	if n := w.store.Stats().LostShards; n > 0 {
+		return fmt.Errorf("%d shards: %w", n, stock.ErrLost)
+	}
+	sku := "probe" + w.newID()
 	if err := w.store.Create(ctx, stock.Item{SKU: sku, Units: 1}); err != nil {
 		return err
 	}
 	_, err := w.store.Deduct(ctx, stock.Order{ID: sku, Buyer: sku, Lines: []stock.Line{{SKU: sku, Units: 1}}})
-	if _, levelErr := w.store.Level(ctx, sku); w.store.Stats().LostShards > 0 || levelErr != nil {
-		return fmt.Errorf("the %s store has lost shards: %w", w.variant, errors.Join(stock.ErrLost, levelErr))
-	}
 	return err
 }
 
@@ -167,7 +171,7 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 		if receipt.Replayed {
 			o.M = 1
 		}
-		result := stockResult(receipt, err)
+		result := stockResult(receipt, w.note(err))
 		w.end(o, result)
 		return result
 	}
@@ -213,43 +217,39 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 
 // auditStock waits for the last holds and events, and then looks up every order and level.
 func auditStock(ctx context.Context, r *run, client rueidis.Client) error {
-	calls := groupBy(r.of(stockPlace), func(o op) string { return variantOf(o.Key) })
-	for _, variant := range []string{plain, safe} {
-		store, err := stock.New(client, stockConfig(variant, r.shards))
-		if err != nil {
-			return err
-		}
-		defer store.Close()
-		var lookups errgroup.Group
-		lookups.SetLimit(64)
-		for _, attempts := range groupBy(calls[variant], func(o op) string { return o.ID }) {
-			lookups.Go(func() error {
-				first := attempts[0]
-				return insist(ctx, func() error {
-					receipt, err := store.Lookup(ctx, first.Who, first.ID)
-					if err != nil && !errors.Is(err, stock.ErrUnknownOrder) || receipt.State == stock.Held {
-						return fmt.Errorf("order %s is %q: %w", first.ID, receipt.State, err)
-					}
-					o := op{span: span{now(), now()}, Kind: stockFinal, Key: first.Key, Who: first.Who, ID: first.ID, Result: stockResult(receipt, err)}
-					for _, line := range receipt.Lines {
-						o.N += line.Units
-					}
-					r.add(o)
-					return nil
-				})
-			})
-		}
-		if err := lookups.Wait(); err != nil {
-			return err
-		}
-		for sku := range byKey(calls[variant]) {
-			lookups.Go(func() error { return auditLevel(ctx, r, store, sku) })
-		}
-		if err := lookups.Wait(); err != nil {
-			return err
-		}
+	store, err := stock.New(client, stockConfig())
+	if err != nil {
+		return err
 	}
-	return nil
+	defer store.Close()
+	calls := r.of(stockPlace)
+	var lookups errgroup.Group
+	lookups.SetLimit(64)
+	for _, attempts := range groupBy(calls, func(o op) string { return o.ID }) {
+		lookups.Go(func() error { return auditOrder(ctx, r, store, attempts[0]) })
+	}
+	if err := lookups.Wait(); err != nil {
+		return err
+	}
+	for sku := range byKey(calls) {
+		lookups.Go(func() error { return auditLevel(ctx, r, store, sku) })
+	}
+	return lookups.Wait()
+}
+
+func auditOrder(ctx context.Context, r *run, store *stock.Store, first op) error {
+	return insist(ctx, func() error {
+		receipt, err := store.Lookup(ctx, first.Who, first.ID)
+		if err != nil && !errors.Is(err, stock.ErrUnknownOrder) || receipt.State == stock.Held {
+			return fmt.Errorf("order %s is %q: %w", first.ID, receipt.State, err)
+		}
+		o := op{span: span{now(), now()}, Kind: stockFinal, Key: first.Key, Who: first.Who, ID: first.ID, Result: stockResult(receipt, err)}
+		for _, line := range receipt.Lines {
+			o.N += line.Units
+		}
+		r.add(o)
+		return nil
+	})
 }
 
 // auditLevel ends a sale through Settle, which waits for its holds and for the relay.

@@ -14,7 +14,7 @@ import (
 type order struct {
 	calls, events []op
 	final         op
-	// void is set if Redis may have lost a change to it under a fault that allows that.
+	// void is set if Redis lost a change to it along with the process that made it.
 	void bool
 }
 
@@ -70,52 +70,34 @@ func life(calls, events []op) span {
 	return s
 }
 
-// unrelayed reports whether a wipe may have taken a change that the database did not have.
-func (o *order) unrelayed(wipe span) bool {
-	inTime := func(events []op) bool { return len(events) > 0 && events[0].End < wipe.Start }
-	accepted := inTime(o.booked(stock.KindHeld, stock.KindSold))
-	ended := inTime(o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred))
-	return slices.ContainsFunc(o.calls, func(c op) bool {
-		return c.Start < wipe.End && (isState(c.Result) || c.Result == unknown || c.Result == barred) && !ended && (c.Kind == stockEnd || !accepted)
-	})
-}
-
 type stockPromises struct{ oversell, undersell, once, limit, oneEnd, books *tally }
 
 func checkStock(r *report) {
-	promises := map[string]stockPromises{}
-	for _, variant := range []string{plain, safe} {
-		with := map[string]string{safe: ", with MinReplicas"}[variant]
-		promises[variant] = stockPromises{
-			r.promise("stock 1: no oversell"+with, "sales"),
-			r.promise("stock 2: no undersell"+with, "refusals"),
-			r.promise("stock 3: once"+with, "orders"),
-			r.promise("stock 4: buyer limits are exact"+with, "buyers and refusals"),
-			r.promise("stock 5: a hold ends once"+with, "holds"),
-			r.promise("stock 6: every change reaches the database"+with, "orders and sales"),
-		}
+	promises := stockPromises{
+		r.promise("stock 1: no oversell", "sales"),
+		r.promise("stock 2: no undersell", "refusals"),
+		r.promise("stock 3: once", "orders"),
+		r.promise("stock 4: buyer limits are exact", "buyers and refusals"),
+		r.promise("stock 5: a hold ends once", "holds"),
+		r.promise("stock 6: every change reaches the database", "orders and sales"),
 	}
 	byID := func(o op) string { return o.ID }
 	booked := r.of(stockBooked)
 	events, saleEvents, finals := groupBy(booked, byID), byKey(booked), groupBy(r.of(stockFinal), byID)
 	calls := byKey(r.of(stockPlace, stockEnd))
 	for _, level := range r.of(stockLevel) {
-		sku, variant := level.Key, variantOf(level.Key)
+		sku := level.Key
 		var orders []*order
 		for id, calls := range groupBy(calls[sku], byID) {
-			o, home := &order{calls: calls, events: events[id], final: finals[id][0]}, buyerSlot(calls[0].Who, r.shards)
-			o.void = variant == plain && r.suffered(rolledBack, home, life(calls, o.events)) ||
-				slices.ContainsFunc(r.losses(wiped, home), o.unrelayed)
-			promises[variant].checkOrder(o)
+			o := &order{calls: calls, events: events[id], final: finals[id][0]}
+			o.void = slices.ContainsFunc(calls, func(c op) bool { return r.orphaned(c.Proc, buyerSlot(c.Who), c.span) })
+			promises.checkOrder(o)
 			orders = append(orders, o)
 		}
+		// A process also creates SKUs, moves units and ends holds, which no call shows.
 		lived := life(calls[sku], saleEvents[sku])
-		forgot := variant == plain && slices.ContainsFunc(shardSlots()[r.shards], func(slot uint16) bool { return r.suffered(rolledBack, slot, lived) })
-		created := slices.IndexFunc(saleEvents[sku], func(e op) bool { return e.Result == string(stock.KindCreated) })
-		for _, wipe := range r.losses(wiped, buyerSlot(sku, r.shards)) {
-			forgot = forgot || lived.Start < wipe.End && (created < 0 || saleEvents[sku][created].End > wipe.Start)
-		}
-		promises[variant].checkSale(level, orders, saleEvents[sku], forgot)
+		forgot := slices.ContainsFunc(shardSlots, func(slot uint16) bool { return r.orphaned(anyProc, slot, lived) })
+		promises.checkSale(level, orders, saleEvents[sku], forgot)
 	}
 	checkEventOrder(r)
 }
@@ -142,39 +124,36 @@ func (p stockPromises) checkOrder(o *order) {
 	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&
 		(o.final.N == 0 || o.told(held, sold, cancelled, expired, unknown)) &&
 		(o.bought() == 0 || o.final.Result == sold) && (!o.told(cancelled) || o.final.Result == cancelled)
-	p.once.judge(once, o.void, "%v", o)
+	p.once.judgeKept(once, o.void, "%v", o)
 
 	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred)
 	if o.told(held) {
 		other := slices.DeleteFunc([]string{sold, cancelled, expired}, func(state string) bool { return state == o.final.Result })
-		p.oneEnd.judge(len(other) == 2 && !o.told(other...) && len(ends) <= 1, o.void, "%v", o)
+		p.oneEnd.judgeKept(len(other) == 2 && !o.told(other...) && len(ends) <= 1, o.void, "%v", o)
 	}
 	if o.final.N > 0 || len(taken) > 0 {
 		want := map[string]int64{available: 0, held: 0, sold: 0}
 		if o.final.Result == sold {
 			want[available], want[sold] = -o.final.N, o.final.N
 		}
-		p.books.judge(len(taken) > 0 && maps.Equal(sum(o.events), want), o.void, "%v", o)
+		p.books.judgeKept(len(taken) > 0 && maps.Equal(sum(o.events), want), o.void, "%v", o)
 	}
 }
 
-// checkSale judges one SKU. forgot means that Redis may have lost more of it than single orders.
+// checkSale judges one SKU. forgot means that a process that worked on it died with writes that Redis lost.
 func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot bool) {
 	var bought, stands int64
-	lostOrder := false
 	byBuyer := map[string][]*order{}
 	for _, o := range orders {
 		bought += o.bought()
 		if o.final.Result == sold {
 			stands += o.final.N
 		}
-		lostOrder = lostOrder || o.void
 		byBuyer[o.final.Who] = append(byBuyer[o.final.Who], o)
 	}
-	// An order that a wipe took is sold again, but what Redis has must still add up.
 	exact := maps.Equal(level.Items, map[string]int64{available: saleUnits - stands, held: 0, sold: stands}) && stands <= saleUnits
-	p.oversell.judge(exact && bought <= saleUnits, forgot || exact && lostOrder, "%d units bought, %d stand: %v", bought, stands, level)
-	p.books.judge(maps.Equal(sum(events), level.Items), forgot, "the books say %v: %v", sum(events), level)
+	p.oversell.judgeKept(exact && bought <= saleUnits, forgot, "%d units bought, %d stand: %v", bought, stands, level)
+	p.books.judgeKept(maps.Equal(sum(events), level.Items), forgot, "the books say %v: %v", sum(events), level)
 
 	mayHave := func(orders []*order, s span) (units int64) {
 		for _, o := range orders {
@@ -190,15 +169,14 @@ func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot 
 				switch c.Result {
 				case insufficient:
 					left := saleUnits - mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
-					p.undersell.judge(left < c.N, forgot, "at least %d units were left: %v", left, c)
+					p.undersell.judgeKept(left < c.N, forgot, "at least %d units were left: %v", left, c)
 				case overLimit:
 					has := mayHave(own, c.span)
-					p.limit.judge(has+c.N > perBuyer, forgot, "the buyer had at most %d units: %v", has, c)
+					p.limit.judgeKept(has+c.N > perBuyer, forgot, "the buyer had at most %d units: %v", has, c)
 				}
 			}
 		}
-		excused := forgot || slices.ContainsFunc(own, func(o *order) bool { return o.void })
-		p.limit.judge(units <= perBuyer, excused, "%s bought %d of %s", who, units, level.Key)
+		p.limit.judgeKept(units <= perBuyer, forgot, "%s bought %d of %s", who, units, level.Key)
 	}
 }
 
@@ -214,14 +192,12 @@ func sum(events []op) map[string]int64 {
 
 func checkEventOrder(r *report) {
 	promise := r.promise("stock 6: a shard's events arrive in order", "events")
-	shards := groupBy(r.ops[stockBooked], func(e op) string { return fmt.Sprint(variantOf(e.Key), e.M) })
+	shards := groupBy(r.ops[stockBooked], func(e op) string { return fmt.Sprint(e.M) })
 	for _, events := range shards {
 		slices.SortStableFunc(events, func(a, b op) int { return cmp.Compare(a.End, b.End) })
 		for i := 1; i < len(events); i++ {
-			// Under Sentinel a failover has two primaries for a moment, and each is relayed.
 			e := events[i]
-			excused := variantOf(e.Key) == plain && r.suffered(rolledBack, shardSlots()[r.shards][e.M], e.span)
-			promise.judge(e.N > events[i-1].N, excused, "%v came after %v", e, events[i-1])
+			promise.judgeKept(e.N > events[i-1].N, r.orphaned(anyProc, shardSlots[e.M], e.span), "%v came after %v", e, events[i-1])
 		}
 	}
 }
