@@ -40,6 +40,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Cache {{ $labels.name }} loads values over MaxValueSize, and cannot cache them.'
+      - alert: ShopcacheMemoryOnlyValues
+        expr: sum by (job, name) (increase(shopcache_cache_memory_only_values_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Cache {{ $labels.name }} loads values that its codec would change, so each instance loads them for itself.'
       - alert: ShopcacheEntriesDiffer
         expr: sum by (job, name) (increase(shopcache_cache_differences_total[1h])) > 0
         labels: {severity: warning}
@@ -165,3 +170,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $value | humanize }} carts of store {{ $labels.name }} wait to be saved.'
+
+  # Packages may share a Name, so these rules label each series with its package.
+  - name: shopcache-redis
+    rules:
+      - alert: ShopcacheWritesLost
+        expr: |
+          sum by (job, package, name) (
+            label_replace(increase(shopcache_cache_lost_writes_total[10m]), "package", "cache", "", "")
+            or label_replace(increase(shopcache_bloom_lost_writes_total[10m]), "package", "bloom", "", "")
+            or label_replace(increase(shopcache_lock_lost_writes_total[10m]), "package", "lock", "", "")
+            or label_replace(increase(shopcache_stock_lost_writes_total[10m]), "package", "stock", "", "")
+            or label_replace(increase(shopcache_cart_lost_writes_total[10m]), "package", "cart", "", "")
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Redis lost writes of {{ $labels.package }} {{ $labels.name }} that it had confirmed.'
+      - alert: ShopcacheReplicaStalled
+        expr: |
+          sum by (job, package, name) (
+            label_replace(increase(shopcache_cache_replica_timeouts_total[2m]), "package", "cache", "", "")
+            or label_replace(increase(shopcache_bloom_replica_timeouts_total[2m]), "package", "bloom", "", "")
+            or label_replace(increase(shopcache_lock_replica_timeouts_total[2m]), "package", "lock", "", "")
+            or label_replace(increase(shopcache_stock_replica_timeouts_total[2m]), "package", "stock", "", "")
+            or label_replace(increase(shopcache_cart_replica_timeouts_total[2m]), "package", "cart", "", "")
+          ) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Writes of {{ $labels.package }} {{ $labels.name }} keep failing to reach a replica in time.'

@@ -85,6 +85,20 @@ tests:
             value: 1
       - {eval_time: 30m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheMemoryOnlyValues
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_memory_only_values_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_cache_memory_only_values_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheMemoryOnlyValues",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheEntriesDiffer
     interval: 1m
     input_series:
@@ -358,3 +372,55 @@ tests:
           - labels: 'ALERTS{alertname="ShopcacheCartBacklog",alertstate="firing",severity="warning",job="shop",name="bad"}'
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheWritesLost
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_bloom_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_lock_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_stock_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_cart_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_stock_lost_writes_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="cache",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="bloom",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="lock",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="stock",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="cart",name="bad"}'
+            value: 1
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheReplicaStalled
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_bloom_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_lock_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_stock_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_cart_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_stock_replica_timeouts_total{job="shop",instance="a",name="blip"}', values: 0x11 5x48}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 14m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="cache",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="bloom",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="lock",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="stock",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="cart",name="bad"}'
+            value: 1
+      - {eval_time: 40m, expr: *firing, exp_samples: []}
