@@ -19,6 +19,7 @@ func allRows(shop *shopRig) []harness.Row {
 		replicaRows(),
 		behaviourRows(),
 		stockRows(),
+		[]harness.Row{replicaWaitRow()},
 		stockClusterRows(),
 		relayRows(),
 		cartRows(),

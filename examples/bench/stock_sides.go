@@ -30,6 +30,8 @@ type sale struct {
 	// The textbook script has one shard and a limit of one, whatever these say.
 	shards   int
 	perBuyer int64
+
+	minReplicas int
 }
 
 // A seller is one side's way to run a sale.
@@ -71,7 +73,7 @@ func openStore(t *harness.Turn, s sale) (seller, error) {
 }
 
 func openStoreOn(t *harness.Turn, client rueidis.Client, s sale) (seller, error) {
-	store, err := stock.New(client, stock.Config{Name: "bench", Shards: s.shards, Journal: true, RedisTimeout: patience})
+	store, err := stock.New(client, stock.Config{Name: "bench", Shards: s.shards, Journal: true, MinReplicas: s.minReplicas, RedisTimeout: patience})
 	if err != nil {
 		return seller{}, err
 	}
