@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -19,7 +20,8 @@ type Conn struct {
 
 	// The server's mutex guards these.
 	users   int
-	retired bool // it is closed when its last user has left
+	rested  time.Time // when it last became idle
+	retired bool      // it is closed when its last user has left
 }
 
 // Send pipelines commands, and sends none twice. A connection that gave no answer,
@@ -58,7 +60,7 @@ func (c *Conn) Release() {
 	if c.retired {
 		s.retire(c)
 	} else if c.exclusive {
-		s.idle = append(s.idle, c)
+		s.rest(c)
 	}
 	if c.exclusive {
 		<-s.places

@@ -60,7 +60,7 @@ func (s *Server) admit(conn *Conn, found Facts) {
 	s.open[conn], s.unclosed[conn] = true, true
 	switch {
 	case conn.exclusive && len(s.idle) < maxExclusive:
-		s.idle = append(s.idle, conn)
+		s.rest(conn)
 	case !conn.exclusive && s.main == nil:
 		s.main = conn
 	default:

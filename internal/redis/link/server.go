@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,8 @@ const (
 	greetWithin = 5 * time.Second
 	// maxExclusive bounds the connections on which writes wait for one primary's replicas.
 	maxExclusive = 8
+	// spareFor is how long all but one of them stay open unused. Each has a megabyte of buffers.
+	spareFor = 3 * time.Second
 )
 
 var (
@@ -160,6 +163,22 @@ func (s *Server) idleOrDial() (*Conn, *dial) {
 	s.idle = s.idle[:len(s.idle)-1]
 	conn.users++
 	return conn, nil
+}
+
+// rest needs the mutex. Connections are taken from the end, so the first has rested longest.
+func (s *Server) rest(conn *Conn) {
+	conn.rested = time.Now()
+	s.idle = append(s.idle, conn)
+}
+
+// closeSpares gives up the connections that a burst of writes or a stalled replica has left behind.
+func (s *Server) closeSpares() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.idle) > 1 && time.Since(s.idle[0].rested) > spareFor {
+		s.retire(s.idle[0])
+		s.idle = slices.Delete(s.idle, 0, 1)
+	}
 }
 
 // distrust gives up every connection, unless the one that failed has been given up already.

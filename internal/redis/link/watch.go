@@ -44,6 +44,7 @@ func (s *Server) watch() {
 	var due time.Time
 	for {
 		s.followSentinel()
+		s.closeSpares()
 		if s.doubted.Swap(false) || !time.Now().Before(due) || !s.connected() {
 			due = time.Now().Add(beatEvery)
 			s.visit()
