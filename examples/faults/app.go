@@ -44,6 +44,7 @@ type appConfig struct {
 // writes its history to its standard output.
 type app struct {
 	appConfig
+	began  time.Time
 	client rueidis.Client
 	db     *rpc.Client
 	logger *slog.Logger
@@ -73,7 +74,7 @@ const (
 )
 
 func runApp(config string) error {
-	a := &app{}
+	a := &app{began: time.Now()}
 	err := json.Unmarshal([]byte(config), &a.appConfig)
 	if err != nil {
 		return err

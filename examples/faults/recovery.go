@@ -12,12 +12,15 @@ import (
 
 const (
 	// usageOp compares a process with its start. Key says when, N is the goroutines
-	// that it has gained, and M the bytes of heap.
+	// that it has gained, and M the bytes of heap beyond what its tails may take.
 	usageOp        = "usage"
 	atRest, closed = "at rest", "closed"
 	// heapSlack allows for what is bounded but starts empty: the local level, the
 	// detector's slices, and rueidis's buffers for nodes that it had not used yet.
 	heapSlack = 8 << 20
+	// Instances keep their latest writes to hand them back. At this workload's rate those
+	// grow by up to tailGrowth bytes a second, until they reach the library's limits.
+	tailGrowth, tailLimit = 16 << 10, 128 << 20
 )
 
 type usage struct {
@@ -79,6 +82,9 @@ func (a *app) awaitUsage(when string, before usage) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience/3)
 	defer cancel()
 	o := a.call(op{Kind: usageOp, Key: when})
+	if when == atRest {
+		before.heap += min(int64(time.Since(a.began).Seconds())*tailGrowth, tailLimit)
+	}
 	err := insist(ctx, func() error {
 		u := measure()
 		if o.N, o.M = u.gained(before, when == closed), u.heap-before.heap; o.N > 0 || o.M > heapSlack {
@@ -96,6 +102,6 @@ func checkRecovery(r *report) {
 	}
 	back := r.promise("Goroutines and memory are back, at rest and after Close", "measurements")
 	for _, o := range r.of(usageOp) {
-		back.judge(o.N <= 0 && o.M <= heapSlack, false, "process %d, %s, has gained %d goroutines and %d bytes: %s", o.Proc, o.Key, o.N, o.M, o.Result)
+		back.judge(o.N <= 0 && o.M <= heapSlack, false, "process %d, %s, has gained %d goroutines and %d bytes; -keep saves its stacks", o.Proc, o.Key, o.N, o.M)
 	}
 }
