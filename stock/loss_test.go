@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -156,19 +155,19 @@ func lossOfEverything(fault redistest.Fault) func(*testing.T) {
 // The newcomer is on the roll already, and has no reason to distrust an empty Redis.
 func lossJustBeforeCreate(t *testing.T) {
 	s := stage(t, redistest.Flush, stock.Config{})
-	var flushed atomic.Bool
+	firstRead := newGate(t)
 	newcomer := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, _ [][]string, send func()) error {
-		if !flushed.Load() {
-			return errNeverLeft
-		}
+		firstRead.pass()
 		send()
 		return nil
 	}))
-	require.ErrorIs(t, errOf(newcomer.Level(s.ctx, "cake")), errNeverLeft)
-	s.create("cake", 100)
-	s.sellCakes(60)
+	firstRead.await()
+	seller := s.newcomer()
+	require.NoError(t, seller.Create(s.ctx, stock.Item{SKU: "cake", Units: 100}))
+	require.NoError(t, seller.Close())
+	require.NoError(t, errOf(s.Level(s.ctx, "cake")))
 	s.scene.Strike(t)
-	flushed.Store(true)
+	firstRead.open()
 	require.ErrorIs(t, s.answer(func() error { return newcomer.Create(s.ctx, stock.Item{SKU: "cake", Units: 100}) }), stock.ErrLost)
 }
 
@@ -270,7 +269,7 @@ func lossSeenByTheDatabase(t *testing.T) {
 	s.agree("cake", stock.Level{Available: 7, Sold: 93})
 }
 
-// The database has nothing but a dead letter's neighbours, and the instance that sold has gone.
+// One sale is a dead letter, another is still in the journal, and the instances that sold have gone.
 func lossKeepsTheJournal(t *testing.T) {
 	s := stage(t, redistest.OldSnapshot, stock.Config{Journal: true})
 	s.create("cake", 100)
