@@ -92,7 +92,8 @@ func useStock(s site) running {
 			"events{result=relayed}": float64(n.Relayed), "events{result=dead_letter}": float64(n.DeadLettered),
 			"relay_errors": float64(n.RelayErrors), "backlog": float64(n.Backlog),
 			"reconciliations": float64(n.Reconciliations), "differences": float64(n.Differences),
-			"shards": float64(n.Shards), "lost_shards": float64(n.LostShards),
+			"shards": float64(n.Shards), "lost_shards": float64(n.LostShards), "handed_back": float64(n.HandedBack),
+			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 		}
 	}}
 }
