@@ -26,7 +26,7 @@ type Config struct {
 	// MaxBacklog is that of your stock.Config. The default is the same five million.
 	MaxBacklog int64
 	// SavedCarts names the cart stores that have a Database, which Redis does not show.
-	// The others lose carts under a volatile-* policy.
+	// The others lose their carts in a restart without persistence.
 	SavedCarts []string
 	// PlannedEntries asks for the memory that so many cache entries would need.
 	PlannedEntries int64

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -52,7 +53,7 @@ func (a *auditor) judgeKey(n *node, k *key) {
 	case k.ttl == ttlNone && k.entry():
 		report(Finding{Kind: NoTTL, Problem: "It never expires, and no volatile-* policy can evict it.",
 			Advice: "Give it a TTL with the set-ttl repair. A Loader always sets one, so find the program that wrote it."}, k.bytes())
-	case k.ttl == ttlNone && k.owner == ownerLock && k.part == "":
+	case k.ttl == ttlNone && k.owner == ownerLock && k.part == "" && !k.hasDeadline:
 		report(Finding{Kind: NoTTL, Serious: true, Problem: "The lock never expires, so it outlasts a holder that has died.",
 			Advice: "Make sure that its holder has stopped, then remove it with UNLINK."}, 0)
 	}
@@ -97,7 +98,7 @@ func (a *auditor) backlogQuestion(n *node, shard *key) question {
 	return question{"journals", []string{"GETRANGE", shard.id, "0", "255"}, func(answer rueidis.RedisResult) {
 		line, _ := answer.ToString()
 		words := strings.Fields(line)
-		if len(words) != 9 || words[0] != "v1" {
+		if len(words) != 9 || !slices.Contains([]string{"v1", "v1+", "v2"}, words[0]) {
 			a.skip("journals", n.Addr, shown(shard.id)+" has an unknown format")
 			return
 		}

@@ -52,6 +52,9 @@ func classify(key string) class {
 		return class{}
 	}
 	if groups := bookkeeping.FindStringSubmatch(key); groups != nil {
+		if owner(first) == ownerBloom {
+			groups[1] = "bloom:{" + groups[2] + "}:" // as the filter's other keys start
+		}
 		return class{owner(first), groups[1], groups[2], groups[3]}
 	}
 	if shape := shapes[owner(first)]; shape != nil {

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -32,6 +33,8 @@ type key struct {
 	memory int64  // by MEMORY USAGE; 0 if that is refused
 	typ    string // this and length are left out for a small key
 	length int64  // a string's bytes, or a collection's members
+
+	hasDeadline bool // a lock that ends by a time in its value
 
 	dropped, givenTTL bool // by a repair or its preview
 }
@@ -159,6 +162,13 @@ func (a *auditor) measure(ctx context.Context, n *node, ids []string) ([]*key, e
 
 	questions = questions[:0]
 	for _, k := range present {
+		if k.owner == ownerLock && k.part == "" && k.ttl == ttlNone {
+			questions = append(questions, question{"deadlines of locks", []string{"GETRANGE", k.id, "0", "255"}, func(answer rueidis.RedisResult) {
+				holder, err := answer.ToString()
+				// A lock that could not be read, or has been released since, is given the benefit of the doubt.
+				k.hasDeadline = err != nil || holder == "" || len(strings.Fields(holder)) == 3
+			}})
+		}
 		if name := lengthCommands[k.typ]; name != "" {
 			questions = append(questions, question{"lengths of keys", []string{name, k.id}, into(&k.length)})
 		}

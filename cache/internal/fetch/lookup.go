@@ -17,7 +17,6 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
-	"github.com/shopcache/shopcache/internal/token"
 )
 
 const (
@@ -138,7 +137,7 @@ func (f *Fetcher) send(j *job) {
 		j.next = readOrLease
 	}
 	if j.token == "" {
-		j.token = j.view.Token(token.New())
+		j.token = j.view.Token()
 	}
 	switch j.next {
 	case readOrLease:

@@ -8,7 +8,6 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/scope"
-	"github.com/shopcache/shopcache/internal/token"
 )
 
 // Commit changes a row, and returns its new value.
@@ -70,7 +69,7 @@ func (f *Fetcher) seize(ctx context.Context, id string) (lease, mark string, ok 
 	if err != nil {
 		return "", "", false
 	}
-	lease = view.Token(token.New())
+	lease = view.Token()
 	return lease, view.Mark(), f.cfg.Redis.Seize(id, lease).Wait(ctx).Error() == nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/internal/token"
 )
 
 // View is the log as one reading found it. It does not change.
@@ -71,7 +72,11 @@ func (v *View) Sift(e entry.Entry) entry.Entry {
 }
 
 // Token returns a lease token that tells others in which generation its load began.
-func (v *View) Token(unique string) string { return unique + "@" + v.mark }
+func (v *View) Token() string {
+	var room [64]byte
+	unique := append(token.Append(room[:0]), '@')
+	return string(append(unique, v.mark...))
+}
 
 // Outdates reports whether a lease was taken in another generation.
 func (v *View) Outdates(token string) bool {
