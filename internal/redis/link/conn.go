@@ -86,10 +86,18 @@ func (s *Server) dedicate() rueidis.DedicatedClient {
 
 // pinned leads to the primary that the client takes for the owner of a tag. It is for a
 // node that the client does not know yet, or under another name. If the client is wrong,
-// the MOVED that follows sets it right.
+// the MOVED that follows sets it right, or else correct does.
 type pinned struct {
 	rueidis.DedicatedClient
 	tag string
+}
+
+// correct makes the client read the Cluster's slots again, after it has led to a server
+// that cannot be used. A demoted primary is turned down before it can answer MOVED, and
+// the only other thing that makes rueidis look again is a command on a broken connection.
+func (p pinned) correct(ctx context.Context) {
+	_ = p.Do(ctx, p.B().Arbitrary("QUIT").Build())
+	_ = p.Do(ctx, p.B().Arbitrary("PING").Build())
 }
 
 func (p pinned) Do(ctx context.Context, c rueidis.Completed) rueidis.RedisResult {

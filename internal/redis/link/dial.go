@@ -25,6 +25,9 @@ func (s *Server) startDial(exclusive bool) *dial {
 		if err == nil && facts.Run == "" {
 			facts.Replicas, err = countReplicas(ctx, conn.wire)
 		}
+		if wire, guessed := conn.wire.(pinned); guessed && err != nil {
+			wire.correct(ctx)
+		}
 
 		s.mu.Lock()
 		defer s.mu.Unlock()
