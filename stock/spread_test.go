@@ -76,6 +76,31 @@ func TestQuietSKUStaysOnItsOwner(t *testing.T) {
 	})
 }
 
+func TestLevelsSeeAnOrdersLinesTogether(t *testing.T) {
+	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
+		alone, spread, buyer := s.nameOn(0), s.nameOn(1), s.nameOn(0)
+		s.create(stock.Item{SKU: alone, Units: 9}, stock.Item{SKU: spread, Units: 9})
+		s.hold(stock.Order{ID: "order", Buyer: buyer, Lines: append(linesOf(alone, 1), linesOf(spread, 1)...)})
+		second, done := newGate(t), make(chan map[string]stock.Level, 1)
+		reader := s.tapped(func(tr trip, send func()) error {
+			if tr.mentions(s.key(0, "s:"+spread)) {
+				second.pass()
+			}
+			send()
+			return nil
+		})
+		go func() {
+			levels, err := reader.Levels(s.ctx, []string{alone, spread})
+			assert.NoError(t, err)
+			done <- levels
+		}()
+		second.await()
+		s.ok(s.Cancel(s.ctx, buyer, "order"))
+		second.open()
+		assert.Equal(t, map[string]stock.Level{alone: {Available: 9}, spread: {Available: 9}}, receive(t, done))
+	})
+}
+
 func TestUnknownSKULeavesNoKeys(t *testing.T) {
 	eachShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
 		s.create(stock.Item{SKU: "tv"})

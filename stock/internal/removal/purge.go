@@ -93,4 +93,3 @@ func purge(ctx context.Context, sh *shard.Shard) error {
 	_, err = unlink(ctx, sh, sh.Keys.State, state, sh.Keys.State)
 	return err
 }
-

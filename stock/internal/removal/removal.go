@@ -44,7 +44,7 @@ func Run(ctx context.Context, finder *shard.Finder, force bool) error {
 	return fault.TookNothing(err)
 }
 
-func (r *removal) metaWith(status string) string { return r.Identity.String() + " " + status }
+func (r *removal) metaWith(status string) string { return r.String() + " " + status }
 
 func (r *removal) run(ctx context.Context) error {
 	key, removed := record.MetaKey(r.finder.Config.Name), r.metaWith(record.StatusRemoved)

@@ -58,9 +58,9 @@ func (r *removal) sealAll(ctx context.Context) error {
 
 		r.begun = true
 		err = shard.InParallel(unsealed, func(sh *shard.Shard) error {
-_, err := replace(ctx, sh, sh.Keys.State, states[sh.Index], sealed(sh))
-return err
-})
+			_, err := replace(ctx, sh, sh.Keys.State, states[sh.Index], sealed(sh))
+			return err
+		})
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -73,8 +74,8 @@ func (set *Set) readOwners(ctx context.Context, lane Lane, skus []string) ([]Own
 // with. A restore drops them, so they do only for a SKU that was created after the last.
 func KnowsCopies(share record.Share, epoch int64) bool { return share.Generation > epoch }
 
-// ReadLevels enters the level of each SKU that exists in a map. It asks the other
-// shards only about those that have left their owner.
+// ReadLevels enters the level of each SKU that exists in a map. Unless all are alone on
+// their owners, it reads them all on every shard, and so sees each order's lines together.
 func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]record.Level) error {
 	enter := func(name string, level record.Level) {
 		level.Available = max(level.Available, 0)
@@ -85,25 +86,20 @@ func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]r
 	if err != nil {
 		return err
 	}
-	var spread []string
-	for i, name := range names {
-		switch {
-		case !owned[i].Exists():
-		case owned[i].Alone:
-			enter(name, owned[i].Level())
-		default:
-			spread = append(spread, name)
+	if !slices.ContainsFunc(owned, func(o Owned) bool { return o.Exists() && !o.Alone }) {
+		for i, name := range names {
+			if owned[i].Exists() {
+				enter(name, owned[i].Level())
+			}
 		}
-	}
-	if len(spread) == 0 {
 		return nil
 	}
 
-	snaps, err := set.Snapshots(ctx, spread...)
+	snaps, err := set.Snapshots(ctx, names...)
 	if err != nil {
 		return err
 	}
-	for i, name := range spread {
+	for i, name := range names {
 		if snaps[record.ShardOf(name, set.Shards)].Shares[i].Exists() {
 			enter(name, SumLevels(snaps, i))
 		}
