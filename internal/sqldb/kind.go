@@ -1,0 +1,104 @@
+// Package sqldb is what the packages that keep tables share: the differences between
+// PostgreSQL, MySQL and SQLite, versioned tables, and transactions that are retried.
+// It imports no driver.
+//
+// Statements are written once, with ? for each argument. A Go string goes with a [Name]
+// column, a []byte with a [Blob], and an integer with an [Int].
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/shopcache/shopcache/internal/errs"
+)
+
+// Kind is a family of databases that speak the same SQL.
+type Kind string
+
+// The kinds, spelled as users name them.
+const (
+	PostgreSQL Kind = "postgres"
+	MySQL      Kind = "mysql" // MariaDB too
+	SQLite     Kind = "sqlite"
+)
+
+// mysqlVersion starts the version of MySQL and of MariaDB. TiDB imitates it, but locks rows differently.
+var mysqlVersion = regexp.MustCompile(`^\d+\.\d+\.\d+(-|$)`)
+
+// DB is the user's pool, and what kind of database it leads to.
+type DB struct {
+	Kind
+	Pool *sql.DB
+}
+
+// Open asks the database which kind it is, and makes or upgrades the tables of each schema.
+// It uses one connection at a time. An error matches errs.Invalid if a person must
+// mend its cause, and errs.Unavailable if the database gave no answer.
+func Open(ctx context.Context, pool *sql.DB, schemas ...Schema) (DB, error) {
+	if pool == nil {
+		return DB{}, errs.Wrapf(errs.Invalid, "the *sql.DB is nil")
+	}
+	db := DB{Pool: pool}
+	err := Retry(ctx, func() (err error) {
+		db.Kind, err = askKind(ctx, pool)
+		return err
+	})
+	if err != nil {
+		return DB{}, classify(ctx, err)
+	}
+	for _, schema := range schemas {
+		if err := Retry(ctx, func() error { return db.prepare(ctx, schema) }); err != nil {
+			return DB{}, classify(ctx, err)
+		}
+	}
+	return db, nil
+}
+
+func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return "", fmt.Errorf("connecting to the database: %w", err)
+	}
+	defer func() { _ = conn.Close() }()
+	ask := func(query string) (answer string, err error) {
+		err = conn.QueryRowContext(ctx, query).Scan(&answer)
+		return answer, err
+	}
+
+	version, err := ask("SELECT version()")
+	if err != nil {
+		_, notSQLite := ask("SELECT sqlite_version()")
+		if notSQLite == nil {
+			return SQLite, nil
+		}
+		// A database that is gone has failed both questions too.
+		if Conflict(notSQLite) || conn.PingContext(ctx) != nil {
+			return "", fmt.Errorf("asking the database for its version: %w", errors.Join(err, notSQLite))
+		}
+		return "", errs.Wrapf(errs.Invalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: asked for its version, it says: %w", err)
+	}
+	if strings.HasPrefix(version, "PostgreSQL ") {
+		return PostgreSQL, nil
+	}
+	if mysqlVersion.MatchString(version) && !strings.Contains(version, "TiDB") {
+		return MySQL, nil
+	}
+	return "", errs.Wrapf(errs.Invalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: its version is %.80q", version)
+}
+
+// pick returns the text for this kind.
+func (k Kind) pick(postgres, mysql, sqlite string) string {
+	switch k {
+	case PostgreSQL:
+		return postgres
+	case MySQL:
+		return mysql
+	default:
+		return sqlite
+	}
+}
