@@ -31,8 +31,10 @@ func (r *Redis) Enrol(owner *service.Service) {
 // tend keeps an allkeys-* policy from taking the log or a roll for unused, since the
 // loss of either costs every entry.
 func (r *Redis) tend(ctx context.Context) {
+	var before, now bool
 	for service.Sleep(ctx, tendEvery) {
-		if !r.Log.Used() {
+		before, now = now, r.Log.Used()
+		if !before || !now { // a lone read does not make a cache busy
 			continue
 		}
 		_, _ = r.Log.Read().Wait()
