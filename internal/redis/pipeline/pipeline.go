@@ -69,7 +69,7 @@ func New(owner *service.Service, cfg Config) *Pipeline {
 	p := &Pipeline{cfg: cfg, svc: owner, link: link.Open(owner, cfg.Client)}
 	p.routes.Store(&routes{})
 	if cfg.Roll != nil {
-		p.member = roll.Join(owner, p.link, cfg.Prefix, cfg.Logger, *cfg.Roll)
+		p.member = roll.Join(owner, p.link, cfg.Prefix, cfg.Timeout, cfg.Logger, *cfg.Roll)
 	}
 	return p
 }

@@ -17,6 +17,7 @@ const (
 	checkEvery = 500 * time.Millisecond
 	// urgentEvery is the time between checks while the gate is closed.
 	urgentEvery = 50 * time.Millisecond
+	// checkWithin is the least time for a step. An owner with a longer timeout gets that.
 	checkWithin = 2 * time.Second
 	// An instance that Dozes does so this long after its last write. It still checks in
 	// now and then, since the roll forgets its counter after a day.
@@ -105,7 +106,7 @@ func (s *Seat) pause() time.Duration {
 
 // check goes through the steps of roll.lua, until the gate is open or there is nothing to do but wait.
 func (s *Seat) check(ctx context.Context) error {
-	dialing, cancel := context.WithTimeout(ctx, checkWithin)
+	dialing, cancel := context.WithTimeout(ctx, s.member.timeout)
 	defer cancel()
 	conn, err := s.server.Conn(dialing)
 	if err != nil {
@@ -193,7 +194,7 @@ func (s *Seat) snapshot(epoch uint64) standing {
 }
 
 func (s *Seat) ask(ctx context.Context, conn *link.Conn, facts *link.Facts, st standing, p progress) ([4]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkWithin)
+	ctx, cancel := context.WithTimeout(ctx, s.member.timeout)
 	defer cancel()
 	m, cause := s.member, Restart
 	if facts.Promoted {

@@ -117,6 +117,7 @@ type Member struct {
 	svc      *service.Service
 	link     *link.Link
 	prefix   string
+	timeout  time.Duration // of one step of a check
 	instance string
 	logger   *slog.Logger
 
@@ -128,12 +129,12 @@ type Member struct {
 }
 
 // Join returns a member whose keys and channel start with prefix.
-func Join(owner *service.Service, l *link.Link, prefix string, logger *slog.Logger, cfg Config) *Member {
+func Join(owner *service.Service, l *link.Link, prefix string, timeout time.Duration, logger *slog.Logger, cfg Config) *Member {
 	cfg.Patience = max(cfg.Patience, defaultPatience)
 	if cfg.TailBytes == 0 {
 		cfg.TailBytes = defaultTailBytes
 	}
-	return &Member{cfg: cfg, svc: owner, link: l, prefix: prefix, instance: token.New(), logger: logger}
+	return &Member{cfg: cfg, svc: owner, link: l, prefix: prefix, timeout: max(timeout, checkWithin), instance: token.New(), logger: logger}
 }
 
 // Start enrols in the background, and leaves the rolls when the owner stops. Mend
