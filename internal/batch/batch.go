@@ -19,7 +19,7 @@ var ErrNotSent = errors.New("not sent")
 
 var errFull = fmt.Errorf("%w: too many calls are waiting", ErrNotSent)
 
-// Config describes a Queue. Every field is required.
+// Config describes a Queue. Every field but Patience is required.
 type Config[In, Out any] struct {
 	// Send returns one result for each item, or an error for all of them.
 	Send func(ctx context.Context, items []In) ([]Out, error)
@@ -29,6 +29,9 @@ type Config[In, Out any] struct {
 	MaxWeight int
 	// Eager is the number of batches in flight at which a batch with room left waits.
 	Eager int
+	// Patience, if set, is how long such a batch waits before it goes out as one more than
+	// Eager. Then a batch that has stalled does not hold up the next.
+	Patience time.Duration
 	// MaxInFlight is the number at which a full batch waits too.
 	MaxInFlight int
 	// MaxWaiting is the number of waiting batches at which items are refused.
@@ -54,6 +57,8 @@ type group[In, Out any] struct {
 	weight    int
 	deadline  time.Time
 	timer     *time.Timer
+	patience  *time.Timer // nil unless it was opened on a busy line
+	overdue   bool
 	sent      bool
 	finished  bool
 
@@ -91,15 +96,27 @@ func (q *Queue[In, Out]) open() *group[In, Out] {
 	g := &group[In, Out]{deadline: time.Now().Add(q.cfg.Timeout), done: make(chan struct{})}
 	if q.inFlight >= q.cfg.Eager {
 		g.items = make([]In, 0, q.lastSize)
+		if q.cfg.Patience > 0 {
+			g.patience = time.AfterFunc(q.cfg.Patience, func() { q.hurry(g) })
+		}
 	}
 	g.timer = time.AfterFunc(q.cfg.Timeout, func() { q.finish(g, nil, errTimeout{q.cfg.Timeout}) })
 	return g
 }
 
+func (q *Queue[In, Out]) hurry(g *group[In, Out]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	g.overdue = true
+	q.dispatch()
+}
+
 func (q *Queue[In, Out]) dispatch() {
 	for len(q.waiting) > 0 && q.inFlight < q.cfg.MaxInFlight {
 		g := q.waiting[0]
-		if full := len(q.waiting) > 1 || g.weight >= q.cfg.MaxWeight; !full && q.inFlight >= q.cfg.Eager {
+		full := len(q.waiting) > 1 || g.weight >= q.cfg.MaxWeight
+		hurried := g.overdue && q.inFlight == q.cfg.Eager
+		if !full && !hurried && q.inFlight >= q.cfg.Eager {
 			return
 		}
 		if time.Until(g.deadline) <= 0 {
@@ -109,6 +126,9 @@ func (q *Queue[In, Out]) dispatch() {
 		q.lastSize = max(len(g.items), q.lastSize*3/4)
 		q.inFlight++
 		g.sent = true
+		if g.patience != nil {
+			g.patience.Stop()
+		}
 		q.cfg.Senders.Go(func() {
 			results, err := q.send(g)
 			q.finish(g, results, err)

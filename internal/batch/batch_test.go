@@ -121,6 +121,34 @@ func TestFullBatchDoesNotWaitForMore(t *testing.T) {
 	})
 }
 
+func TestStalledBatchHoldsUpTheNextOnlyForPatience(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var senders sync.WaitGroup
+		sent, stall := make(chan []string, 3), make(chan struct{})
+		defer senders.Wait()
+		defer close(stall)
+		q := batch.New(batch.Config[string, string]{
+			Timeout: timeout, MaxWeight: 3, Eager: 1, Patience: time.Millisecond, MaxInFlight: 3, MaxWaiting: 2, Senders: &senders,
+			Send: func(_ context.Context, items []string) ([]string, error) {
+				sent <- items
+				<-stall
+				return items, nil
+			},
+		})
+		began := time.Now()
+		q.Add("a", 1)
+		q.Add("b", 1)
+		q.Add("c", 1)
+		assert.Equal(t, []string{"a"}, <-sent)
+		assert.Equal(t, []string{"b", "c"}, <-sent)
+		assert.Equal(t, time.Millisecond, time.Since(began))
+
+		q.Add("d", 1)
+		time.Sleep(timeout / 2)
+		assert.Empty(t, sent, "only one batch goes out of turn")
+	})
+}
+
 func TestHeavyItemTravelsAlone(t *testing.T) {
 	onLine(t, func(_ *testing.T, l line) {
 		l.add("a")
