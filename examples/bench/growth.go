@@ -124,15 +124,9 @@ func fleetInvalidations(t *harness.Turn, instances int) (harness.Figures, error)
 }
 
 func fleetOrders(t *harness.Turn, instances int) (harness.Figures, error) {
-	shops := make([]seller, instances)
-	for i := range shops {
-		var err error
-		if shops[i], err = openStore(t, plainSale); err != nil {
-			return nil, err
-		}
+	fleet, err := openMany(instances, openStore)(t, plainSale)
+	if err != nil {
+		return nil, err
 	}
-	return keepSelling(t, plainSale, seller{
-		buy:  func(n int) error { return shops[n%plainSale.goroutines%instances].buy(n) },
-		sold: shops[0].sold,
-	})
+	return keepSelling(t, plainSale, fleet)
 }

@@ -15,10 +15,9 @@ const (
 	// headroom is the share of its core that the estimate lets a primary use.
 	headroom = 0.5
 
-	redisCPU        harness.Metric = "µs of Redis CPU an order"
 	primariesNeeded harness.Metric = "primaries for 1M orders/s (an estimate)"
 
-	clusterNote = "On a Cluster, one Store with the default of four shards a primary takes 300,000 orders for one SKU from " +
+	clusterNote = "On a Cluster, one Store with the default of one shard a primary takes 300,000 orders for one SKU from " +
 		"256 goroutines, journal on. A primary's share is that of the order records which it holds. CPU time is user and " +
 		"system time from INFO, over all primaries. **The primaries for a million orders a second are an estimate, not a " +
 		"measurement:** that CPU time, with each primary using half a core. It assumes batches as full as here, and " +

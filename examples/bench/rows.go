@@ -21,6 +21,7 @@ func allRows(shop *shopRig) []harness.Row {
 		stockRows(),
 		[]harness.Row{replicaWaitRow()},
 		stockClusterRows(),
+		sceneRows(),
 		relayRows(),
 		cartRows(),
 		lockRows(),

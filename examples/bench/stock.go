@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
 	"github.com/shopcache/shopcache/stock"
@@ -30,21 +31,25 @@ func stockRows() []harness.Row {
 	wide.skus = 5_000
 	alone.goroutines = 1
 	few.goroutines = 16
+	far, farFew := plain, few
+	far.latency, farFew.latency = time.Millisecond, time.Millisecond
 	long.id = uuid
 	longLimited := long
 	longLimited.perBuyer = 1
 
 	atLeast, none := harness.AtLeast, harness.Bound{}
 	return []harness.Row{
-		deductRow("one SKU", plain, keepSelling, atLeast(3.5), atLeast(1.3)),
-		deductRow("buyer limit", limited, keepSelling, atLeast(2.7), atLeast(1)),
+		deductRow("one SKU", plain, keepSelling, atLeast(3.5), atLeast(2)),
+		deductRow("buyer limit", limited, keepSelling, atLeast(2.7), atLeast(1.4)),
 		deductRow("4 shards", sharded, keepSelling, atLeast(3), atLeast(1.1)),
 		deductRow("refusals after sell-out", scarce, keepRefusing, atLeast(5), atLeast(1.8)),
-		deductRow("5,000 SKUs", wide, keepSelling, atLeast(1.3), none),
+		deductRow("5,000 SKUs", wide, keepSelling, atLeast(1.3), atLeast(1)),
 		deductRow("no crowd", alone, keepSelling, none, atLeast(0.5)),
-		deductRow("small crowd", few, keepSelling, none, atLeast(0.5)),
-		orderMemoryRow("8-byte IDs", plain, harness.AtMost(280)),
-		orderMemoryRow("8-byte IDs, buyer limit", limited, harness.AtMost(380)),
+		deductRow("small crowd", few, keepSelling, none, atLeast(0.8)),
+		farRow(far),
+		farRow(farFew),
+		orderMemoryRow("8-byte IDs", plain, harness.AtMost(211)),
+		orderMemoryRow("8-byte IDs, buyer limit", limited, harness.AtMost(277)),
 		orderMemoryRow("UUIDs", long, none),
 		orderMemoryRow("UUIDs, buyer limit", longLimited, none),
 	}
@@ -74,15 +79,20 @@ func deductRow(label string, s sale, work stockWork, overGoRedis, overRueidis ha
 	if s.goroutines > 1 {
 		callers = fmt.Sprintf("%d goroutines", s.goroutines)
 	}
-	return throughputRow(fmt.Sprintf("stock: Deduct, %s, %s", label, callers), []harness.Side{
+	return orderRow(fmt.Sprintf("Deduct, %s, %s", label, callers),
 		s.side("shopcache, journal on", openStore, work, harness.Bound{}),
 		s.side("textbook script on go-redis", openTextbookOnGoRedis, work, overGoRedis),
-		s.side("textbook script on rueidis", openTextbookOnRueidis, work, overRueidis),
-	})
+		s.side("textbook script on rueidis", openTextbookOnRueidis, work, overRueidis))
+}
+
+func farRow(s sale) harness.Row {
+	return orderRow(fmt.Sprintf("Deduct, %v from Redis, %d goroutines", s.latency, s.goroutines),
+		s.side("shopcache, journal on", openStore, keepSelling, harness.Bound{}),
+		s.side("textbook script on rueidis", openTextbookOnRueidis, keepSelling, harness.Bound{}))
 }
 
 func keepSelling(t *harness.Turn, s sale, shop seller) (harness.Figures, error) {
-	figures, calls, err := t.Drive(harness.Load{Goroutines: s.goroutines, Latency: true, Op: shop.buy})
+	figures, calls, err := driveOrders(t, shop.redis, s.goroutines, shop.buy)
 	if err != nil {
 		return nil, err
 	}
@@ -96,12 +106,12 @@ func keepRefusing(t *harness.Turn, s sale, shop seller) (harness.Figures, error)
 	if err := t.Each(accepted, s.goroutines, shop.buy); err != nil {
 		return nil, err
 	}
-	figures, _, err := t.Drive(harness.Load{Goroutines: s.goroutines, Latency: true, Op: func(n int) error {
+	figures, _, err := driveOrders(t, shop.redis, s.goroutines, func(n int) error {
 		if err := shop.buy(accepted + n); !errors.Is(err, stock.ErrInsufficient) {
 			return errors.Join(errors.New("a late order was not refused as sold out"), err)
 		}
 		return nil
-	}})
+	})
 	if err != nil {
 		return nil, err
 	}

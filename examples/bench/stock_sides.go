@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
@@ -26,12 +27,13 @@ type sale struct {
 	units      int64 // of each SKU
 	goroutines int
 	id         func(n int) string // spells the IDs of buyers and of orders
+	latency    time.Duration      // added to each round trip of rueidis
 
 	// The textbook script has one shard and a limit of one, whatever these say.
-	shards   int
-	perBuyer int64
-
+	shards      int
+	perBuyer    int64
 	minReplicas int
+	confirms    bool // an order is a Reserve and a Confirm
 }
 
 // A seller is one side's way to run a sale.
@@ -40,6 +42,8 @@ type seller struct {
 	buy func(n int) error
 	// sold asks Redis how many units have gone.
 	sold func() (int64, error)
+	// redis leads to the servers that do the work.
+	redis rueidis.Client
 }
 
 type sellerOpener func(*harness.Turn, sale) (seller, error)
@@ -65,29 +69,48 @@ func (s sale) skuNames(t *harness.Turn) []string {
 }
 
 func openStore(t *harness.Turn, s sale) (seller, error) {
-	client, err := newRueidis(t)
+	client, err := connect(t, withLatency(rueidisOption(t.Addr()), s.latency))
 	if err != nil {
 		return seller{}, err
 	}
 	return openStoreOn(t, client, s)
 }
 
-func openStoreOn(t *harness.Turn, client rueidis.Client, s sale) (seller, error) {
+func (s sale) newStore(t *harness.Turn, client rueidis.Client) (*stock.Store, error) {
 	store, err := stock.New(client, stock.Config{Name: "bench", Shards: s.shards, Journal: true, MinReplicas: s.minReplicas, RedisTimeout: patience})
+	if err == nil {
+		t.Cleanup(store.Close)
+	}
+	return store, err
+}
+
+func (s sale) items(t *harness.Turn) (items []stock.Item) {
+	for _, sku := range s.skuNames(t) {
+		items = append(items, stock.Item{SKU: sku, Units: s.units, PerBuyer: s.perBuyer})
+	}
+	return items
+}
+
+func (s sale) place(store *stock.Store, order stock.Order) (stock.Receipt, error) {
+	if !s.confirms {
+		return store.Deduct(context.Background(), order)
+	}
+	if _, err := store.Reserve(context.Background(), order); err != nil {
+		return stock.Receipt{}, err
+	}
+	return store.Confirm(context.Background(), order.Buyer, order.ID)
+}
+
+func openStoreOn(t *harness.Turn, client rueidis.Client, s sale) (seller, error) {
+	store, err := s.newStore(t, client)
 	if err != nil {
 		return seller{}, err
 	}
-	t.Cleanup(store.Close)
-
 	skus := s.skuNames(t)
-	items := make([]stock.Item, len(skus))
-	for i, sku := range skus {
-		items[i] = stock.Item{SKU: sku, Units: s.units, PerBuyer: s.perBuyer}
-	}
 	buy := func(n int) error {
 		id := s.id(n)
 		lines := []stock.Line{{SKU: skus[scatter(n, len(skus))], Units: 1}}
-		receipt, err := store.Deduct(context.Background(), stock.Order{ID: id, Buyer: id, Lines: lines})
+		receipt, err := s.place(store, stock.Order{ID: id, Buyer: id, Lines: lines})
 		if err == nil && (receipt.State != stock.Sold || receipt.Replayed) {
 			return fmt.Errorf("order %s got the receipt %+v", id, receipt)
 		}
@@ -107,7 +130,7 @@ func openStoreOn(t *harness.Turn, client rueidis.Client, s sale) (seller, error)
 		}
 		return total, nil
 	}
-	return seller{buy, sold}, store.Create(t.Context(), items...)
+	return seller{buy, sold, client}, store.Create(t.Context(), s.items(t)...)
 }
 
 func openTextbookOnGoRedis(t *harness.Turn, s sale) (seller, error) {
@@ -118,7 +141,7 @@ func openTextbookOnGoRedis(t *harness.Turn, s sale) (seller, error) {
 }
 
 func openTextbookOnRueidis(t *harness.Turn, s sale) (seller, error) {
-	client, err := newRueidis(t)
+	client, err := connect(t, withLatency(rueidisOption(t.Addr()), s.latency))
 	if err != nil {
 		return seller{}, err
 	}
@@ -154,5 +177,5 @@ func openTextbook(t *harness.Turn, s sale, run func(keys []string, buyer string)
 		}
 		return total, err
 	}
-	return seller{buy, sold}, admin.Do(t.Context(), fill.Build()).Error()
+	return seller{buy, sold, admin}, admin.Do(t.Context(), fill.Build()).Error()
 }
