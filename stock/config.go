@@ -19,7 +19,7 @@ type Config struct {
 	// letters, digits, '_', '.' and '-'.
 	Name string
 	// Shards is fixed when the store is first used, at up to 256. The default is
-	// what Redis has stored, or else 1 on one server and 4 per primary on Cluster.
+	// what Redis has stored, or else 1 on one server and 1 per primary on Cluster.
 	// Calls fail with ErrInvalid if it differs from what is stored. Changing a SKU's
 	// rules and deleting it cost a call or two for every shard.
 	Shards int

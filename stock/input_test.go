@@ -66,7 +66,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 func TestShardsDefaultsToWhatIsStoredOrFits(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: several}, func(t *testing.T, s *shop) {
 		s.create(stock.Item{SKU: "tv"})
-		fits := map[redistest.Kind]int64{redistest.Single: 1, redistest.Cluster: 12}[s.srv.Kind()]
+		fits := map[redistest.Kind]int64{redistest.Single: 1, redistest.Cluster: 3}[s.srv.Kind()]
 		for name, want := range map[string]int64{s.cfg.Name: several, redistest.Name(t): fits} {
 			store := s.open(s.client, stock.Config{Name: name, RedisTimeout: patience})
 			require.NoError(t, store.Create(s.ctx, stock.Item{SKU: "tv"}))

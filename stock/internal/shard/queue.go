@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/errs"
@@ -9,17 +10,20 @@ import (
 )
 
 const (
-	// BatchWeight is the most calls in a batch: the orders script numbers them with one byte.
-	BatchWeight  = 255
-	eagerBatches = 2
-	maxInFlight  = 4
-	maxWaiting   = 256
+	// BatchWeight is the most calls in a batch, or lines of new orders.
+	BatchWeight = 255
+	// A script costs as much as some fifteen orders, so one batch at a time is fastest, also
+	// a millisecond away from Redis. A second follows one that takes longer than batchPatience.
+	eagerBatches  = 1
+	batchPatience = 5 * time.Millisecond
+	maxInFlight   = 4
+	maxWaiting    = 256
 )
 
 func newQueue[In, Out any](f *Finder, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	return batch.New(batch.Config[In, Out]{
 		Send: send, Timeout: f.Config.RedisTimeout, Senders: f.Service,
-		MaxWeight: BatchWeight, Eager: eagerBatches, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
+		MaxWeight: BatchWeight, Eager: eagerBatches, Patience: batchPatience, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
 	})
 }
 

@@ -90,9 +90,8 @@ func (sh *Shard) Send(ctx context.Context, commands ...command.Command) []rueidi
 	return results
 }
 
-const shardsPerPrimary = 4
-
-// defaultShards returns the number of shards that suits the deployment.
+// defaultShards returns the number of shards that suits the deployment. More than one for
+// each primary would only make the batches smaller.
 func (f *Finder) defaultShards(ctx context.Context) (int, error) {
 	if !f.clustered {
 		return 1, nil
@@ -101,5 +100,5 @@ func (f *Finder) defaultShards(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, fault.Unavailable(err)
 	}
-	return min(shardsPerPrimary*len(layout), record.MaxShards), nil
+	return min(len(layout), record.MaxShards), nil
 }

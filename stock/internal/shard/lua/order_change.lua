@@ -92,8 +92,7 @@ for _, swap in ipairs(cjson.decode(ARGV[5])) do
   if #names > 0 then
     changed = true
     if swap.word then
-      local tail = ' ' .. swap.word .. ' ' .. move_units(swap, names) .. ' ' .. swap.event .. ' ' .. swap.after .. '\n'
-      shard.emit(names[1], tail, names, 2, #names)
+      shard.emit(names, 1, #names, ' ' .. swap.word .. ' ' .. move_units(swap, names) .. ' ' .. swap.event .. ' ', swap.after)
     end
     for i = 1, #names do
       if swap.list then

@@ -17,40 +17,41 @@
 --
 -- A rerun finds the orders that it wrote, and answers 'found'.
 
-local format, match, sub = string.format, string.match, string.sub
+local find, format, match, sub = string.find, string.format, string.match, string.sub
 local now, name_at = shard.now, shard.name_at
 local sku_count, plan = tonumber(ARGV[4]), cjson.decode(ARGV[5])
 local last_order = #KEYS - sku_count - 4 -- as an index of stored, which is KEYS less 4
 local stored = redis.call('MGET', unpack(KEYS, 5, 4 + last_order))
 
-local unruled = {limit = 0, rate = '0'}
-local shares = {}
+-- A share is a list, which Lua makes several times faster than a table of named fields.
+-- Numbers may stay text, which Lua converts where they are used in a sum.
+local AVAILABLE, HELD, SOLD, REST, RULES, CHANGED = 1, 2, 3, 4, 5, 6
+local shares, plain = {false}, {limit = 0}
 for i = 1, sku_count do
-  local available, held, sold, rest, claim, permits =
-    match(stored[i] or '', '^(%-?%d+) (%-?%d+) (%-?%d+)( %S+ %S+ (%S+) (%S+) .*)')
-  local rules = unruled
+  local raw = stored[i] or ''
+  local _, ends, available, held, sold = find(raw, '^(%-?%d+) (%-?%d+) (%-?%d+) ')
+  local rest, rules = ends and sub(raw, ends), plain
   if not rest then
     rules = {absent = true, unreadable = stored[i]}
-  elseif not string.find(rest, ' open 0 0 0 0 ', 1, true) then
-    local phase, limit, opens, closes, rate = match(rest, '(%l+) (%d+) (%d+) (%d+) (%d+) ')
+  elseif not (find(rest, '- - ', 1, true) and find(rest, 'open 0 0 0 0 ', 1, true)) then
+    local claim, permits, phase, limit, opens, closes, rate =
+      match(rest, '^ %S+ %S+ (%S+) (%S+) [^%l]+(%l+) (%d+) (%d+) (%d+) (%d+) ')
     rules = {
-      limit = tonumber(limit), rate = rate, opens = opens, closes = closes, unreadable = not phase,
+      limit = tonumber(limit), rate = rate ~= '0' and rate, opens = opens, closes = closes,
+      claim = claim, permits = permits, unreadable = not phase,
       absent = not phase or phase == 'gone' or phase == 'doomed' or phase == 'unstocked',
       closed = phase ~= 'open' or now < tonumber(opens) or closes ~= '0' and now >= tonumber(closes),
     }
   end
-  shares[i] = {
-    available = tonumber(available), held = held, sold = sold, rest = rest,
-    claim = claim, permits = permits, rules = rules, changed = false,
-  }
+  shares[i] = {available and available + 0, held, sold, rest, rules, false}
 end
 
 -- In these functions, plan[first] to plan[last] are the lines of one shape.
 
 -- Counts a share's permits that have not lapsed, and uses so many of them.
-local function use_permits(share, wanted)
+local function use_permits(rules, wanted)
   local left = 0
-  share.permits = string.gsub(share.permits, '(%d+):(%d+):(%d+)', function(lapses, granted, used)
+  rules.permits = string.gsub(rules.permits, '(%d+):(%d+):(%d+)', function(lapses, granted, used)
     if tonumber(lapses) > now then
       local taken = math.min(wanted, granted - used)
       left, wanted = left + granted - used, wanted - taken
@@ -64,7 +65,7 @@ end
 local function why_barred(first, last)
   local missing, closed = {}, nil
   for at = first, last, 2 do
-    local rules, name = shares[plan[at]].rules, sub(KEYS[4 + plan[at]], name_at)
+    local rules, name = shares[plan[at]][RULES], sub(KEYS[4 + plan[at]], name_at)
     if rules.unreadable then
       return 'unreadable'
     elseif rules.absent then
@@ -81,11 +82,11 @@ local function why_full(first, last, taken, backlogged)
   local short, capped = {}, nil
   for at = first, last, 2 do
     local share, name = shares[plan[at]], sub(KEYS[4 + plan[at]], name_at)
-    local left = share.available - taken * plan[at + 1]
+    local left = share[AVAILABLE] - taken * plan[at + 1]
     if left < plan[at + 1] then
       short[#short + 1] = format('%s:%d', name, math.max(left, 0))
-    elseif not capped and share.rules.rate ~= '0' and use_permits(share, 0) <= taken then
-      capped = {share = share, name = name}
+    elseif not capped and share[RULES].rate and use_permits(share[RULES], 0) <= taken then
+      capped = {name = name, rate = share[RULES].rate, permits = share[RULES].permits}
     end
   end
   if #short > 0 then
@@ -93,9 +94,8 @@ local function why_full(first, last, taken, backlogged)
   elseif backlogged then
     return 'backlog'
   end
-  local after = {permits = capped.share.permits}
-  use_permits(after, taken)
-  return format('rate %s %s %s', capped.name, capped.share.rules.rate, after.permits)
+  use_permits(capped, taken)
+  return format('rate %s %s %s', capped.name, capped.rate, capped.permits)
 end
 
 -- Reads what the buyers of stored[from] to stored[to] have bought. Returns the lines
@@ -106,12 +106,12 @@ local function read_buyers(first, last, from, to)
     buyers[i - from + 1] = match(KEYS[4 + i], '^[^:]*', name_at)
   end
   for at = first, last, 2 do
-    local share, key = shares[plan[at]], KEYS[4 + last_order + plan[at]]
-    if share.rules.limit > 0 then
-      share.bought, share.recount = share.bought or {}, share.recount or {'HSET', key}
+    local rules, key = shares[plan[at]][RULES], KEYS[4 + last_order + plan[at]]
+    if rules.limit > 0 then
+      rules.bought, rules.recount = rules.bought or {}, rules.recount or {'HSET', key}
       limited[#limited + 1] = {
-        sku = plan[at], units = plan[at + 1], limit = share.rules.limit,
-        before = redis.call('HMGET', key, unpack(buyers)), bought = share.bought, recount = share.recount, total = 0,
+        sku = plan[at], units = plan[at + 1], limit = rules.limit,
+        before = redis.call('HMGET', key, unpack(buyers)), bought = rules.bought, recount = rules.recount, total = 0,
       }
     end
   end
@@ -121,7 +121,7 @@ end
 local reply, answered = {'', '', now}, ''
 local strings, names, accepted = {}, {}, 0 -- for MSET, and the orders in it
 local deadlines, sales                     -- for ZADD and RPUSH
-local sale_start, forget_at
+local position, sale_start, forget_at = format('%d', shard.position), nil, nil
 local backlog_room = shard.journaled and ARGV[3] - shard.events + shard.trimmed or last_order
 
 local at, from = 1, sku_count + 1
@@ -133,14 +133,14 @@ for shape = 6, #ARGV do
   local room, marks, barred, limited, buyers = backlog_room - accepted, '', nil, nil, nil
   for line = first, last, 2 do
     local share = shares[plan[line]]
-    local rules = share.rules
+    local rules = share[RULES]
     if rules.absent or rules.closed then
       barred, limited = why_barred(first, last), nil
       break
     end
-    local fits = share.available / plan[line + 1]
-    if rules.rate ~= '0' then
-      fits = math.min(fits, use_permits(share, 0))
+    local fits = share[AVAILABLE] / plan[line + 1]
+    if rules.rate then
+      fits = math.min(fits, use_permits(rules, 0))
     end
     if fits < room then
       room = fits
@@ -154,10 +154,10 @@ for shape = 6, #ARGV do
 
   local deadline = hold_for > 0 and format('%d', now + hold_for)
   if not deadline and not sale_start then
-    forget_at = format('%d ', now + ARGV[2])
-    sale_start = format('D %d 0 ', shard.position) .. forget_at
+    forget_at = format('%d', now + ARGV[2])
+    sale_start = 'D ' .. position .. ' 0 ' .. forget_at .. ' '
   end
-  local start = deadline and format('H %d %s 0 ', shard.position, deadline) or sale_start
+  local start = deadline and 'H ' .. position .. ' ' .. deadline .. ' 0 ' or sale_start
   local record = start .. marks .. ' ' .. ARGV[shape]
 
   local earlier, full = accepted, nil
@@ -199,20 +199,20 @@ for shape = 6, #ARGV do
 
   local taken = accepted - earlier
   if taken > 0 then
-    local column = deadline and 'held' or 'sold'
+    local column = deadline and HELD or SOLD
     for line = first, last, 2 do
       local share, units = shares[plan[line]], plan[line + 1]
-      share.available, share[column], share.changed = share.available - taken * units, share[column] + taken * units, true
-      if share.claim ~= '-' or share.rules.rate ~= '0' then
-        if units >= tonumber(match(share.claim, '%d+$') or 0) then -- an order of this size has met the claim
-          share.claim = '-'
+      share[AVAILABLE], share[column], share[CHANGED] = share[AVAILABLE] - taken * units, share[column] + taken * units, true
+      if share[RULES] ~= plain and (share[RULES].claim ~= '-' or share[RULES].rate) then
+        local rules = share[RULES]
+        if units >= tonumber(match(rules.claim, '%d+$') or 0) then -- an order of this size has met the claim
+          rules.claim = '-'
         end
-        use_permits(share, taken)
-        share.rest = string.gsub(share.rest, '^( %S+ %S+) %S+ %S+', '%1 ' .. share.claim .. ' ' .. share.permits)
+        use_permits(rules, taken)
+        share[REST] = string.gsub(share[REST], '^( %S+ %S+) %S+ %S+', '%1 ' .. rules.claim .. ' ' .. rules.permits)
       end
     end
-    local tail = (deadline and ' held ' or ' sold ') .. marks .. ' = - ' .. record .. '\n'
-    shard.emit(names[earlier + 1], tail, names, earlier + 2, accepted)
+    shard.emit(names, earlier + 1, accepted, (deadline and ' held ' or ' sold ') .. marks .. ' = - ', record)
     if deadline then
       deadlines = deadlines or {'ZADD', KEYS[3]}
       local size = #deadlines
@@ -220,7 +220,7 @@ for shape = 6, #ARGV do
         deadlines[size + 1], deadlines[size + 2], size = deadline, names[i], size + 2
       end
     else
-      sales = sales or {}
+      sales = sales or {forget_at}
       sales[#sales + 1] = taken == 1 and names[accepted] or table.concat(names, ' ', earlier + 1, accepted)
     end
   end
@@ -233,12 +233,12 @@ end
 local size = 2 * accepted
 for i = 1, sku_count do
   local share = shares[i]
-  if share.changed then
+  if share[CHANGED] then
     strings[size + 1] = KEYS[4 + i]
-    strings[size + 2] = format('%d %d %d', share.available, share.held + 0, share.sold + 0) .. share.rest
+    strings[size + 2] = format('%d %d %d', share[AVAILABLE], share[HELD], share[SOLD]) .. share[REST]
     size = size + 2
-    if share.recount then
-      shard.later(share.recount)
+    if share[RULES].recount then
+      shard.later(share[RULES].recount)
     end
   end
 end
@@ -246,7 +246,7 @@ if deadlines then
   shard.later(deadlines)
 end
 if sales then
-  shard.later({'RPUSH', KEYS[4], forget_at .. table.concat(sales, ' ')})
+  shard.later({'RPUSH', KEYS[4], table.concat(sales, ' ')})
 end
 reply[1], reply[2] = shard.commit(strings)
 return reply

@@ -24,7 +24,7 @@ do
 
   local clock = redis.call('TIME')
   local micros = clock[1] * 1000000 + clock[2]
-  local entry, parts, emitted, later = {}, 0, 0, {}
+  local entry, parts, emitted, later = {'', '', '', '', ''}, 1, 0, {} -- the entry's first part is its header
 
   shard = {
     raw = raw,
@@ -39,17 +39,17 @@ do
     -- Where the name starts in the key of a share or an order: 's:' takes the place of 'shard'.
     name_at = #KEYS[1] - 2,
 
-    -- Notes an event, whose tail starts with a space and ends with a newline. The
-    -- subjects in names[first] to names[last], if given, have had the same event.
-    emit = function(subject, tail, names, first, last)
+    -- Notes one event for each of names[first] to names[last]. Its line is the name, the
+    -- words, which start with a space, and the order's record.
+    emit = function(names, first, last, words, record)
       if journaled == '0' then
         return
       end
-      entry[parts + 1], entry[parts + 2] = subject, tail
-      parts, emitted = parts + 2, emitted + 1
-      if names and first <= last then
-        entry[parts + 1], entry[parts + 2] = table.concat(names, '\n', first, last), '\n'
-        parts, emitted = parts + 2, emitted + last - first + 1
+      entry[parts + 1], entry[parts + 2], entry[parts + 3], entry[parts + 4] = names[first], words, record, '\n'
+      parts, emitted = parts + 4, emitted + last - first + 1
+      if last > first then
+        entry[parts + 1], entry[parts + 2] = table.concat(names, '\n', first + 1, last), '\n'
+        parts = parts + 2
       end
     end,
 
@@ -80,7 +80,8 @@ do
       if emitted > 0 then
         shard.check_rights('MSET', KEYS[1], '')
         reached = reached + emitted - 1
-        text = count .. string.format(' %d\n', shard.now) .. table.concat(entry)
+        entry[1] = count .. string.format(' %d\n', shard.now)
+        text = table.concat(entry)
         redis.call('XADD', KEYS[2], position .. '-0', 'v1', text)
       end
       -- From the first write on, the release that wrote v1 refuses the shard.

@@ -129,6 +129,11 @@ do
     end
   end
 
+  -- Notes an event of the SKU.
+  function sku.emit(words)
+    shard.emit({sku.name}, 1, 1, ' ' .. words, '')
+  end
+
   -- Has the sweeper delete a key after so many milliseconds. With a TTL, Redis could evict it sooner.
   function sku.expire(key, after)
     shard.later({'ZADD', KEYS[9], format('%d', shard.now + after), string.sub(key, shard.name_at - 2)})

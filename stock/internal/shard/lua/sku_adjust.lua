@@ -29,7 +29,7 @@ share.stocked = share.stocked + delta
 if -delta >= tonumber(string.match(share.claim, '%d+$') or 0) then -- it has met the claim
   share.claim = '-'
 end
-shard.emit(sku.name, ' adjusted ' .. ARGV[4] .. ' ' .. ARGV[3] .. '\n')
+sku.emit('adjusted ' .. ARGV[4] .. ' ' .. ARGV[3])
 shard.later({'SET', sku.keys.extra, share.generation .. ' ' .. ARGV[4]})
 sku.expire(sku.keys.extra, ARGV[5])
 return sku.answer('done')

@@ -15,5 +15,5 @@ else
 end
 sku.share.stocked = tonumber(ARGV[3])
 sku.add_units(tonumber(ARGV[3]))
-shard.emit(sku.name, string.format(' created %s %s\n', ARGV[3], sku.share.definition))
+sku.emit(string.format('created %s %s', ARGV[3], sku.share.definition))
 return sku.answer('done')

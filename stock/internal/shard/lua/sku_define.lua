@@ -15,6 +15,6 @@ if sku.share.phase == 'frozen' then -- Delete begins here, and must be able to f
   shard.check_rights('ZADD', KEYS[9], '0', '')
   shard.check_rights('UNLINK', sku.keys.transfers)
 end
-shard.emit(sku.name, string.format(' defined %s\n', ARGV[4]))
+sku.emit(string.format('defined %s', ARGV[4]))
 shard.later(ARGV[5] == '0' and {'ZREM', sku.keys.doomed, sku.name} or {'ZADD', sku.keys.doomed, ARGV[5], sku.name})
 return sku.answer('done')

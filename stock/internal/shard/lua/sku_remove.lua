@@ -12,7 +12,7 @@ if sku.share and (tonumber(sku.share.generation) > generation or not sku.present
   return sku.answer('done')
 end
 if sku.present then
-  shard.emit(sku.name, string.format(' deleted %d %d %d\n', sku.share.stocked, sku.share.held, sku.share.sold))
+  sku.emit(string.format('deleted %d %d %d', sku.share.stocked, sku.share.held, sku.share.sold))
 end
 sku.start(ARGV[3])
 sku.expire(sku.keys.share, ARGV[4])

@@ -17,5 +17,5 @@ end
 sku.add_units(tonumber(ARGV[6]))
 sku.share.held, sku.share.sold, sku.share.stocked = sku.share.held + ARGV[7], sku.share.sold + ARGV[8], sku.share.stocked + ARGV[9]
 sku.share.repairs = sku.share.repairs + 1
-shard.emit(sku.name, string.format(' repaired %s %s %s\n', ARGV[6], ARGV[7], ARGV[8]))
+sku.emit(string.format('repaired %s %s %s', ARGV[6], ARGV[7], ARGV[8]))
 return sku.answer('done')
