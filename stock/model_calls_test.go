@@ -131,18 +131,18 @@ func modelLevelOf(sku int) *modelCall {
 }
 
 // modelLevels reads both SKUs in one call, so that no expiry falls between them.
-func modelLevels() *modelCall {
+func modelLevels(skus ...int) *modelCall {
 	return &modelCall{
 		name: "Levels",
 		run: func(ctx context.Context, s *stock.Store) modelAnswer {
 			levels, err := s.Levels(ctx, modelSKUs[:])
 			a := modelAnswer{err: modelError(err)}
-			for i, sku := range modelSKUs {
-				a.levels[i].Level, a.levels[i].exists = levels[sku]
+			for _, i := range skus {
+				a.levels[i].Level, a.levels[i].exists = levels[modelSKUs[i]]
 			}
 			return a
 		},
-		whole: func(w modelWorld, _ bool) []modelOutcome { return w.level(0, 1) },
+		whole: func(w modelWorld, _ bool) []modelOutcome { return w.level(skus...) },
 	}
 }
 

@@ -46,6 +46,7 @@ func TestModel(t *testing.T) {
 				m.raceDelete(rt)
 			}
 			rt.Repeat(map[string]func(*rapid.T){"step": m.step})
+			m.awaitMigration(rt)
 			m.sellOut(rt)
 		})
 	})
@@ -61,8 +62,9 @@ type modelRun struct {
 	// shortages has those that each Store has met, by SKU.
 	shortages [3][len(modelSKUs)][]modelShortage
 
-	worlds []modelWorld
-	calls  []*modelCall
+	worlds   []modelWorld
+	calls    []*modelCall
+	fellBack bool // to format v1
 }
 
 type modelShortage struct {
@@ -92,6 +94,9 @@ func (m *modelRun) open(t *rapid.T, store int) {
 }
 
 func (m *modelRun) step(t *rapid.T) {
+	if len(m.calls) > 10 && modelPick(t, 60) == 59 {
+		m.fallBack(t)
+	}
 	var call *modelCall
 	switch kind := modelPick(t, 20); {
 	case kind == 19:
@@ -134,7 +139,10 @@ func (m *modelRun) outwaitHolds(t *rapid.T) {
 func (m *modelRun) do(t *rapid.T, store int, call *modelCall, fault modelFault) {
 	m.calls = append(m.calls, call)
 	m.check(t, store, call, fault)
-	m.check(t, modelAuditor, modelLevels(), modelFault{})
+	// Levels reads its SKUs a moment apart, and a hold on both may expire in between.
+	for sku := range modelSKUs {
+		m.check(t, modelAuditor, modelLevels(sku), modelFault{})
+	}
 }
 
 // check makes a call, and keeps the worlds in which its answer is right.
@@ -260,7 +268,7 @@ func (m *modelRun) sellOut(t *rapid.T) {
 		m.check(t, modelAuditor, modelLookup(order), modelFault{})
 	}
 	s := m.stores[modelAuditor]
-	for sku, level := range m.check(t, modelAuditor, modelLevels(), modelFault{}).levels {
+	for sku, level := range m.check(t, modelAuditor, modelLevels(0, 1), modelFault{}).levels {
 		if !level.exists {
 			continue
 		}

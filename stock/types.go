@@ -18,8 +18,9 @@ type Rules struct {
 	PerBuyer int64
 	// Opens and Closes bound the sale, by Redis's clock, to the millisecond.
 	Opens, Closes time.Time
-	// OrdersPerSecond caps the orders accepted in each second of Redis's clock,
-	// across all instances.
+	// OrdersPerSecond caps the orders accepted within any one second,
+	// across all instances. Replays do not count. An order counts for a little
+	// longer than a second, and shards that fall quiet can hold back an eighth of the cap.
 	OrdersPerSecond int64
 }
 
