@@ -53,5 +53,5 @@ func openReplicatedStore(t *harness.Turn, s sale) (seller, error) {
 		}
 		return shop.sold()
 	}
-	return seller{shop.buy, sold}, nil
+	return seller{shop.buy, sold, shop.redis}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
-	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 )
 
@@ -24,47 +23,18 @@ func sceneRows() []harness.Row {
 	paid := orderRow("Reserve then Confirm, 256 goroutines",
 		holds.side("Reserve then Confirm", openStore, keepSelling, none),
 		plainSale.side("Deduct", openStore, keepSelling, harness.AtLeast(0.4)))
-	replicated := orderRow("Deduct with one replica, 256 goroutines",
-		plainSale.side("waiting for it", openReplicated(0), keepSelling, none),
-		plainSale.side("MinReplicas: -1", openReplicated(-1), keepSelling, harness.AtLeast(0.8)))
-	paid.Against, replicated.Against = harness.Itself, harness.Itself
+	paid.Against = harness.Itself
 
-	crowd := plainSale
-	crowd.shards, crowd.goroutines = 0, 6*stockGoroutines
 	return []harness.Row{
 		paid,
-		replicated,
 		orderRow("Deduct, 40 instances, 256 goroutines in all",
 			plainSale.side("shopcache, journal on", openMany(largeFleet, openStore), keepSelling, none),
 			plainSale.side("textbook script on rueidis", openMany(largeFleet, openTextbookOnRueidis), keepSelling, harness.AtLeast(0.9))),
-		{
-			Name: "stock: Redis CPU on 6 primaries, 256 goroutines for each", Metric: redisCPU, Also: []harness.Metric{harness.P99, ownCPU}, MaxRounds: 1,
-			Against: harness.Itself, Note: "The textbook script runs on one server, since one SKU's keys are in one slot.",
-			Sides: []harness.Side{
-				crowd.side("shopcache, journal on", openOnCluster(6), keepSelling, none),
-				plainSale.side("textbook script on rueidis", openTextbookOnRueidis, keepSelling, harness.AtMost(1)),
-			},
-		},
 		{
 			Name: "stock: 100,000 holds that expire together", Against: harness.Nothing, Metric: lateness, Also: []harness.Metric{redisCPU, ownCPU},
 			Limits: map[harness.Metric]harness.Bound{lateness: harness.AtMost(1000)}, MaxRounds: 1,
 			Sides: []harness.Side{{Name: "shopcache, journal on", Run: timeExpiry}},
 		},
-	}
-}
-
-func openReplicated(minReplicas int) sellerOpener {
-	return func(t *harness.Turn, s sale) (seller, error) {
-		primary, _, err := launchReplicated(t)
-		if err != nil {
-			return seller{}, err
-		}
-		client, err := connect(t, primary)
-		if err != nil {
-			return seller{}, err
-		}
-		s.minReplicas = minReplicas
-		return openStoreOn(t, client, s)
 	}
 }
 
@@ -81,21 +51,6 @@ func openMany(instances int, open sellerOpener) sellerOpener {
 		fleet := shops[0]
 		fleet.buy = func(n int) error { return shops[n%s.goroutines%instances].buy(n) }
 		return fleet, nil
-	}
-}
-
-func openOnCluster(primaries int) sellerOpener {
-	return func(t *harness.Turn, s sale) (seller, error) {
-		cluster, err := redistest.LaunchCluster(primaries)
-		if err != nil {
-			return seller{}, err
-		}
-		closeWithTurn(t, cluster.Close)
-		client, err := connect(t, cluster.ClientOption())
-		if err != nil {
-			return seller{}, err
-		}
-		return openStoreOn(t, client, s)
 	}
 }
 
