@@ -74,10 +74,18 @@ func NoTable(err error) bool { return noTable.matches(err) }
 // time. A lost connection, a deadlock or a full disk is not that.
 func Refused(err error) bool { return refused.matches(err) }
 
+// Label gives an error of Open, Prepare, Check, Has or DDL a package's own ErrInvalid or ErrUnavailable.
+func Label(err, invalid, unavailable error) error {
+	if errors.Is(err, errs.Invalid) {
+		return errs.Relabel(err, invalid)
+	}
+	return errs.Relabel(err, unavailable)
+}
+
 // classify says whether an error of Open needs a person or only patience.
 func classify(ctx context.Context, err error) error {
 	switch {
-	case errors.Is(err, errs.Invalid):
+	case err == nil, errors.Is(err, errs.Invalid):
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()

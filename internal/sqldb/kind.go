@@ -52,11 +52,33 @@ func Open(ctx context.Context, pool *sql.DB, schemas ...Schema) (DB, error) {
 		return DB{}, classify(ctx, err)
 	}
 	for _, schema := range schemas {
-		if err := Retry(ctx, func() error { return db.prepare(ctx, schema) }); err != nil {
-			return DB{}, classify(ctx, err)
+		if err := db.Prepare(ctx, schema); err != nil {
+			return DB{}, err
 		}
 	}
 	return db, nil
+}
+
+// Prepare is the part of Open that makes or upgrades tables.
+func (db DB) Prepare(ctx context.Context, schema Schema) error {
+	return classify(ctx, Retry(ctx, func() error { return db.prepare(ctx, schema) }))
+}
+
+// Check fails unless a table that no Schema keeps has its columns, and the user may read and write it.
+func (db DB) Check(ctx context.Context, t Table) error {
+	return classify(ctx, Retry(ctx, func() error { return db.probe(ctx, db.Pool, t) }))
+}
+
+// Has reports whether a table exists and the user may read it.
+func (db DB) Has(ctx context.Context, t Table) (bool, error) {
+	err := Retry(ctx, func() error {
+		_, err := db.Row(ctx, db.Pool, "SELECT 1 FROM "+t.Name+" WHERE 1 = 0", nil)
+		return err
+	})
+	if NoTable(err) || denied.matches(err) {
+		return false, nil
+	}
+	return err == nil, classify(ctx, err)
 }
 
 func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {

@@ -35,7 +35,7 @@ func (db DB) prepare(ctx context.Context, s Schema) error {
 		return err
 	}
 	if version == s.version() {
-		return m.probe(ctx, s.Tables...)
+		return m.probe(ctx, conn, s.Tables...)
 	}
 	if err := m.run(ctx); err != nil {
 		return fmt.Errorf("making the tables of %s (a user without that right needs the package's DDL run first): %w", s.Name, err)
@@ -85,7 +85,7 @@ func (m migration) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := m.probe(ctx, m.schema.Tables...); err != nil {
+	if err := m.probe(ctx, m.conn, m.schema.Tables...); err != nil {
 		return err
 	}
 	return m.exec(ctx, "COMMIT")
@@ -109,10 +109,10 @@ func (m migration) probeAhead(ctx context.Context) error {
 	return nil
 }
 
-func (m migration) probe(ctx context.Context, tables ...Table) error {
+func (k Kind) probe(ctx context.Context, on Querier, tables ...Table) error {
 	for _, table := range tables {
 		for _, statement := range table.probes() {
-			if err := m.Each(ctx, m.conn, statement, nil, func(*sql.Rows) error { return nil }); err != nil {
+			if err := k.Each(ctx, on, statement, nil, func(*sql.Rows) error { return nil }); err != nil {
 				return fmt.Errorf("checking %s, which needs SELECT, INSERT, UPDATE and DELETE: %w", table.Name, err)
 			}
 		}

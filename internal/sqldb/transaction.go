@@ -3,6 +3,8 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -16,6 +18,17 @@ const (
 	firstPause   = 2 * time.Millisecond
 	longestPause = 200 * time.Millisecond
 )
+
+// CheckTx refuses what is plainly not a caller's open transaction.
+func CheckTx(tx Execer) error {
+	if own, ok := tx.(*sql.Tx); tx == nil || ok && own == nil {
+		return errors.New("the transaction is nil")
+	}
+	if _, isPool := tx.(interface{ SetMaxOpenConns(int) }); isPool {
+		return fmt.Errorf("a %T is not a transaction", tx)
+	}
+	return nil
+}
 
 // Retry calls attempt again while it fails with a [Conflict], for up to ten seconds.
 // attempt is a whole transaction, or statements outside of one.
