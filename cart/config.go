@@ -55,7 +55,7 @@ type Config struct {
 	MeterProvider metric.MeterProvider
 }
 
-// Database is a table of carts, with one row for each owner. Both methods are
+// Database is a table of carts, with one row for each owner; package sqlcart has one. Both methods are
 // called concurrently, with up to 500 carts. A call that fails is repeated for smaller
 // and smaller parts, so a cart that the table refuses fails alone.
 type Database interface {
@@ -64,6 +64,13 @@ type Database interface {
 	Load(ctx context.Context, owners []string) ([]Record, error)
 	// Save stores each record, unless its owner's row has a higher Version.
 	Save(ctx context.Context, records []Record) error
+}
+
+// A Purger is a Database that can delete its old rows. The Store has it do so about
+// once a minute, on one instance.
+type Purger interface {
+	// Purge deletes up to limit rows whose UpdatedAt is before the given time, and returns how many.
+	Purge(ctx context.Context, before time.Time, limit int) (int, error)
 }
 
 // Record is a cart as a Database stores it.

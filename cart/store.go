@@ -71,6 +71,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		s.svc.Go(func() { s.keepCounting(s.svc.Stopping) })
 		s.svc.Go(func() { s.keepWitnessing(s.svc.Closing) })
 		s.svc.Go(func() { s.keepSettlingDoubts(s.svc.Closing) })
+		s.svc.Go(func() { s.keepPurging(s.svc.Closing) })
 	} else {
 		s.svc.Go(func() { s.keepSweeping(s.svc.Closing) })
 		s.svc.Go(func() { s.keepTakingOver(s.svc.Closing) })
