@@ -1,2 +1,2 @@
-// Package guides holds, as tests, the code of the README, docs/testing.md and docs/migrating.md.
+// Package guides holds, as tests, the code of the README and of the guides that need more than the library.
 package guides
