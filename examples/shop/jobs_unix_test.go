@@ -20,6 +20,7 @@ import (
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
 	"github.com/shopcache/shopcache/lock"
+	"github.com/shopcache/shopcache/lock/fence"
 )
 
 // These give the child process its servers.
@@ -40,11 +41,13 @@ func openJobs(t *testing.T, addr, dsn string) bakery.Jobs {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
-	return bakery.Jobs{Locks: locks, DB: db.DB, Dialect: bakery.MySQL, Shop: "jobs"}
+	jobs, err := bakery.OpenJobs(t.Context(), locks, db.DB, "jobs")
+	require.NoError(t, err)
+	return jobs
 }
 
-func setPrice(ctx context.Context, fence bakery.Fence, cents int) error {
-	return fence.Write(ctx, func(tx *sql.Tx) error {
+func setPrice(ctx context.Context, run bakery.Fence, cents int) error {
+	return run.Write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, "UPDATE shopcache_demo_products SET price_cents = ? WHERE id = 1", cents)
 		return err
 	})
@@ -52,15 +55,15 @@ func setPrice(ctx context.Context, fence bakery.Fence, cents int) error {
 
 // holdUntilTold is the child's part. It writes once in time, and again when its input ends.
 func holdUntilTold(t *testing.T, jobs bakery.Jobs) {
-	err := jobs.Run(t.Context(), "reprice", func(ctx context.Context, fence bakery.Fence) error {
+	err := jobs.Run(t.Context(), "reprice", func(ctx context.Context, run bakery.Fence) error {
 		// As in a process that is stopped just after it has looked at its context.
 		unaware := context.WithoutCancel(ctx)
-		require.NoError(t, setPrice(unaware, fence, 1))
+		require.NoError(t, setPrice(unaware, run, 1))
 		fmt.Println("holding")
 		bufio.NewScanner(os.Stdin).Scan()
-		return setPrice(unaware, fence, 3)
+		return setPrice(unaware, run, 3)
 	})
-	assert.ErrorIs(t, err, bakery.ErrFenced)
+	assert.ErrorIs(t, err, fence.ErrStale)
 	assert.ErrorIs(t, err, lock.ErrNotHeld)
 }
 
@@ -86,8 +89,8 @@ func TestAStoppedJobsLateWriteIsRefused(t *testing.T) {
 	// The rival gets the lock only once the holder's lease has run out.
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	require.NoError(t, rival.Run(ctx, "reprice", func(ctx context.Context, fence bakery.Fence) error {
-		return setPrice(ctx, fence, 2)
+	require.NoError(t, rival.Run(ctx, "reprice", func(ctx context.Context, run bakery.Fence) error {
+		return setPrice(ctx, run, 2)
 	}))
 
 	require.NoError(t, input.Close())

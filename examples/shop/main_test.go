@@ -118,10 +118,10 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	require.NoError(t, db.QueryRow(`SELECT
 		(SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = 'shop'),
 		(SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&tables, &theirs, &ours))
-	assert.Equal(t, "products,shopcache_demo_carts,shopcache_demo_checkouts,shopcache_demo_differences,shopcache_demo_events,"+
-		"shopcache_demo_job_fences,shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_outbox,shopcache_demo_products", tables)
-	for _, table := range []string{"carts", "checkouts", "differences", "events", "job_fences", "ledger", "orders"} {
-		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_demo_"+table), table)
+	assert.Equal(t, "products,shopcache_carts,shopcache_demo_checkouts,shopcache_demo_differences,shopcache_demo_events,"+
+		"shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_outbox,shopcache_demo_products,shopcache_fences,shopcache_versions", tables)
+	for _, table := range []string{"carts", "fences", "demo_checkouts", "demo_differences", "demo_events", "demo_ledger", "demo_orders"} {
+		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_"+table), table)
 	}
 	assert.Equal(t, 7, theirs)
 	assert.Equal(t, 10_000, ours)

@@ -37,7 +37,7 @@ func newShop(t *testing.T, url, dsn string, wrap func(bakery.ProductStore) baker
 	db, err := backend.OpenDatabase(t.Context(), dsn)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	shop, err := bakery.New(client, bakery.Config{
+	shop, err := bakery.New(t.Context(), client, bakery.Config{
 		Name:     db.ShopName,
 		Products: wrap(db.ProductTable()),
 		Sale:     redis.Sale(db.Ledger(db.ShopName), timeToPay),

@@ -3,21 +3,18 @@ package bakery
 import (
 	"context"
 	"strconv"
-	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cart"
+	"github.com/shopcache/shopcache/cart/sqlcart"
 	"github.com/shopcache/shopcache/stock"
 )
-
-// cartMaxAge is how long a cart lasts after its last change.
-const cartMaxAge = 30 * 24 * time.Hour
 
 // Carts keeps the shoppers' carts, and sells what is in them.
 type Carts struct {
 	store   *cart.Store
-	table   CartTable
+	table   checkoutTable
 	catalog *CachedCatalog
 	sale    *Sale
 }
@@ -42,12 +39,15 @@ type CartChange struct {
 	PriceCents int64 `json:"price_cents,omitzero"`
 }
 
-func newCarts(client rueidis.Client, cfg Config, catalog *CachedCatalog, sale *Sale) (*Carts, error) {
-	table := cfg.Sale.Ledger.CartTable()
+func newCarts(ctx context.Context, client rueidis.Client, cfg Config, catalog *CachedCatalog, sale *Sale) (*Carts, error) {
+	ledger := cfg.Sale.Ledger
+	saved, err := sqlcart.Open(ctx, ledger.DB, ledger.Sale)
+	if err != nil {
+		return nil, err
+	}
 	store, err := cart.New(client, cart.Config{
-		Name:          table.Shop,
-		MaxAge:        cartMaxAge,
-		Database:      table,
+		Name:          ledger.Sale,
+		Database:      saved,
 		RedisTimeout:  cfg.Sale.RedisTimeout,
 		Logger:        cfg.Logger,
 		MeterProvider: cfg.MeterProvider,
@@ -55,6 +55,7 @@ func newCarts(client rueidis.Client, cfg Config, catalog *CachedCatalog, sale *S
 	if err != nil {
 		return nil, err
 	}
+	table := checkoutTable{DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
 	return &Carts{store: store, table: table, catalog: catalog, sale: sale}, nil
 }
 

@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/cart"
-	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -130,46 +128,4 @@ func TestBadCartRequestsGetAReasonAndChangeNothing(t *testing.T) {
 	s.expect(t, "PUT /carts/ann/checkouts/1", "", 409, `"nothing_selected"`)
 	s.expect(t, "POST /carts/ann/checkouts/1/pay", "", 404, `"unknown_order"`)
 	s.expect(t, "GET /carts/ann", "", 200, emptyCart)
-}
-
-func TestThePurgeTakesOnlyCartsThatHaveEnded(t *testing.T) {
-	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
-	s.expect(t, "PUT /carts/ann/changes/1", twoLoaves, 200, "")
-	s.expect(t, "PUT /carts/bob/changes/1", twoLoaves, 200, "")
-	s.expect(t, "DELETE /carts/bob", "", 200, emptyCart)
-	require.NoError(t, s.Carts.Store().Flush(t.Context()))
-	table := s.db.Ledger(s.db.ShopName).CartTable()
-	require.NoError(t, table.Save(t.Context(), []cart.Record{{Owner: "cat", Version: 1, UpdatedAt: time.Now().AddDate(0, 0, -31)}}))
-
-	require.NoError(t, s.RunJob(t.Context(), "purge-carts"))
-	left, err := table.Load(t.Context(), []string{"ann", "bob", "cat"})
-	require.NoError(t, err)
-	require.Len(t, left, 2)
-	assert.ElementsMatch(t, []string{"ann", "bob"}, []string{left[0].Owner, left[1].Owner})
-}
-
-func aCartGivesWayToNoOlderOne(t *testing.T, l bakery.Ledger) {
-	table := l.CartTable()
-	owners := []string{"ann", "Ann", "ann ", "007", "7", "\xff'\x00"}
-	records := func(version int64, data string) (records []cart.Record) {
-		for _, owner := range owners {
-			records = append(records, cart.Record{Owner: owner, Version: version, Data: data})
-		}
-		return records
-	}
-	for _, step := range []struct{ save, want []cart.Record }{
-		{records(5, "007"), records(5, "007")},
-		{records(4, "older"), records(5, "007")},
-		{records(5, "mended"), records(5, "mended")},
-		{records(6, ""), records(6, "")},
-	} {
-		require.NoError(t, table.Save(t.Context(), step.save))
-		got, err := table.Load(t.Context(), append([]string{"nobody"}, owners...))
-		require.NoError(t, err)
-		assert.ElementsMatch(t, step.want, got)
-	}
-	table.Shop = "another"
-	got, err := table.Load(t.Context(), owners)
-	require.NoError(t, err)
-	assert.Empty(t, got)
 }

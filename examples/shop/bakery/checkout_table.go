@@ -10,6 +10,13 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
+// checkoutTable holds the checkouts of one shop. DB must be the primary.
+type checkoutTable struct {
+	DB      *sql.DB
+	Dialect Dialect
+	Shop    string
+}
+
 // checkout is a row of the checkouts table. It has what the stock's order lacks: variants and prices.
 type checkout struct {
 	id       string
@@ -39,12 +46,12 @@ func (c checkout) paidBill() Bill {
 }
 
 // findCheckout returns stock.ErrUnknownOrder if there is none.
-func (t CartTable) findCheckout(ctx context.Context, buyer, id string) (checkout, error) {
+func (t checkoutTable) findCheckout(ctx context.Context, buyer, id string) (checkout, error) {
 	return t.readCheckout(ctx, `AND id = ?`, []byte(t.Shop), []byte(buyer), []byte(id))
 }
 
 // lastCheckout returns number 0 if there is none.
-func (t CartTable) lastCheckout(ctx context.Context, buyer string) (checkout, error) {
+func (t checkoutTable) lastCheckout(ctx context.Context, buyer string) (checkout, error) {
 	last, err := t.readCheckout(ctx, `ORDER BY number DESC LIMIT 1`, []byte(t.Shop), []byte(buyer))
 	if errors.Is(err, stock.ErrUnknownOrder) {
 		return checkout{}, nil
@@ -52,7 +59,7 @@ func (t CartTable) lastCheckout(ctx context.Context, buyer string) (checkout, er
 	return last, err
 }
 
-func (t CartTable) readCheckout(ctx context.Context, tail string, args ...any) (found checkout, err error) {
+func (t checkoutTable) readCheckout(ctx context.Context, tail string, args ...any) (found checkout, err error) {
 	const query = `SELECT id, number, items, finished FROM shopcache_demo_checkouts WHERE shop = ? AND buyer = ? `
 	var items []byte
 	err = t.DB.QueryRowContext(ctx, query+tail, args...).Scan(&found.id, &found.number, &items, &found.finished)
@@ -67,7 +74,7 @@ func (t CartTable) readCheckout(ctx context.Context, tail string, args ...any) (
 }
 
 // addCheckout does nothing if the buyer has a row with that number.
-func (t CartTable) addCheckout(ctx context.Context, buyer string, c checkout) error {
+func (t checkoutTable) addCheckout(ctx context.Context, buyer string, c checkout) error {
 	items, err := json.Marshal(c.lines)
 	if err != nil {
 		return err
@@ -79,7 +86,7 @@ func (t CartTable) addCheckout(ctx context.Context, buyer string, c checkout) er
 	return nil
 }
 
-func (t CartTable) finishCheckout(ctx context.Context, buyer, id string) error {
+func (t checkoutTable) finishCheckout(ctx context.Context, buyer, id string) error {
 	const update = `UPDATE shopcache_demo_checkouts SET finished = TRUE WHERE shop = ? AND buyer = ? AND id = ?`
 	if _, err := t.DB.ExecContext(ctx, update, []byte(t.Shop), []byte(buyer), []byte(id)); err != nil {
 		return fmt.Errorf("finish the checkout: %w", err)

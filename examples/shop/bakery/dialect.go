@@ -13,8 +13,6 @@ type Dialect struct {
 	// keepLater ends the INSERT of order lines. A dead letter is replayed after
 	// later events of its order, so a row gives way only to a higher position.
 	keepLater string
-	// keepNewerCart ends the INSERT of carts. A row gives way unless its version is higher.
-	keepNewerCart string
 	// keepFirst ends an INSERT that leaves an existing row alone. The table has a column named shop.
 	keepFirst string
 	// replaceListing ends the INSERT of a product that may exist.
@@ -31,10 +29,6 @@ var MySQL = Dialect{
 		units = IF(VALUES(position) > position, VALUES(units), units),
 		state = IF(VALUES(position) > position, VALUES(state), state),
 		position = GREATEST(VALUES(position), position)`,
-	keepNewerCart: ` ON DUPLICATE KEY UPDATE
-		data = IF(VALUES(version) >= version, VALUES(data), data),
-		updated_at = IF(VALUES(version) >= version, VALUES(updated_at), updated_at),
-		version = GREATEST(VALUES(version), version)`,
 	keepFirst: ` ON DUPLICATE KEY UPDATE shop = shop`,
 	replaceListing: ` ON DUPLICATE KEY UPDATE
 		name = VALUES(name), description = VALUES(description), price_cents = VALUES(price_cents), revision = revision + 1`,
@@ -50,9 +44,6 @@ var SQLite = Dialect{
 	keepLater: ` ON CONFLICT (sale, buyer, order_id, sku) DO UPDATE
 		SET units = excluded.units, state = excluded.state, position = excluded.position
 		WHERE excluded.position > position`,
-	keepNewerCart: ` ON CONFLICT (shop, owner) DO UPDATE
-		SET data = excluded.data, updated_at = excluded.updated_at, version = excluded.version
-		WHERE excluded.version >= version`,
 	keepFirst: ` ON CONFLICT DO NOTHING`,
 	replaceListing: ` ON CONFLICT (id) DO UPDATE
 		SET name = excluded.name, description = excluded.description, price_cents = excluded.price_cents, revision = revision + 1`,

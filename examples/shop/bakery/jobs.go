@@ -14,10 +14,9 @@ const jobsEvery = time.Minute
 // scheduled returns the jobs that run under a lock, by name.
 func (s *Shop) scheduled() map[string]func(context.Context, Fence) error {
 	return map[string]func(context.Context, Fence) error{
-		"replay":      s.Sale.replay,
-		"reconcile":   s.Sale.reconcile,
-		"purge-carts": s.Carts.purge,
-		"check":       s.Catalog.check,
+		"replay":    s.Sale.replay,
+		"reconcile": s.Sale.reconcile,
+		"check":     s.Catalog.check,
 	}
 }
 
@@ -111,13 +110,4 @@ func (c *CachedCatalog) check(ctx context.Context, _ Fence) error {
 		return err
 	})
 	return both.Wait()
-}
-
-// purge deletes the rows of carts that have ended.
-func (c *Carts) purge(ctx context.Context, fence Fence) error {
-	return fence.Write(ctx, func(tx *sql.Tx) error {
-		const purge = `DELETE FROM shopcache_demo_carts WHERE shop = ? AND updated_at < ?`
-		_, err := tx.ExecContext(ctx, purge, []byte(c.table.Shop), time.Now().Add(-cartMaxAge).Unix())
-		return err
-	})
 }

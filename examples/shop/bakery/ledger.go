@@ -23,9 +23,6 @@ type Ledger struct {
 	fence *Fence // set when a job writes
 }
 
-// CartTable returns the carts that go with this sale, in the same database.
-func (l Ledger) CartTable() CartTable { return CartTable{DB: l.DB, Dialect: l.Dialect, Shop: l.Sale} }
-
 // orderStates has the kinds of event that move an order. The others pass.
 var orderStates = map[stock.Kind]stock.State{
 	stock.KindHeld:      stock.Held,

@@ -32,8 +32,6 @@ func TestTables(t *testing.T) {
 				"totals":       totalsStopAtThePosition,
 				"records":      recordsComeByPosition,
 				"failed batch": onlyRefusedValuesMakeABadEvent,
-				"carts":        aCartGivesWayToNoOlderOne,
-				"fence":        onlyTheLatestRunWrites,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, db.Ledger(name)) })
 			}

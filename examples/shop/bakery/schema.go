@@ -62,16 +62,6 @@ var Schema = []string{
 		dead_letters     BIGINT         NOT NULL,
 		PRIMARY KEY (sale, sku)
 	)`,
-	// The purge reads by the second key. updated_at is in Unix seconds.
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_carts (
-		shop       VARBINARY(128) NOT NULL,
-		owner      VARBINARY(256) NOT NULL,
-		version    BIGINT         NOT NULL,
-		updated_at BIGINT         NOT NULL,
-		data       MEDIUMBLOB     NOT NULL,
-		PRIMARY KEY (shop, owner),
-		UNIQUE (shop, updated_at, owner)
-	)`,
 	// The lines of each checkout, as JSON. The first key lets only one follow a buyer's
 	// last, and so keeps IDs unique too. If both keys could conflict, rivals could deadlock in MySQL.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_checkouts (
@@ -83,13 +73,5 @@ var Schema = []string{
 		finished BOOLEAN        NOT NULL DEFAULT FALSE,
 		PRIMARY KEY (shop, buyer, number),
 		UNIQUE (shop, buyer, id, number)
-	)`,
-	// The highest token that has written, for each job. It starts above 0, which means no lock.
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_job_fences (
-		shop   VARBINARY(128) NOT NULL,
-		job    VARCHAR(64)    NOT NULL,
-		token  BIGINT         NOT NULL DEFAULT 1,
-		writes BIGINT         NOT NULL DEFAULT 0,
-		PRIMARY KEY (shop, job)
 	)`,
 }

@@ -64,16 +64,16 @@ type Stats struct {
 	Locks        lock.Stats   `json:"locks"`
 }
 
-// New starts an instance. Call Open before serving.
-func New(client rueidis.Client, cfg Config) (*Shop, error) {
+// New starts an instance. ctx is for the start-up alone. Call Open before serving.
+func New(ctx context.Context, client rueidis.Client, cfg Config) (*Shop, error) {
 	s := &Shop{Catalog: &CachedCatalog{store: cfg.Products}, outbox: new(outbox), logger: cfg.Logger, stop: func() {}}
-	if err := s.start(client, cfg); err != nil {
+	if err := s.start(ctx, client, cfg); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Shop) start(client rueidis.Client, cfg Config) (err error) {
+func (s *Shop) start(ctx context.Context, client rueidis.Client, cfg Config) (err error) {
 	if err := s.Catalog.start(client, cfg); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *Shop) start(client rueidis.Client, cfg Config) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, s.Sale)
-	if s.Carts, err = newCarts(client, cfg, s.Catalog, s.Sale); err != nil {
+	if s.Carts, err = newCarts(ctx, client, cfg, s.Catalog, s.Sale); err != nil {
 		return err
 	}
 	s.parts = append(s.parts, s.Carts.store)
@@ -99,8 +99,8 @@ func (s *Shop) start(client rueidis.Client, cfg Config) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, locks)
-	s.jobs = Jobs{Locks: locks, DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
-	return nil
+	s.jobs, err = OpenJobs(ctx, locks, ledger.DB, ledger.Sale)
+	return err
 }
 
 // Open opens the sale, and starts the jobs. ctx is for the start-up alone.

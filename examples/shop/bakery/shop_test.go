@@ -45,7 +45,7 @@ func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)
 	for _, change := range adjust {
 		change(&cfg)
 	}
-	shop, err := bakery.New(client, cfg)
+	shop, err := bakery.New(t.Context(), client, cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, shop.Close()) })
 	require.NoError(t, shop.Open(t.Context()))

@@ -28,7 +28,7 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 		return nil, err
 	}
 	cfg.MeterProvider = meters
-	shop, err := bakery.New(client, cfg)
+	shop, err := bakery.New(ctx, client, cfg)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/examples/shop/bakery"
+	"github.com/shopcache/shopcache/internal/sqldb"
 )
 
 // The products that have stock.
@@ -53,10 +54,13 @@ func (d *Database) RemoveSale(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	for table, column := range map[string]string{
-		"events": "sale", "ledger": "sale", "orders": "sale", "differences": "sale",
-		"carts": "shop", "checkouts": "shop", "job_fences": "shop",
+		"demo_events": "sale", "demo_ledger": "sale", "demo_orders": "sale", "demo_differences": "sale", "demo_checkouts": "shop",
+		"carts": "shop", "demo_carts": "shop", // sqlcart uses one of the two
+		"fences": "name",
 	} {
-		if _, err := d.ExecContext(ctx, "DELETE FROM shopcache_demo_"+table+" WHERE "+column+" = ?", []byte(name)); err != nil {
+		// SQLite's tables have the name as text or as bytes, and it tells the two apart.
+		_, err := d.ExecContext(ctx, "DELETE FROM shopcache_"+table+" WHERE "+column+" IN (?, ?)", name, []byte(name))
+		if err != nil && !sqldb.NoTable(err) {
 			return fmt.Errorf("remove the sale from %s: %w", d.Label, err)
 		}
 	}

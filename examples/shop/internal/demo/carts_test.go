@@ -13,8 +13,8 @@ import (
 func TestATableThatDropsCartsBreaksPromises(t *testing.T) {
 	redis := embeddedRedis(t)
 	s := stageOn(t, redis, redis)
-	_, err := s.Database.ExecContext(t.Context(), `CREATE TRIGGER forgetful BEFORE INSERT ON shopcache_demo_carts
-		WHEN NEW.owner = CAST('shopper-3' AS BLOB) BEGIN SELECT RAISE(IGNORE); END`)
+	_, err := s.Database.ExecContext(t.Context(), `CREATE TRIGGER forgetful BEFORE INSERT ON shopcache_carts
+		WHEN NEW.owner = 'shopper-3' BEGIN SELECT RAISE(IGNORE); END`)
 	require.NoError(t, err)
 	section, err := fillCarts(t.Context(), s)
 	require.NoError(t, err)
