@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"context"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -18,7 +19,7 @@ import (
 )
 
 // namedInLua finds a command that a script calls, or queues for later.
-var namedInLua = regexp.MustCompile(`(?:call\(|\{)'([A-Z]+)'`)
+var namedInLua = regexp.MustCompile(`(?:call\(|later\(|\{)'([A-Z]+)'`)
 
 func rulesOf(t *testing.T, rows ...string) (rules []string) {
 	acl := table(t, "The least ACL")
@@ -30,15 +31,19 @@ func rulesOf(t *testing.T, rows ...string) (rules []string) {
 }
 
 func scriptsOf(t *testing.T, pkg string) map[string]string {
-	files, err := filepath.Glob(filepath.Join("..", "..", pkg, "lua", "*.lua"))
-	require.NoError(t, err)
-	require.NotEmpty(t, files)
-	scripts := map[string]string{}
-	for _, file := range files {
-		source, err := os.ReadFile(file)
-		require.NoError(t, err)
+	scripts, files := map[string]string{}, os.DirFS(filepath.Join("..", "..", pkg))
+	require.NoError(t, fs.WalkDir(files, ".", func(file string, _ fs.DirEntry, err error) error {
+		if file == "audit" { // it has a user of its own
+			return fs.SkipDir
+		}
+		if err != nil || filepath.Ext(file) != ".lua" {
+			return err
+		}
+		source, err := fs.ReadFile(files, file)
 		scripts[file] = string(source)
-	}
+		return err
+	}))
+	require.NotEmpty(t, scripts)
 	return scripts
 }
 
@@ -79,7 +84,7 @@ func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
 					mu  sync.Mutex
 					ran strings.Builder // a new server asks for the source of each script
 				)
-				client := redistest.Tap(logIn(t, srv, nodes, pkg, minReplicas), func(_ context.Context, cmds [][]string, send func()) error {
+				client := redistest.Tap(logIn(t, srv, nodes, pkg), func(_ context.Context, cmds [][]string, send func()) error {
 					mu.Lock()
 					for _, cmd := range cmds {
 						if cmd[0] == "EVAL" {
@@ -91,9 +96,6 @@ func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
 					return nil
 				})
 				require.NoError(t, workloads[pkg](site{T: t, client: client, admin: srv.Client(t), srv: srv, minReplicas: minReplicas}).close())
-				if minReplicas > 0 {
-					return // such calls take dedicated connections, which the tap does not see
-				}
 
 				mu.Lock()
 				defer mu.Unlock()
@@ -133,14 +135,8 @@ func connect(t *testing.T, option rueidis.ClientOption) rueidis.Client {
 }
 
 // logIn returns a client whose user has the package's rules and no others.
-func logIn(t *testing.T, srv *redistest.Server, nodes []rueidis.Client, pkg string, minReplicas int) rueidis.Client {
+func logIn(t *testing.T, srv *redistest.Server, nodes []rueidis.Client, pkg string) rueidis.Client {
 	rows, option := []string{"Every client", pkg}, srv.ClientOption()
-	if minReplicas > 0 && (pkg == "lock" || pkg == "stock") {
-		rows = append(rows, "`MinReplicas`")
-		// A connection also starts to pipeline when a call meets its keep-alive PING.
-		// From then on rueidis resets it after each use.
-		option.AlwaysPipelining = true
-	}
 	if info, _ := srv.OnEach(t, "INFO", "server")[0].ToString(); !strings.Contains(info, "redis_version:7.0.") {
 		rows = append(rows, "Redis 7.2 and later, Valkey")
 	}

@@ -181,16 +181,43 @@ func keepBooks(ctx context.Context, s site, store *stock.Store) {
 	s.got(store.Confirm(ctx, "ann", "open"))
 }
 
-// forget waits for a second store to drop an order that is past Retention.
+// forget waits for a second store to drop an order that is past Retention. It then
+// takes that store through a migration, a wipe and its removal.
 func forget(ctx context.Context, s site) {
 	store, err := stock.New(s.client, stock.Config{Name: "brief", Shards: 1, Retention: time.Second, RedisTimeout: patience})
 	s.ok(err)
 	s.closeLater(store.Close)
 	s.ok(store.Create(ctx, stock.Item{SKU: "bun", Units: 1}))
 	s.got(store.Deduct(ctx, order("sold", "bun", 1)))
-	s.await("the order to be forgotten", func() bool {
+	s.ok(store.Adjust(ctx, stock.Adjustment{ID: "more", SKU: "bun", Delta: 1}))
+	s.await("the order and the request to be forgotten", func() bool {
 		_, err := store.Lookup(ctx, "ann", "sold")
-		return errors.Is(err, stock.ErrUnknownOrder)
+		return errors.Is(err, stock.ErrUnknownOrder) && keyOfBrief(s, ":more") == ""
 	})
+	migrate(ctx, s)
+
+	s.got(store.Deduct(ctx, order("lost", "bun", 1)))
+	s.lose("stock:brief:")
+	s.await("the roll call", func() bool { return store.Stats().LostWrites > 0 && store.Reopen(ctx) == nil })
 	s.ok(store.Close())
+	s.ok(stock.Remove(ctx, s.client, stock.Config{Name: "brief", RedisTimeout: patience}, stock.RemoveOptions{Force: true}))
+}
+
+func keyOfBrief(s site, suffix string) string {
+	for _, key := range s.srv.Keys(s, "stock:brief:") {
+		if strings.HasSuffix(key, suffix) {
+			return key
+		}
+	}
+	return ""
+}
+
+// migrate marks the shard as the release's, and waits for the sweeper to take it over.
+func migrate(ctx context.Context, s site) {
+	key := keyOfBrief(s, ":shard")
+	s.ok(s.admin.Do(ctx, s.admin.B().Setrange().Key(key).Offset(0).Value("v1").Build()).Error())
+	s.await("the migration", func() bool {
+		state, _ := s.admin.Do(ctx, s.admin.B().Get().Key(key).Build()).ToString()
+		return strings.HasPrefix(state, "v2 ")
+	})
 }

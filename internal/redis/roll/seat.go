@@ -143,8 +143,12 @@ func (s *Seat) Finish(t Ticket, commands []command.Command, results []rueidis.Re
 	count, err := tally.AsInt64()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// With no identity to go by, every new connection begins an epoch. That alone is no
+	// reason to doubt a reply, and the next check still compares this batch's count.
+	facts := s.server.Facts()
+	replaced := facts.Epoch != t.epoch && (facts.Run != "" || facts.Suspect)
 	switch {
-	case s.closings != t.closings || s.server.Facts().Epoch != t.epoch:
+	case s.closings != t.closings || replaced:
 		return ErrForgotten
 	case err == nil && count <= t.confirmed:
 		s.closeGate()
