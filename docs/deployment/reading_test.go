@@ -70,6 +70,7 @@ func useCache(s site) running {
 			"reads{result=miss}": float64(n.Misses), "fallbacks": float64(n.Fallbacks), "replica_reads": float64(n.ReplicaReads),
 			"loads": float64(n.Loads), "load_errors": float64(n.LoadErrors), "load_time": n.LoadTime.Seconds(),
 			"overloads": float64(n.Overloads), "refreshes": float64(n.Refreshes), "refused_fills": float64(n.RefusedFills),
+			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 			"oversized_values": float64(n.Oversized), "memory_only_values": float64(n.MemoryOnly), "decode_errors": float64(n.DecodeErrors),
 			"checked_entries": float64(n.Checked), "differences": float64(n.Differences),
 			"invalidations": float64(n.Invalidations), "pending_invalidations": float64(n.PendingInvalidations),

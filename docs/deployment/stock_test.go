@@ -182,7 +182,7 @@ func keepBooks(ctx context.Context, s site, store *stock.Store) {
 }
 
 // forget waits for a second store to drop an order that is past Retention. It then
-// takes that store through a migration, a wipe and its removal.
+// takes that store through a migration, a restart, a wipe and its removal.
 func forget(ctx context.Context, s site) {
 	store, err := stock.New(s.client, stock.Config{Name: "brief", Shards: 1, Retention: time.Second, RedisTimeout: patience})
 	s.ok(err)
@@ -195,6 +195,13 @@ func forget(ctx context.Context, s site) {
 		return errors.Is(err, stock.ErrUnknownOrder) && keyOfBrief(s, ":more") == ""
 	})
 	migrate(ctx, s)
+
+	for _, key := range s.srv.Keys(s, "stock:brief:") {
+		if strings.HasSuffix(key, ":roll") { // it looks as if Redis had restarted
+			s.ok(s.admin.Do(ctx, s.admin.B().Hset().Key(key).FieldValue().FieldValue("run", "earlier").Build()).Error())
+		}
+	}
+	s.await("the doubt", func() bool { return keyOfBrief(s, ":doubts") != "" })
 
 	s.got(store.Deduct(ctx, order("lost", "bun", 1)))
 	s.lose("stock:brief:")

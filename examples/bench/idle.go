@@ -20,6 +20,9 @@ const (
 	idleCommands    harness.Metric = "commands/s"
 )
 
+// idleAfter is how long new Loaders take to enrol, and so to become idle.
+const idleAfter = 3 * time.Second
+
 func idleRows() []harness.Row {
 	return []harness.Row{{
 		Name: "cache: 200 idle Loaders on one client",
@@ -48,6 +51,7 @@ func measureIdle(t *harness.Turn) (harness.Figures, error) {
 		return nil, err
 	}
 
+	time.Sleep(t.Span(idleAfter))
 	first, err := readInfo(t.Context(), t.Admin())
 	if err != nil {
 		return nil, err

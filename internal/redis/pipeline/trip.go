@@ -98,10 +98,11 @@ func (p *Pipeline) travel(ctx context.Context, t trip, commands []command.Comman
 	return results
 }
 
-// patience is how many milliseconds WAIT may take: half of what ctx has left.
+// patience is how many milliseconds WAIT may take: half of what ctx has left, and
+// less than the ten seconds after which rueidis gives a silent connection up.
 func patience(ctx context.Context) int64 {
 	deadline, _ := ctx.Deadline()
-	return max(time.Until(deadline).Milliseconds()/2, 1)
+	return min(max(time.Until(deadline).Milliseconds()/2, 1), 5000)
 }
 
 // judgeWait returns an error unless the writes have reached the replicas that they must.
