@@ -20,7 +20,14 @@ require (
 	golang.org/x/sync v0.25.0
 )
 
-require filippo.io/edwards25519 v1.2.0 // indirect
+require (
+	filippo.io/edwards25519 v1.2.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/pgx/v5 v5.13.0 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	golang.org/x/text v0.44.0 // indirect
+)
 
 require (
 	github.com/alicebob/miniredis/v2 v2.41.0 // indirect
@@ -28,6 +35,7 @@ require (
 	github.com/bits-and-blooms/bloom/v3 v3.7.2
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/klauspost/compress v1.20.5 // indirect
+	github.com/shopcache/shopcache/examples v0.0.0
 	github.com/sony/gobreaker/v2 v2.4.0 // indirect
 	github.com/vmihailenco/go-tinylfu v0.2.2 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
@@ -42,3 +50,5 @@ require (
 )
 
 replace github.com/shopcache/shopcache => ../..
+
+replace github.com/shopcache/shopcache/examples => ../
