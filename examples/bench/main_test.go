@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
+	"github.com/shopcache/shopcache/examples/internal/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
@@ -74,7 +75,7 @@ func TestEveryRowYieldsFigures(t *testing.T) {
 		covered = append(covered, rowNames(rows)...)
 		t.Run(strings.Trim(pattern, "^():"), func(t *testing.T) {
 			t.Parallel()
-			if _, err := findMariaDB(); err != nil && pattern == "^shop:" && os.Getenv("CI") != "true" {
+			if _, err := proctest.Lookup("mariadbd"); err != nil && pattern == "^shop:" && os.Getenv("CI") != "true" {
 				t.Skip(err)
 			}
 			results := measureInto(t, t.TempDir(), pattern)

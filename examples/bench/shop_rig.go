@@ -4,20 +4,16 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
-	_ "github.com/go-sql-driver/mysql" // registers the "mysql" driver
-
 	"github.com/shopcache/shopcache/examples/bench/harness"
+	"github.com/shopcache/shopcache/examples/internal/dbserver"
+	"github.com/shopcache/shopcache/examples/internal/proctest"
 )
 
 // The programs that a shopRig builds.
@@ -26,32 +22,18 @@ const (
 	plainShop   = "plainshop"
 )
 
-var (
-	mariadbReady = regexp.MustCompile(`ready for connections`)
-	shopURL      = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`)
-)
+var shopURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`)
 
 // A shopRig is MariaDB and the built shops. They take a while to make, so the first
 // turn that needs them does that for all.
 type shopRig struct {
 	dir     string
-	mariadb *process
-	dsn     string // with no database
+	mariadb *dbserver.Server
 	admin   *sql.DB
 }
 
-// findMariaDB also looks where Debian keeps servers.
-func findMariaDB() (string, error) {
-	for _, name := range []string{"mariadbd", "/usr/sbin/mariadbd"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", errors.New("mariadbd is not installed")
-}
-
 func mariadbVersion(ctx context.Context) string {
-	path, _ := findMariaDB()
+	path, _ := proctest.Lookup("mariadbd")
 	text, _ := output(exec.CommandContext(ctx, path, "--version"))
 	return cmp.Or(regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(text), "not installed")
 }
@@ -63,7 +45,9 @@ func (r *shopRig) prepare(ctx context.Context) error {
 		return nil
 	}
 	r.close() // what a failed attempt left
-	server, err := findMariaDB()
+	var err error
+	r.mariadb, err = dbserver.MariaDB(ctx, "--innodb-log-file-size=96M", // the server's own default
+		"--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--binlog-row-metadata=FULL")
 	if err != nil {
 		return err
 	}
@@ -73,7 +57,8 @@ func (r *shopRig) prepare(ctx context.Context) error {
 	if err := r.build(ctx); err != nil {
 		return err
 	}
-	return r.startMariaDB(ctx, server)
+	r.admin, err = sql.Open(r.mariadb.Driver, r.mariadb.DSN(dbserver.User, ""))
+	return err
 }
 
 func (r *shopRig) build(ctx context.Context) error {
@@ -90,41 +75,12 @@ func (r *shopRig) build(ctx context.Context) error {
 	return nil
 }
 
-func (r *shopRig) startMariaDB(ctx context.Context, server string) error {
-	common := []string{"--no-defaults", "--datadir=" + r.path("data"), "--tmpdir=" + r.dir}
-	if os.Geteuid() == 0 {
-		common = append(common, "--user=root")
-	}
-	install := slices.Concat(common, []string{"--auth-root-authentication-method=normal", "--skip-test-db"})
-	if _, err := output(exec.CommandContext(ctx, "mariadb-install-db", install...)); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	if err := listener.Close(); err != nil {
-		return err
-	}
-	cmd := exec.Command(server, slices.Concat(common, []string{
-		"--bind-address=127.0.0.1", "--port=" + port, "--socket=s", "--pid-file=" + r.path("pid"),
-		"--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--binlog-row-metadata=FULL",
-	})...)
-	if r.mariadb, _, err = startProcess(ctx, cmd, r.path("mariadb.log"), mariadbReady); err != nil {
-		return err
-	}
-	r.dsn = "root@tcp(127.0.0.1:" + port + ")/"
-	r.admin, err = sql.Open("mysql", r.dsn)
-	return err
-}
-
 func (r *shopRig) close() {
 	if r.admin != nil {
 		_ = r.admin.Close() // the server is about to be killed
 	}
 	if r.mariadb != nil {
-		r.mariadb.kill()
+		r.mariadb.Close()
 	}
 	_ = os.RemoveAll(r.dir) // with no dir it does nothing
 	*r = shopRig{}
@@ -139,7 +95,7 @@ func (r *shopRig) open(t *harness.Turn, program string) (shopClient, error) {
 	if _, err := r.admin.ExecContext(ctx, "CREATE OR REPLACE DATABASE shop"); err != nil {
 		return shopClient{}, err
 	}
-	args := []string{"-mysql", r.dsn + "shop?interpolateParams=true", "-serve", "127.0.0.1:0"}
+	args := []string{"-mysql", r.mariadb.DSN(dbserver.User, "shop") + "?interpolateParams=true", "-serve", "127.0.0.1:0"}
 	if program == libraryShop {
 		args = append(args, "-redis", t.Addr())
 	}
