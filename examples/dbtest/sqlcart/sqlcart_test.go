@@ -123,6 +123,32 @@ func TestTheStorePurgesWhatIsPastItsMaxAge(t *testing.T) {
 	})
 }
 
+func TestAPurgeSparesACartThatIsSavedMeanwhile(t *testing.T) {
+	dbtest.On(t, dbtest.Servers, func(t *testing.T, d dbtest.Database) {
+		ctx, db := t.Context(), d.Open(t)
+		table := open(t, db, "shop")
+		require.NoError(t, table.Save(ctx, []cart.Record{{Owner: "ann", UpdatedAt: time.Now().Add(-31 * day)}}))
+		save, err := db.BeginTx(ctx, nil)
+		require.NoError(t, err)
+		_, err = save.ExecContext(ctx, fmt.Sprint("UPDATE shopcache_carts SET updated_at = ", time.Now().Unix()))
+		require.NoError(t, err)
+
+		purged := make(chan error, 1)
+		go func() {
+			_, err := table.Purge(ctx, time.Now().Add(-30*day), 10)
+			purged <- err
+		}()
+		deleting := "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'DELETE%'"
+		if d.Kind == sqldb.MySQL {
+			deleting = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'DELETE%'"
+		}
+		require.Eventually(t, func() bool { return db.QueryRowContext(ctx, deleting).Scan(new(int)) == nil }, 30*time.Second, 10*time.Millisecond)
+		require.NoError(t, save.Commit())
+		require.NoError(t, <-purged)
+		assert.Len(t, load(t, table, "ann"), 1)
+	})
+}
+
 func TestOneClockThatRunsAheadPurgesNothingEarly(t *testing.T) {
 	for name, redisAhead := range map[string]time.Duration{"Redis's": 100 * day, "the instance's": -100 * day} {
 		t.Run(name, func(t *testing.T) {
