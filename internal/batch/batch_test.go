@@ -275,6 +275,7 @@ func TestBatchThatRunsOutOfTimeInTheQueueIsNotSent(t *testing.T) {
 			err := l.failure(b)
 			require.ErrorIs(t, err, batch.ErrNotSent)
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.False(t, b.Waiting())
 			assert.True(t, b.Withdraw())
 			l.expectNothing()
 			l.add("c")

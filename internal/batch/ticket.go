@@ -50,14 +50,14 @@ func (t Ticket[In, Out]) Wait(ctx context.Context) (Out, error) {
 	return t.group.results[t.index], nil
 }
 
-// Waiting reports whether the item has yet to be sent.
+// Waiting reports whether the item has yet to be sent. One that timed out in the queue never will be.
 func (t Ticket[In, Out]) Waiting() bool {
 	if t.group == nil {
 		return false
 	}
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
-	return !t.group.sent
+	return !t.group.sent && !t.group.finished
 }
 
 // Withdraw takes the item back, and reports whether it will never be sent. The
