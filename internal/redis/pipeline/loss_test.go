@@ -117,6 +117,22 @@ func eachScene(t *testing.T, faults []redistest.Fault, test func(*testing.T, *re
 	}
 }
 
+func TestAWriteThatMissedTheReplicasIsHandedBackWithLaterOnes(t *testing.T) {
+	t.Parallel()
+	scene := redistest.StartScene(t, redistest.OneAddress, redistest.LaggingReplica)
+	k := newKeeper(t, scene.Client(t))
+	k.set(0, 1)
+	scene.Mark(t)
+	var short *command.ShortOfReplicas
+	require.ErrorAs(t, k.Do(t.Context(), setting("keep:1")).Error(), &short)
+	scene.Server.ResumeReplicas(t, 0)
+	k.set(2, 3)
+
+	scene.Server.OnEach(t, "FLUSHALL")
+	require.Eventually(t, func() bool { return k.saw(proven) > 0 }, patience, glance)
+	k.has(3)
+}
+
 func TestANewcomerSeesNoLossThatAnIdleInstanceCanMend(t *testing.T) {
 	t.Parallel()
 	faults := []redistest.Fault{redistest.CutOffReplica, redistest.OldSnapshot, redistest.Flush, redistest.EmptyRestart}

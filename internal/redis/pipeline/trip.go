@@ -89,7 +89,11 @@ func (p *Pipeline) travel(ctx context.Context, t trip, commands []command.Comman
 	replies := t.conn.Send(ctx, all...)
 	results := replies[:len(commands):len(commands)]
 	if t.replicas > 0 && slices.ContainsFunc(results, succeeded) {
-		overrule(results, p.judgeWait(ctx, t, &replies[len(replies)-1]))
+		short := p.judgeWait(ctx, t, &replies[len(replies)-1])
+		if short != nil && t.seat != nil {
+			t.seat.Note(t.ticket, commands, results, &replies[len(commands)])
+		}
+		overrule(results, short)
 	}
 	p.followAsks(ctx, t, commands, results)
 	if t.seat != nil && slices.ContainsFunc(results, succeeded) {

@@ -303,6 +303,9 @@ func (s *Seat) settle(asked standing, facts *link.Facts, trusted bool) {
 		// instance that lost something does, and this leaves it the time.
 	case !s.Open(facts.Epoch):
 		s.member.openings.Add(1)
+		if !s.Open(facts.Epoch) && s.uncounted == 0 {
+			s.tail.cut(s.confirmed) // what was only noted may be gone, and must not come back with a later loss
+		}
 		s.trusted.Store(facts.Epoch)
 	}
 	s.calling = !trusted

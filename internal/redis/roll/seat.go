@@ -168,17 +168,36 @@ func (s *Seat) Finish(t Ticket, commands []command.Command, results []rueidis.Re
 		}
 		s.wrote = now
 	}
-	if remember := s.member.cfg.Remember; remember != nil {
-		for i := range commands {
-			if command.Failed(&results[i]) != nil {
-				continue
-			}
-			if text := remember(&commands[i], &results[i]); text != "" {
-				s.tail.add(count, text)
-			}
+	s.remember(count, commands, results)
+	return nil
+}
+
+// Note takes the place of Finish for a batch that ran but did not reach the replicas.
+// Nobody is told that it is done, so losing it proves nothing. But later writes may build
+// on it, as the expiry of a hold does, and if those are handed back it must go with them.
+func (s *Seat) Note(t Ticket, commands []command.Command, results []rueidis.RedisResult, tally *rueidis.RedisResult) {
+	count, err := tally.AsInt64()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && count > t.confirmed && s.closings == t.closings && s.server.Facts().Epoch == t.epoch {
+		s.remember(count, commands, results)
+	}
+}
+
+// remember needs the mutex.
+func (s *Seat) remember(count int64, commands []command.Command, results []rueidis.RedisResult) {
+	remember := s.member.cfg.Remember
+	if remember == nil {
+		return
+	}
+	for i := range commands {
+		if command.Failed(&results[i]) != nil {
+			continue
+		}
+		if text := remember(&commands[i], &results[i]); text != "" {
+			s.tail.add(count, text)
 		}
 	}
-	return nil
 }
 
 // closeGate needs the mutex.

@@ -34,6 +34,16 @@ func (t *tail) add(count int64, text string) {
 	}
 }
 
+// cut forgets the memos of the batches past a count.
+func (t *tail) cut(count int64) {
+	t.memos = slices.DeleteFunc(t.memos, func(m memo) bool {
+		if m.count > count {
+			t.bytes -= len(m.text) + memoOverhead
+		}
+		return m.count > count
+	})
+}
+
 // after returns the memos of the batches past a count, in the order in which Redis ran them.
 func (t *tail) after(count int64) (texts []string, whole bool) {
 	var lost []memo
