@@ -55,7 +55,7 @@ var stockResults = map[error]string{
 func buyer(random *rand.Rand) string { return "buyer" + strconv.Itoa(random.IntN(buyers)) }
 
 // clusterShards is the number of shards that a store gets on three primaries.
-const clusterShards = 12
+const clusterShards = 3
 
 var shardSlots = spreadSlots(clusterShards)
 
@@ -230,6 +230,9 @@ func auditStock(ctx context.Context, r *run, client rueidis.Client) error {
 	}
 	if err := lookups.Wait(); err != nil {
 		return err
+	}
+	if n := store.Stats().Shards; r.name == onCluster && n != clusterShards {
+		return fmt.Errorf("the store has %d shards, and the checker expects %d", n, clusterShards)
 	}
 	for sku := range byKey(calls) {
 		lookups.Go(func() error { return auditLevel(ctx, r, store, sku) })
