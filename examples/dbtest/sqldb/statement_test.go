@@ -41,9 +41,9 @@ func open(t *testing.T, d dbtest.Database) sqldb.DB {
 
 func thing(id string, n int, data string) [][]any { return [][]any{{id, n, []byte(data)}} }
 
-func number(t *testing.T, db sqldb.DB, query string, args ...any) (n int64) {
+func number(t *testing.T, db sqldb.DB, query string) (n int64) {
 	t.Helper()
-	found, err := db.Row(t.Context(), db.Pool, query, args, &n)
+	found, err := db.Row(t.Context(), db.Pool, query, nil, &n)
 	require.NoError(t, err)
 	require.True(t, found, query)
 	return n
