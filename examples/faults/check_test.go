@@ -35,8 +35,8 @@ func load(proc int, s span) op {
 	return op{Kind: cacheLoad, Proc: proc, span: s, Inner: ms(0, 0), Key: "row0", N: 1, ID: "load", Result: ok}
 }
 
-func holding(key string, s span, token int64) op {
-	return op{Kind: lockHold, span: s, Inner: s, Key: key, N: token}
+func holding(s span, token int64) op {
+	return op{Kind: lockHold, span: s, Inner: s, Key: "a", N: token}
 }
 
 func hits(proc int) op { return op{Kind: hotkeyHits, Proc: proc, span: ms(0, 1), Key: "k", N: burst} }
@@ -131,8 +131,8 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			nil,
 		},
 		{"bloom", []op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: pending}, {Kind: bloomAsk, Proc: 1, span: ms(2, 3), Key: "k", Result: absent}}, nil},
-		{"lock: a holder", []op{holding("a", ms(0, 10), 1), holding("a", ms(9, 20), 2)}, nil},
-		{"lock: fencing", []op{holding("a", ms(0, 10), 2), holding("a", ms(11, 20), 2)}, nil},
+		{"lock: a holder", []op{holding(ms(0, 10), 1), holding(ms(9, 20), 2)}, nil},
+		{"lock: fencing", []op{holding(ms(0, 10), 2), holding(ms(11, 20), 2)}, nil},
 		{"hotkey: counts", []op{hits(1), {Kind: hotkeyCount, span: ms(5, 6), Key: "k", N: burst + 1}}, nil},
 		{"hotkey: every", []op{hits(1), hits(2), hits(3)}, &fault{span: ms(0, 500), Slots: only(hotkeySlot)}},
 		{"stock 1", sale(placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), orphaning(home, ms(0, 5))},
@@ -202,7 +202,7 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 		"a loss that the instance survived":       {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: allSlots}},
 		"a loss with which another instance died": {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: only(home), Died: 2, Lost: ms(0, 5)}},
 		"a dead instance, for a lock": {
-			"lock", []op{holding("a", ms(0, 10), 1), holding("a", ms(9, 20), 2)}, orphaning(lockSlot("a"), ms(0, 5)),
+			"lock", []op{holding(ms(0, 10), 1), holding(ms(9, 20), 2)}, orphaning(lockSlot("a"), ms(0, 5)),
 		},
 		"a dead instance, for an invalidation": {
 			"cache 5", []op{change(ms(0, 10), "row0"), read(cacheStrict, 2, ms(11, 12), "row0")}, orphaning(cacheSlot("row0"), ms(0, 15)),
@@ -257,7 +257,7 @@ func TestAPromiseIsUncheckedUntilItHasACase(t *testing.T) {
 	const tokens = "lock: fencing tokens rise"
 	h := &history{}
 	assert.Contains(t, checkWorkloads(h.snapshot()).unchecked(), tokens)
-	h.add(holding("a", ms(0, 10), 1))
+	h.add(holding(ms(0, 10), 1))
 	assert.NotContains(t, checkWorkloads(h.snapshot()).unchecked(), tokens)
 }
 
