@@ -139,10 +139,7 @@ func (m *modelRun) outwaitHolds(t *rapid.T) {
 func (m *modelRun) do(t *rapid.T, store int, call *modelCall, fault modelFault) {
 	m.calls = append(m.calls, call)
 	m.check(t, store, call, fault)
-	// Levels reads its SKUs a moment apart, and a hold on both may expire in between.
-	for sku := range modelSKUs {
-		m.check(t, modelAuditor, modelLevels(sku), modelFault{})
-	}
+	m.check(t, modelAuditor, modelLevels(0, 1), modelFault{})
 }
 
 // check makes a call, and keeps the worlds in which its answer is right.

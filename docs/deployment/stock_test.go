@@ -184,7 +184,7 @@ func keepBooks(ctx context.Context, s site, store *stock.Store) {
 // forget waits for a second store to drop an order that is past Retention. It then
 // takes that store through a migration, a restart, a wipe and its removal.
 func forget(ctx context.Context, s site) {
-	store, err := stock.New(s.client, stock.Config{Name: "brief", Shards: 1, Retention: time.Second, RedisTimeout: patience})
+	store, err := stock.New(s.client, stock.Config{Name: "brief", Shards: 1, Journal: true, Retention: time.Second, RedisTimeout: patience})
 	s.ok(err)
 	s.closeLater(store.Close)
 	s.ok(store.Create(ctx, stock.Item{SKU: "bun", Units: 1}))

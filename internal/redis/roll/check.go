@@ -136,6 +136,7 @@ func (s *Seat) check(ctx context.Context) error {
 		case "lost":
 			stored, _ := strconv.ParseInt(reply[1], 10, 64)
 			p.accepted, err = s.mend(ctx, stored, Cause(reply[2]))
+			s.unmended = err != nil
 		case "doubt":
 			p.dealt = reply[1]
 			missing, _ := strconv.Atoi(reply[3])
@@ -204,9 +205,13 @@ func (s *Seat) ask(ctx context.Context, conn *link.Conn, facts *link.Facts, st s
 	if p.accepted >= needed {
 		needed = 0
 	}
+	reported := "0"
+	if s.unmended {
+		reported = "1"
+	}
 	call := script.Call([]string{s.key}, m.instance, facts.Run, facts.Promotion, string(cause), p.empty,
 		strconv.FormatInt(needed, 10), strconv.FormatInt(max(st.wanted, p.accepted), 10),
-		strconv.FormatInt(m.cfg.Patience.Milliseconds(), 10), p.dealt, m.channel())
+		strconv.FormatInt(m.cfg.Patience.Milliseconds(), 10), p.dealt, m.channel(), reported)
 	result := conn.Do(ctx, call)
 	if command.Replied(result.Error(), "ASK") {
 		result = m.link.Follow(ctx, call)

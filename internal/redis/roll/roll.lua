@@ -19,6 +19,7 @@
 -- ARGV[8]  for how many milliseconds others must wait if the instance does not answer
 -- ARGV[9]  the call whose doubts the instance has dealt with, or ''
 -- ARGV[10] the channel on which a new call is announced
+-- ARGV[11] '1' if the instance has reported its loss before, and has yet to mend it
 -- Replies  {'empty'}                       the caller must find out what that means
 --          {'lost', stored count, cause}   it must mend, and check in again
 --          {'dismissed'}                   it must leave
@@ -84,6 +85,10 @@ elseif not run and ARGV[5] ~= 'first' then
 end
 
 if count < needed then
+  -- An instance that cannot mend holds the others up only once. After that it counts as missing.
+  if ARGV[11] == '1' and not replaced then
+    return {'lost', format('%d', count), cause or (count == 0 and 'wipe' or 'loss')}
+  end
   if not call then
     open('loss')
   elseif cause == 'unsure' then -- this instance was on the roll that is gone

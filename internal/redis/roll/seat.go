@@ -36,7 +36,8 @@ type Seat struct {
 	heard   atomic.Uint64 // the epoch in which a check was last answered, or 0 after a failed one
 	tried   atomic.Bool   // a check has enrolled, or failed
 
-	vouched uint64 // the last epoch for which Config.Vouches was met; only checks use it
+	unmended bool   // the last Mend of its own loss failed; only checks use it
+	vouched  uint64 // the last epoch for which Config.Vouches was met; only checks use it
 
 	mu        sync.Mutex
 	confirmed int64 // the highest count that Redis has confirmed; 0 before enrolment
