@@ -23,6 +23,7 @@ var (
 		[]string{"1213", "1020"},
 		[]string{"database is locked", "database table is locked"},
 	}
+	locked    = symptom{postgres: []string{"55P03"}, mysql: []string{"1205", "3572"}}
 	duplicate = symptom{[]string{"23505"}, []string{"1062"}, []string{"UNIQUE constraint failed"}}
 	noTable   = symptom{[]string{"42P01"}, []string{"1146"}, []string{"no such table"}}
 	noColumn  = symptom{[]string{"42703"}, []string{"1054"}, []string{"no such column", "has no column named"}}
@@ -63,6 +64,9 @@ func (s symptom) matches(err error) bool {
 // Conflict reports a deadlock, a serialization failure or a busy SQLite. The
 // transaction did not commit, and may work if it is run again.
 func Conflict(err error) bool { return conflict.matches(err) }
+
+// Locked reports that a statement gave up on a row that another transaction has, or would not wait for it.
+func Locked(err error) bool { return locked.matches(err) }
 
 // Duplicate reports that a unique key refused a row.
 func Duplicate(err error) bool { return duplicate.matches(err) }
