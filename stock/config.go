@@ -30,6 +30,10 @@ type Config struct {
 	// refuses new orders with ErrUnavailable. Holds can still be confirmed or
 	// cancelled, and nothing is dropped. The default is five million.
 	MaxBacklog int64
+	// RelayTimeout is how long one call of a Relay's handler may take. Then its ctx ends,
+	// and any instance may deliver the batch again. The time doubles with each such end,
+	// until a call is quick again, so a slow handler still gets through. The default is 30 seconds.
+	RelayTimeout time.Duration
 
 	// HoldTTL is how long Reserve holds units. The default is 15 minutes.
 	HoldTTL time.Duration
@@ -59,6 +63,7 @@ func (c *Config) complete() error {
 		settings.Name("Name", c.Name),
 		settings.Count("Shards", &c.Shards, 0, record.MaxShards),
 		settings.Count("MaxBacklog", &c.MaxBacklog, 5_000_000, record.MaxUnits),
+		settings.Duration("RelayTimeout", &c.RelayTimeout, 30*time.Second),
 		settings.Duration("HoldTTL", &c.HoldTTL, 15*time.Minute),
 		settings.Duration("Retention", &c.Retention, 24*time.Hour),
 		settings.MinReplicas(c.MinReplicas),
@@ -70,7 +75,7 @@ func (c *Config) complete() error {
 func (c *Config) forShards() shard.Config {
 	return shard.Config{
 		Name: c.Name, Shards: c.Shards, Journal: c.Journal, MaxBacklog: c.MaxBacklog,
-		Retention: c.Retention, MinReplicas: c.MinReplicas, RedisTimeout: c.RedisTimeout,
+		Retention: c.Retention, MinReplicas: c.MinReplicas, RedisTimeout: c.RedisTimeout, RelayTimeout: c.RelayTimeout,
 		Logger: settings.Logger(c.Logger, "stock", c.Name),
 	}
 }

@@ -52,7 +52,7 @@ var (
 	ErrUnreadable = fault.ErrUnreadable
 	// ErrUnknownConsumer ends the Relay of a consumer that was removed.
 	ErrUnknownConsumer = fault.ErrUnknownConsumer
-	// ErrDeadLetters refuses a Repair: the database lacks events that Redis still has.
+	// ErrDeadLetters refuses a Repair or a Settle: the database lacks events that Redis still has.
 	ErrDeadLetters = fault.ErrDeadLetters
 	// ErrClosed is returned by calls after Close, and by those that Close cuts short.
 	// [Remove] closes every Store of its Name.

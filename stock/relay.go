@@ -13,9 +13,9 @@ import (
 //
 // Delivery is at least once, so handle must be idempotent by Event.ID. Each call
 // has events of one shard, in order; calls for different shards run concurrently.
-// Its ctx ends if another instance may take the shard over. If handle fails or
-// panics, the batch comes again, with backoff, for as long as it takes. Only an
-// event named by [BadEvent] is set aside.
+// Its ctx ends if another instance may take the shard over, as one may after
+// Config.RelayTimeout. If handle fails or panics, the batch comes again, with backoff,
+// for as long as it takes. Only an event named by [BadEvent] is set aside.
 func (s *Store) Relay(ctx context.Context, consumer string, handle func(ctx context.Context, events []Event) error) (err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
@@ -34,8 +34,8 @@ type Consumer struct {
 
 // AddConsumer makes the journal keep events for a consumer from now on. Relay
 // does that too, but one consumer may trim events before another has started:
-// with several, add them all before the first Relay. A name holds letters,
-// digits, '_', '.' and '-'.
+// with several, add them all before the first Relay. A consumer that comes too late
+// for some events is logged, with their number. A name holds letters, digits, '_', '.' and '-'.
 func (s *Store) AddConsumer(ctx context.Context, consumer string) error {
 	if !s.svc.Enter() {
 		return ErrClosed

@@ -68,6 +68,9 @@ func (s *Store) CloseSale(ctx context.Context, sku string) error {
 // a journal waits until every consumer has all the events. That can take as long
 // as a hold lasts. If ctx ends or the process dies, call it again.
 //
+// If a consumer has dead letters of the SKU, the level comes with ErrDeadLetters, and
+// no deletion is set. Replay them, and call it again.
+//
 // With a grace period above zero, any running Store deletes the SKU that long
 // after the first such Settle, unless SetRules has opened it again. Take the
 // SKU out of your start-up Create before then, or the next start stocks it again.

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -30,8 +31,14 @@ func (c *Catalog) Settle(ctx context.Context, sku string, grace time.Duration) (
 		return record.Level{}, err
 	}
 	level, err := comeToRest(ctx, set, name)
-	if err != nil || grace == 0 {
+	if err != nil {
 		return level, err
+	}
+	switch err := journal.CheckDeadLetters(ctx, set, sku); {
+	case errors.Is(err, fault.ErrDeadLetters):
+		return level, err
+	case err != nil || grace == 0:
+		return level, fault.HalfDone(err)
 	}
 	work, err := set.ShardFor(name).Due(ctx)
 	if err != nil {

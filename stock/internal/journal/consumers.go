@@ -107,10 +107,14 @@ func setOnShard(ctx context.Context, sh *shard.Shard, consumer string, add bool)
 	}
 	reply, err := sh.Reads.Do(ctx, consumerCall(sh, shard.ConsumerSetScript, consumer, verb))
 	if missed, _ := reply.AsInt64(); missed > 0 {
-		sh.Config.Logger.WarnContext(ctx, "a new consumer will not get the events that the others have had already",
-			"consumer", consumer, "shard", sh.Index, "events", missed)
+		logMissed(ctx, sh, consumer, missed)
 	}
 	return err
+}
+
+func logMissed(ctx context.Context, sh *shard.Shard, consumer string, events int64) {
+	sh.Config.Logger.WarnContext(ctx, "a new consumer will not get the events that the others have had already",
+		"consumer", consumer, "shard", sh.Index, "events", events)
 }
 
 // attachJournal is Attach for a call about a consumer.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/shopcache/shopcache/internal/service"
@@ -138,4 +139,24 @@ func DeadEvents(ctx context.Context, sh *shard.Shard) ([]record.Event, error) {
 		}
 	}
 	return events, nil
+}
+
+// CheckDeadLetters returns ErrDeadLetters if any consumer has set aside an event of a SKU.
+func CheckDeadLetters(ctx context.Context, set *shard.Set, sku string) error {
+	count := 0
+	for _, sh := range set.All {
+		events, err := DeadEvents(ctx, sh)
+		if err != nil {
+			return err
+		}
+		for _, e := range events {
+			if slices.ContainsFunc(e.Lines, func(line record.Line) bool { return line.SKU == sku }) {
+				count++
+			}
+		}
+	}
+	if count > 0 {
+		return fmt.Errorf("%w: SKU %q has %d", fault.ErrDeadLetters, sku, count)
+	}
+	return nil
 }

@@ -14,14 +14,14 @@ import (
 
 func TestOnlyBadEventsAreSetAside(t *testing.T) {
 	var taken []record.Event
-	r := relay{handle: func(_ context.Context, events []record.Event) error {
+	handle := func(_ context.Context, events []record.Event) error {
 		if len(events) == 3 {
 			return BadEvent("b", errors.New("too long"))
 		}
 		taken = events
 		return nil
-	}}
-	dead, err := r.deliver(t.Context(), []record.Event{{ID: "a"}, {ID: "b", Position: 7, Record: "line"}, {ID: "c"}})
+	}
+	dead, err := deliver(t.Context(), handle, []record.Event{{ID: "a"}, {ID: "b", Position: 7, Record: "line"}, {ID: "c"}})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"7", "line\ntoo long"}, dead)
 	assert.Equal(t, []record.Event{{ID: "a"}, {ID: "c"}}, taken)

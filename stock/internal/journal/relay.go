@@ -24,6 +24,8 @@ const (
 	// entry, so it can have a few hundred more.
 	relayEvents = 500
 	relayPoll   = 50 * time.Millisecond
+	// maxDoublings bounds the time that a slow handler gets, at 128 RelayTimeouts.
+	maxDoublings = 7
 )
 
 var errDeadLettersFull = fmt.Errorf("the shard has %d dead letters; replay them", maxDeadLetters)
@@ -45,7 +47,12 @@ func (j *Journal) Relay(ctx context.Context, consumer string, handle Handler) er
 			return j.relayAll(ctx, set, consumer, handle)
 		case errors.Is(err, fault.ErrInvalid):
 			return err
-		case errors.Is(err, shard.ErrNoStore): // the first Create is yet to come
+		case errors.Is(err, shard.ErrNoStore):
+			// The first Create is yet to come. The relay that sees it first registers
+			// this consumer too, before it can trim anything.
+			if err := j.consumers.set(consumer, true); err != nil {
+				return err
+			}
 			err, pause = nil, relayPoll
 		}
 		trouble.Note(ctx, err)
@@ -88,6 +95,7 @@ type relay struct {
 	// batchFailed is set from a batch that was not delivered until one is. Finding
 	// nothing to do in between is no recovery: another instance may have done the work.
 	batchFailed bool
+	overruns    int // handler calls that ran out of time, since one was quick
 }
 
 func (r *relay) run(ctx context.Context) error {
@@ -145,6 +153,9 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 			err = unknownConsumer(r.consumer)
 		}
 		return false, err
+	case parts[0] == "missed" && len(parts) == 3:
+		logMissed(ctx, sh, parts[1], (&record.Fields{Rest: parts[2]}).Int())
+		return false, nil
 	case len(parts) == 1:
 		return false, nil
 	}
@@ -160,7 +171,7 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 		events, cursor, err = record.Unpack(events, sh.Set.Identity, sh.Index, parts[0], parts[1])
 	}
 	if err == nil {
-		dead, err = r.deliver(turn, events)
+		dead, err = deliver(turn, func(_ context.Context, events []record.Event) error { return r.callInTime(turn, events) }, events)
 	}
 	if err != nil {
 		turn.Release()
@@ -189,12 +200,12 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 
 // deliver calls the handler until it takes all events but the bad ones. It returns
 // those as the arguments of ZADD.
-func (r *relay) deliver(ctx context.Context, events []record.Event) (dead []string, err error) {
+func deliver(ctx context.Context, handle Handler, events []record.Event) (dead []string, err error) {
 	for len(events) > 0 {
 		if err := ctx.Err(); err != nil {
 			return nil, context.Cause(ctx)
 		}
-		err := callHandler(ctx, r.handle, events)
+		err := callHandler(ctx, handle, events)
 		bad, named := errors.AsType[*badEventError](err)
 		if !named {
 			return dead, err
@@ -207,6 +218,29 @@ func (r *relay) deliver(ctx context.Context, events []record.Event) (dead []stri
 		events = slices.Delete(events, i, i+1)
 	}
 	return dead, nil
+}
+
+// callInTime gives the lease up if the handler takes too long. A handler that ignores
+// its ctx then holds up only this instance, and any other delivers the batch.
+func (r *relay) callInTime(turn *lease.Turn, events []record.Event) error {
+	limit := r.sh.Config.RelayTimeout << min(r.overruns, maxDoublings)
+	began, released := time.Now(), make(chan struct{})
+	timer := time.AfterFunc(limit, func() {
+		defer close(released)
+		r.sh.Config.Logger.ErrorContext(turn, "a relay's handler has run out of time, and loses its lease",
+			"consumer", r.consumer, "shard", r.sh.Index, "after", limit)
+		turn.Release()
+	})
+	err := callHandler(turn, r.handle, events)
+	if !timer.Stop() {
+		<-released
+		r.overruns++
+		return fmt.Errorf("the handler took more than %v", limit)
+	}
+	if err == nil && time.Since(began) < r.sh.Config.RelayTimeout {
+		r.overruns = 0
+	}
+	return err
 }
 
 func callHandler(ctx context.Context, handle Handler, events []record.Event) (err error) {

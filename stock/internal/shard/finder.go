@@ -30,6 +30,7 @@ type Config struct {
 	Retention    time.Duration
 	MinReplicas  int
 	RedisTimeout time.Duration
+	RelayTimeout time.Duration
 	Logger       *slog.Logger
 
 	// Dismissed is called, and must not block, when the store has been removed.

@@ -4,7 +4,8 @@
 -- ARGV[4]  the lease's length in milliseconds
 -- ARGV[5]  about the most events to read
 -- Then     the consumers that the caller knows, to register again after a restore
--- Replies  {'removed', one of those}, {'idle'}, or {'entries', id, text, id, text...}
+-- Replies  {'removed', one of those}, {'missed', one that it has just registered, the
+--          events trimmed before that}, {'idle'}, or {'entries', id, text, id, text...}
 --
 -- A rerun finds its own lease, and reads the same entries or more.
 
@@ -12,6 +13,9 @@ for i = 6, #ARGV do
   local cursor = redis.call('HGET', journal.keys.consumers, ARGV[i])
   if not cursor then
     journal.register(ARGV[i])
+    if shard.trimmed > 0 then
+      return {'missed', ARGV[i], string.format('%d', shard.trimmed)}
+    end
   elseif cursor == 'removed' then
     return {'removed', ARGV[i]}
   end
