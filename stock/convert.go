@@ -42,7 +42,7 @@ func convertLevels[To, From Level | record.Level](levels map[string]From) map[st
 func publicReceipt(r record.Receipt, err error) (Receipt, error) {
 	return Receipt{
 		State: State(r.State), Lines: publicLines(r.Lines), Returned: publicLines(r.Returned),
-		ExpiresAt: r.ExpiresAt, Replayed: r.Replayed,
+		ExpiresAt: r.ExpiresAt, Replayed: r.Replayed, Payload: r.Payload,
 	}, publicError(err)
 }
 
@@ -50,7 +50,7 @@ func publicEvent(e record.Event) Event {
 	return Event{
 		ID: e.ID, Kind: Kind(e.Kind), At: e.At, Buyer: e.Buyer, OrderID: e.OrderID,
 		Lines: publicLines(e.Lines), Changes: convert(e.Changes, publicChange),
-		ExpiresAt: e.ExpiresAt, RequestID: e.RequestID,
+		ExpiresAt: e.ExpiresAt, RequestID: e.RequestID, Payload: e.Payload,
 		Shard: e.Shard, Position: e.Position, Record: e.Record,
 	}
 }

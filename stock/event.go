@@ -7,9 +7,10 @@ type Kind string
 
 // The kinds of event. A later release may add more.
 const (
-	KindSold      Kind = "sold"      // Deduct
+	KindSold      Kind = "sold"      // Deduct, or a ConfirmTx whose hold Redis had lost
 	KindHeld      Kind = "held"      // Reserve
 	KindExtended  Kind = "extended"  // a hold has a later ExpiresAt
+	KindPinned    Kind = "pinned"    // a hold waits for the database: ConfirmTx, or Cancel after that
 	KindConfirmed Kind = "confirmed" // a hold was sold
 	KindCancelled Kind = "cancelled"
 	KindExpired   Kind = "expired"
@@ -43,6 +44,7 @@ type Event struct {
 	Changes   []Change
 	ExpiresAt time.Time // of a hold
 	RequestID string    // of a Return or an Adjustment
+	Payload   string    // the order's, in each of its events
 
 	Shard    int
 	Position int64 // rises within a shard, not by steps of one

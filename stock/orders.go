@@ -11,9 +11,9 @@ import (
 //
 // An order that was accepted before is not sold again: its Receipt comes back
 // with Replayed set, or with ErrCancelled or ErrExpired if it ended so. Other
-// lines under the same ID are ErrConflict, and so is Deduct of an order that is
-// held. Refusals come in the order ErrUnknownSKU, ErrNotOnSale, ErrBuyerLimit,
-// ErrInsufficient, ErrRateLimit.
+// lines or another Payload under the same ID are ErrConflict, and so is Deduct of an
+// order that is held. Refusals come in the order ErrUnknownSKU, ErrNotOnSale,
+// ErrBuyerLimit, ErrInsufficient, ErrRateLimit.
 //
 // If ctx ends after the order was sent, the error is ErrOutcomeUnknown.
 func (s *Store) Deduct(ctx context.Context, order Order) (Receipt, error) {
@@ -31,12 +31,18 @@ func (s *Store) place(ctx context.Context, hold bool, o Order) (Receipt, error) 
 		return Receipt{}, ErrClosed
 	}
 	defer s.svc.Leave()
-	return publicReceipt(s.orders.Place(ctx, hold, o.Buyer, o.ID, innerLines(o.Lines), o.HoldTTL))
+	return publicReceipt(s.orders.Place(ctx, hold, order.Order{
+		ID: o.ID, Buyer: o.Buyer, Lines: innerLines(o.Lines), HoldTTL: o.HoldTTL, Payload: o.Payload,
+	}))
 }
 
 // Confirm sells a held order. After the hold's deadline it returns ErrExpired,
 // swept or not. For an order that is sold already it changes nothing, and the
 // Receipt has Replayed set.
+//
+// A hold that a Ledger's ConfirmTx has pinned is the database's to end. Once it is past
+// its deadline or Cancel was called, Confirm and Extend wait for that verdict, and after
+// RedisTimeout return ErrUnavailable. Return waits for it on any pinned hold.
 func (s *Store) Confirm(ctx context.Context, buyer, orderID string) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed
@@ -51,6 +57,10 @@ func (s *Store) Confirm(ctx context.Context, buyer, orderID string) (Receipt, er
 // For an order that has not arrived, or is past Retention, it returns
 // ErrUnknownOrder, and from then on Deduct and Reserve refuse that order with
 // ErrCancelled. So nil and ErrUnknownOrder both settle ErrOutcomeUnknown.
+//
+// On a hold that a Ledger's ConfirmTx has pinned, Cancel waits for that transaction, and
+// returns ErrConfirmed if it commits. If it is still open after RedisTimeout, or no Ledger
+// runs, the error is ErrOutcomeUnknown: the hold will be cancelled unless it commits.
 func (s *Store) Cancel(ctx context.Context, buyer, orderID string) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed

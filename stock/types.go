@@ -37,6 +37,9 @@ type Order struct {
 	Lines []Line
 	// HoldTTL is how long Reserve holds the units. Zero means Config.HoldTTL.
 	HoldTTL time.Duration
+	// Payload is up to 1,024 bytes of your own, such as prices and an address's ID. The
+	// order's receipts and events return it. A resend must have the same one.
+	Payload string
 }
 
 // State is where an order stands.
@@ -58,6 +61,7 @@ type Receipt struct {
 	Returned  []Line    // the part of Lines that has been returned
 	ExpiresAt time.Time // the hold's deadline, when State is Held or Expired
 	Replayed  bool      // an earlier call had already done it
+	Payload   string    // the order's
 }
 
 // Return takes back part or all of a sold order.

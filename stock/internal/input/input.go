@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	maxNameBytes = 256
-	maxLines     = 500
-	maxBatchSKUs = 100_000
+	maxNameBytes    = 256
+	maxPayloadBytes = 1024
+	maxLines        = 500
+	maxBatchSKUs    = 100_000
 )
 
 // Name checks the length of users' text.
@@ -36,6 +37,14 @@ func checkRange(what string, n, least int64) error {
 // OrderName checks the two parts that name an order.
 func OrderName(buyer, orderID string) error {
 	return cmp.Or(Name("the buyer", buyer), Name("the order's ID", orderID))
+}
+
+// Payload checks the length of an order's payload.
+func Payload(payload string) error {
+	if len(payload) > maxPayloadBytes {
+		return fault.Invalid("the Payload has %d bytes; the limit is %d", len(payload), maxPayloadBytes)
+	}
+	return nil
 }
 
 // Batch checks the number of SKUs in one call.

@@ -42,7 +42,7 @@ func (w *Witness) Remember(c *command.Command, reply *rueidis.RedisResult) strin
 		return ""
 	}
 	t := set.Trace(c, reply)
-	if !t.Changed && t.Saw == 0 {
+	if !t.Changed && t.Saw == 0 && t.Entry == "" {
 		return ""
 	}
 	if t.Entry != "" {

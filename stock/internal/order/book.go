@@ -44,6 +44,6 @@ func (b *Book) count(v verb) {
 		b.Expired.Add(1)
 	case verbReturn:
 		b.Returned.Add(1)
-	case verbLookup, verbExtend:
+	case verbLookup, verbExtend, verbPin, verbVerdict:
 	}
 }

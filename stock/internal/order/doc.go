@@ -6,4 +6,6 @@
 //
 // Every later call is an intent, whose Decide holds the rules of an order's life. The shard
 // reads the order, asks the intent, and writes the result if the order is still as it was.
+//
+// [Book.Pin] leaves a hold's end to a database, and [Book.Carry] brings that end to Redis.
 package order

@@ -41,7 +41,7 @@ func (b *Book) Cancel(ctx context.Context, buyer, orderID string) (record.Receip
 	case r.Order.State == record.OrderExpired:
 		err = fault.ErrExpired
 	}
-	return r.Order.Receipt(err == nil && r.Word != shard.ReplyDone), err
+	return r.Order.Receipt(err == nil && r.Word != shard.ReplyDone && r.Word != shard.ReplyPinned), err
 }
 
 // Extend does the work of stock.Store.Extend, which describes it.
@@ -112,7 +112,18 @@ func (b *Book) followUp(ctx context.Context, buyer, orderID string, in intent) (
 	if in.requestID != "" {
 		call.RequestKey = sh.Keys.Returned(order, in.requestID)
 	}
-	return b.await(ctx, in.verb, call.Key, sh.StartChange(call))
+	for {
+		r, err := b.await(ctx, in.verb, call.Key, sh.StartChange(call))
+		if err == nil && r.Word == shard.ReplyPinned {
+			r, err = b.awaitVerdict(ctx, sh, in.verb, call)
+		}
+		if err != nil || r.Word == shard.ReplyDone || r.Order.State == "" {
+			return r, err
+		}
+		if known, err := sh.Recall(ctx, call.Key); known || err != nil {
+			return r, err
+		}
+	}
 }
 
 // await waits for a call on an existing order, and notes the units that it may have given back.
@@ -131,7 +142,7 @@ func (b *Book) await(ctx context.Context, v verb, key string, change shard.Chang
 		return nil, err
 	case r.Order.IsMarker() && r.Word == shard.ReplyRepeat:
 		return &shard.Reply{Word: shard.ReplyRepeat}, nil
-	case r.Order.IsMarker():
+	case r.Order.IsMarker() && v != verbVerdict:
 		// The order may have been paid for and then forgotten, so it is not called cancelled.
 		return nil, fault.ErrUnknownOrder
 	case r.Word == shard.ReplyDone:

@@ -20,6 +20,8 @@ const (
 	verbExtend
 	verbReturn
 	verbExpire
+	verbPin
+	verbVerdict
 )
 
 // intent is such a call, without the name of its order.
@@ -31,6 +33,11 @@ type intent struct {
 	// These describe a return.
 	requestID, lines string
 	restock          bool
+
+	// These describe a verdict.
+	verdict record.State
+	hold    string // the record of the hold that it was given on
+	retake  bool   // the units of a hold that Redis has lost may be taken again
 }
 
 // Decide holds all the rules of an order's life after it was placed.
@@ -39,11 +46,23 @@ func (in intent) Decide(stored shard.Stored) shard.Decision {
 	held, deducted := order.State == record.OrderHeld, order.State == record.OrderDeducted
 
 	switch {
-	case held && order.Deadline <= stored.Now:
+	case in.verb == verbVerdict:
+		return in.carry(stored)
+	case order.Overdue(stored.Now):
 		// Whoever meets an overdue hold ends it, so no answer depends on the sweeper.
 		d := finish(order, record.OrderExpired, record.WordExpired, forgetAt)
-		d.Again = in.verb != verbExpire
+		d.Again, d.Step.Late = in.verb != verbExpire, true
 		return d
+	case in.verb == verbPin && held && order.Pin == "":
+		order.Pin = record.PinOpen
+		return done(&record.Step{Word: record.WordPinned, After: order})
+	case in.verb == verbCancel && order.Pin != "" && !order.Contested(stored.Now):
+		order.Pin = record.PinCancel
+		d := done(&record.Step{Word: record.WordPinned, After: order})
+		d.Reply.Word = shard.ReplyPinned
+		return d
+	case in.awaitsVerdict(stored):
+		return shard.Decision{Reply: shard.Reply{Word: shard.ReplyPinned, Order: order}}
 	case in.verb == verbReturn && stored.Request != "":
 		if stored.Request != record.ReturnRequest(in.restock, in.lines) {
 			return shard.Decision{Err: fmt.Errorf("%w: the return's ID was used for another request", fault.ErrConflict)}
@@ -73,6 +92,18 @@ func (in intent) Decide(stored shard.Stored) shard.Decision {
 	return d
 }
 
+// awaitsVerdict reports whether the call's answer is the database's to give.
+//
+// Until a pinned hold is contested, no verdict against it can exist. So Confirm may sell
+// it and Extend may prolong it, whatever becomes of the transaction. The script refuses
+// either step once the deadline has come.
+func (in intent) awaitsVerdict(stored shard.Stored) bool {
+	if in.verb == verbReturn {
+		return stored.Order.Pin != ""
+	}
+	return stored.Order.Contested(stored.Now) && (in.verb == verbConfirm || in.verb == verbCancel || in.verb == verbExtend)
+}
+
 func done(step *record.Step) shard.Decision {
 	return shard.Decision{Reply: shard.Reply{Word: shard.ReplyDone, Order: step.After}, Step: step}
 }
@@ -80,7 +111,7 @@ func done(step *record.Step) shard.Decision {
 // finish ends a hold or undoes a sale, with whatever has not been returned.
 func finish(order record.Order, state, word string, forgetAt int64) shard.Decision {
 	step := &record.Step{Word: word, After: order}
-	step.After.State, step.After.ForgetAt = state, forgetAt
+	step.After.State, step.After.ForgetAt, step.After.Pin = state, forgetAt, ""
 	var marks strings.Builder
 	for i, line := range order.Lines {
 		line.Units -= record.UnitsOf(order.Returned, line.SKU)

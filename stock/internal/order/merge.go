@@ -15,9 +15,10 @@ import (
 
 // placement is one order on its way, which identical orders can wait for.
 type placement struct {
-	home  *shard.Shard
-	call  shard.OrderCall
-	began time.Time
+	home    *shard.Shard
+	call    shard.OrderCall
+	began   time.Time
+	payload string
 
 	changes   uint64        // the Store's count when it began
 	done      chan struct{} // made by the first to wait

@@ -1,10 +1,12 @@
 package order
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/settings"
@@ -15,18 +17,26 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
 
+// Order has the fields of stock.Order, which describes them.
+type Order struct {
+	ID, Buyer string
+	Lines     []record.Line
+	HoldTTL   time.Duration
+	Payload   string
+}
+
 // Place checks an order and takes it to its buyer's home shard. With hold it reserves
 // the units, and otherwise sells them. Place keeps the slice of lines. Identical orders may get
 // Receipts that share memory, so a caller must not change one.
-func (b *Book) Place(ctx context.Context, hold bool, buyer, orderID string, lines []record.Line, holdTTL time.Duration) (record.Receipt, error) {
-	if err := input.OrderName(buyer, orderID); err != nil {
+func (b *Book) Place(ctx context.Context, hold bool, o Order) (record.Receipt, error) {
+	if err := cmp.Or(input.OrderName(o.Buyer, o.ID), input.Payload(o.Payload)); err != nil {
 		return record.Receipt{}, err
 	}
-	lines, err := input.Lines(lines)
+	lines, err := input.Lines(o.Lines)
 	if err != nil {
 		return record.Receipt{}, err
 	}
-	if err := settings.Duration("HoldTTL", &holdTTL, b.holdTTL); err != nil {
+	if err := settings.Duration("HoldTTL", &o.HoldTTL, b.holdTTL); err != nil {
 		return record.Receipt{}, fault.Invalid("%w", err)
 	}
 	set, err := b.finder.AttachFor(ctx, lines[0].SKU)
@@ -34,11 +44,11 @@ func (b *Book) Place(ctx context.Context, hold bool, buyer, orderID string, line
 		return record.Receipt{}, err
 	}
 
-	name := record.OrderName(buyer, orderID)
-	p := &placement{home: set.ShardFor(record.BuyerOf(name)), began: time.Now()}
-	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), Lines: lines, Shape: shard.Shape{Text: record.NewOrderText(lines)}}
+	name := record.OrderName(o.Buyer, o.ID)
+	p := &placement{home: set.ShardFor(record.BuyerOf(name)), began: time.Now(), payload: strings.Clone(o.Payload)}
+	p.call = shard.OrderCall{Key: p.home.Keys.Order(name), Lines: lines, Shape: shard.Shape{Text: record.NewOrderText(lines, o.Payload)}}
 	if hold {
-		p.call.Shape.HoldFor = holdTTL.Milliseconds()
+		p.call.Shape.HoldFor = o.HoldTTL.Milliseconds()
 	}
 
 	answered, err := b.placing.join(ctx, p)
@@ -71,14 +81,18 @@ func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) 
 		case err != nil:
 			return record.Receipt{}, withRequested(err, lines)
 		case r.Word == shard.ReplyAccepted && holdFor == 0:
-			return record.Receipt{State: record.Sold, Lines: lines}, nil
+			return record.Receipt{State: record.Sold, Lines: lines, Payload: p.payload}, nil
 		case r.Word == shard.ReplyAccepted:
-			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.At + holdFor)}, nil
-		case r.Word == shard.ReplyFound && r.Order.State == record.OrderHeld && r.Order.Deadline <= r.At:
+			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.At + holdFor), Payload: p.payload}, nil
+		case r.Word == shard.ReplyFound && r.Order.Overdue(r.At):
 			// The hold is overdue, and must have ended before the caller is told so.
 			err = b.endOverdue(ctx, &req, call.Key)
 		case r.Word == shard.ReplyFound:
-			return replay(r.Order, holdFor > 0, lines)
+			var known bool
+			known, err = home.Recall(ctx, call.Key)
+			if known {
+				return p.replay(r.Order)
+			}
 		case r.Word == shard.ReplyShort:
 			notes, err = req.Fetch(ctx, r.Lines, lines)
 		case r.Word == shard.ReplyMissing:
@@ -109,11 +123,13 @@ func (b *Book) endOverdue(ctx context.Context, req *transfer.Request, key string
 }
 
 // replay answers an order whose name is already known.
-func replay(stored record.Order, hold bool, lines []record.Line) (record.Receipt, error) {
+func (p *placement) replay(stored record.Order) (record.Receipt, error) {
 	switch {
-	case !stored.IsMarker() && !slices.Equal(stored.Lines, lines):
+	case !stored.IsMarker() && !slices.Equal(stored.Lines, p.call.Lines):
 		return record.Receipt{}, fmt.Errorf("%w: the order exists with other lines", fault.ErrConflict)
-	case !hold && stored.State == record.OrderHeld:
+	case !stored.IsMarker() && stored.Payload != p.payload:
+		return record.Receipt{}, fmt.Errorf("%w: the order exists with another payload", fault.ErrConflict)
+	case p.call.Shape.HoldFor == 0 && stored.State == record.OrderHeld:
 		return record.Receipt{}, fmt.Errorf("%w: the order is held; Confirm sells it", fault.ErrConflict)
 	}
 	return stored.Receipt(true), stored.EndedAs()

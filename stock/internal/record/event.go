@@ -13,6 +13,7 @@ const (
 	KindSold      Kind = "sold"
 	KindHeld      Kind = "held"
 	KindExtended  Kind = "extended"
+	KindPinned    Kind = "pinned"
 	KindConfirmed Kind = "confirmed"
 	KindCancelled Kind = "cancelled"
 	KindExpired   Kind = "expired"
@@ -37,6 +38,7 @@ type Event struct {
 	Changes        []Change
 	ExpiresAt      time.Time
 	RequestID      string
+	Payload        string
 
 	Shard    int
 	Position int64
@@ -75,9 +77,10 @@ type orderWord struct {
 }
 
 var orderWords = map[string]orderWord{
-	"sold":        {KindSold, Level{Available: -1, Sold: 1}, 1},
+	WordSold:      {KindSold, Level{Available: -1, Sold: 1}, 1},
 	"held":        {KindHeld, Level{Available: -1, Held: 1}, 1},
 	WordExtended:  {kind: KindExtended},
+	WordPinned:    {kind: KindPinned},
 	WordConfirmed: {KindConfirmed, Level{Held: -1, Sold: 1}, 0},
 	WordCancelled: {KindCancelled, Level{Available: 1, Held: -1}, -1},
 	WordUndone:    {KindCancelled, Level{Available: 1, Sold: -1}, -1},
@@ -116,7 +119,7 @@ func (e *Entry) readOrder(f *Fields, word orderWord) {
 	if e.Order.IsMarker() {
 		e.Kind = KindBarred
 	}
-	e.ExpiresAt = e.Order.Receipt(false).ExpiresAt
+	e.ExpiresAt, e.Payload = e.Order.Receipt(false).ExpiresAt, e.Order.Payload
 
 	e.Lines = e.Order.Lines
 	if e.RawLines != "=" {

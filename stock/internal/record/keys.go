@@ -51,7 +51,7 @@ type Keys struct {
 
 	State     string // a string: see ShardState
 	Journal   string // a stream, with one entry for each script that changed something
-	Holds     string // a sorted set of orders by deadline
+	Holds     string // a sorted set of orders by deadline: see Order.Listed
 	Ended     string // a list of "<forget at> <order>...", one for each batch
 	Peers     string // a hash of the other shards' epochs, where they are not 0
 	Catalog   string // a sorted set of "o<SKU>" for owners and "c<SKU>" for copies

@@ -1,7 +1,9 @@
 package record
 
-// The words of an order's events, other than those that place it.
+// The words of an order's events, other than the one that holds it.
 const (
+	WordSold      = "sold"
+	WordPinned    = "pinned"
 	WordExtended  = "extended"
 	WordConfirmed = "confirmed"
 	WordCancelled = "cancelled" // a hold, or an order that is not known
@@ -20,6 +22,8 @@ type Step struct {
 	Marks string
 	// RequestID names a return, and Request is what is remembered under that name.
 	RequestID, Request string
+	// Late lets the step be made after the hold's deadline.
+	Late bool
 }
 
 // Effect returns what each moved unit adds to its SKU's level, and to its buyer's count.

@@ -50,6 +50,7 @@ type Receipt struct {
 	Returned  []Line
 	ExpiresAt time.Time
 	Replayed  bool
+	Payload   string
 }
 
 // Level counts a SKU's units. The three add up to what was stocked.

@@ -147,7 +147,7 @@ func writeOrders(w *writer, k *record.Keys, orders map[string]pastOrder) {
 			order := orders[name]
 			w.add("SET", k.Order(name), order.raw)
 			if order.hold != nil {
-				w.add("ZADD", k.Holds, record.Digits(order.hold.Deadline), name)
+				w.add("ZADD", k.Holds, record.Digits(order.hold.Listed()), name)
 			} else {
 				endedNames = append(endedNames, name)
 			}

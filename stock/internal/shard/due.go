@@ -30,3 +30,10 @@ func (sh *Shard) Due(ctx context.Context) (Work, error) {
 	now, _ := parts[5].AsInt64()
 	return Work{Holds: Texts(parts[1]), Ended: Texts(parts[2]), Doomed: Texts(parts[3]), Keys: Texts(parts[4]), Format: Text(parts[6]), Now: now}, nil
 }
+
+// Contested lists up to BatchWeight pinned holds that are overdue or cancelled, after the first skip.
+func (sh *Shard) Contested(ctx context.Context, skip int) ([]string, error) {
+	reply, err := sh.Reads.Do(ctx, sh.Script(contestedScript, []string{sh.Keys.State, sh.Keys.Holds},
+		record.Digits(int64(record.PinnedFrom)), record.Digits(skip), record.Digits(BatchWeight)))
+	return Texts(reply), err
+}

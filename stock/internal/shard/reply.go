@@ -19,6 +19,7 @@ const (
 	// Only an Intent gives these.
 	ReplyDone   = "done"   // the order, which this call changed
 	ReplyRepeat = "repeat" // the order, if it is still known; this request was made before
+	ReplyPinned = "pinned" // the order, on which this call must wait for the database
 )
 
 var errBacklog = fault.Unavailable(errors.New("the journal has MaxBacklog undelivered events"))

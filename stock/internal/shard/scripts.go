@@ -14,6 +14,7 @@ var sources embed.FS
 var (
 	placeScript       = script("shard", "place")
 	orderReadScript   = script("shard", "order_read")
+	recallScript      = script("shard", "recall")
 	orderChangeScript = script("shard", "order_change")
 
 	CreateScript  = skuScript("sku_create")
@@ -33,10 +34,11 @@ var (
 	RestoreFenceScript = script("shard", "restore_fence")
 	RestoreWriteScript = script("restore_write")
 
-	dueScript     = script("shard", "due")
-	ForgetScript  = script("shard", "forget")
-	ExpireScript  = script("shard", "expire")
-	MigrateScript = script("shard", "migrate")
+	dueScript       = script("shard", "due")
+	contestedScript = script("shard", "contested")
+	ForgetScript    = script("shard", "forget")
+	ExpireScript    = script("shard", "expire")
+	MigrateScript   = script("shard", "migrate")
 )
 
 func skuScript(name string) *command.Script { return script("shard", "sku", name) }

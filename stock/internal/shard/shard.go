@@ -29,6 +29,7 @@ type Shard struct {
 
 	orders  *batch.Queue[*OrderCall, *outcome]
 	changes *batch.Queue[*ChangeCall, *outcome]
+	recalls *batch.Queue[string, bool]
 	Writes  Lane // waits for the replicas, and is counted so that its loss can be proven
 	Reads   Lane // does not, and also carries housekeeping that is safe to lose
 
@@ -42,6 +43,7 @@ func (f *Finder) newSet(id record.Identity) *Set {
 	for i, tag := range topology.Spread(id.Shards) {
 		sh := &Shard{finder: f, Config: &f.Config, Set: set, Index: i, Keys: record.NewKeys(f.Config.Name, tag)}
 		sh.orders, sh.changes = newQueue(f, sh.runOrders), newQueue(f, sh.runChanges)
+		sh.recalls = newQueue(f, sh.runRecalls)
 		sh.Writes, sh.Reads = f.writes, f.reads
 		set.All = append(set.All, sh)
 	}

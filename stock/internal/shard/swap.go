@@ -27,7 +27,7 @@ type swap struct {
 	Position int64  `json:"position,omitempty"` // at which the orders were placed
 	Moves    []move `json:"moves,omitempty"`
 
-	List   string `json:"list,omitempty"`   // their deadline among the holds
+	List   string `json:"list,omitempty"`   // their score among the holds
 	Unlist bool   `json:"unlist,omitempty"` // they leave the holds
 	Ends   bool   `json:"ends,omitempty"`   // their Retention starts
 
@@ -64,14 +64,14 @@ func (l *swapList) add(v *verdict) {
 
 func (l *swapList) describe(s *swap, v *verdict) {
 	step := v.Step
-	s.Word, s.Event, s.After, s.Position = step.Word, step.Event(), step.After.String(), v.before.Position
+	s.Word, s.Event, s.After, s.Position = step.Word, step.Event(), step.After.String(), step.After.Position
 
 	wasHeld, isHeld := v.before.State == record.OrderHeld, step.After.State == record.OrderHeld
-	if wasHeld && step.Word != record.WordExpired {
+	if wasHeld && !step.Late {
 		s.By = v.before.Deadline
 	}
 	if isHeld {
-		s.List = record.Digits(step.After.Deadline)
+		s.List = record.Digits(step.After.Listed())
 	}
 	s.Unlist, s.Ends = wasHeld && !isHeld, step.After.ForgetAt != v.before.ForgetAt
 	if step.RequestID != "" {

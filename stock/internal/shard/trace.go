@@ -18,8 +18,11 @@ type Trace struct {
 	// Saw is a position that the shard had reached, if the answer rests on that.
 	Saw int64
 	// Entry is "<position> <text>" of the journal entry that the command wrote, or "".
+	// A command that recalled events has an entry for each, with entrySeparator between.
 	Entry string
 }
+
+const entrySeparator = "\f"
 
 // Trace reads a command's trace from its reply. It is quick.
 func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
@@ -38,6 +41,9 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 		}
 	case orderChangeScript:
 		t.wrote(parts)
+	case recallScript:
+		t.Entry = strings.Join(Texts(message), entrySeparator)
+		_, t.Entry, _ = strings.Cut(t.Entry, entrySeparator) // the letters come first
 	case orderReadScript:
 		// An order does not say when it last changed, so the answer may rest on all up to now.
 		state, _ := record.ParseShard(Text(parts[2]))
@@ -66,8 +72,13 @@ func (t *Trace) wrote(reply []rueidis.RedisMessage) {
 }
 
 // Records returns the events of a Trace's Entry.
-func (sh *Shard) Records(entry string) ([]record.Event, error) {
-	position, text, _ := strings.Cut(entry, " ")
-	events, _, err := record.Unpack(nil, sh.Set.Identity, sh.Index, position, text)
-	return events, err
+func (sh *Shard) Records(entries string) (events []record.Event, err error) {
+	for entry := range strings.SplitSeq(entries, entrySeparator) {
+		position, text, _ := strings.Cut(entry, " ")
+		events, _, err = record.Unpack(events, sh.Set.Identity, sh.Index, position, text)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return events, nil
 }

@@ -17,6 +17,7 @@ local format, match, sub = string.format, string.match, string.sub
 local sku_count, order_count = tonumber(ARGV[3]), tonumber(ARGV[4])
 local stored = redis.call('MGET', unpack(KEYS, 6, 5 + sku_count + order_count))
 local forget_at = format('%d', shard.now + ARGV[2])
+local changed_at = shard.journaled and format(' at=%d', shard.position) or '' -- for recall.lua
 
 local shares = {} -- nil for one that is unreadable
 for i = 1, sku_count do
@@ -76,14 +77,14 @@ for _, swap in ipairs(cjson.decode(ARGV[5])) do
     refusal = refusal or not shares[move.sku] and 'u'
   end
 
-  local names, size = {}, #strings
+  local names, size, after = {}, #strings, swap.word and swap.after .. changed_at
   for i = from, from + swap.orders - 1 do
     verdicts[i] = refusal or (stored[sku_count + i] or '') == swap.before and 'd' or 's'
     if verdicts[i] == 'd' then
       local key = KEYS[5 + sku_count + i]
       names[#names + 1] = sub(key, shard.name_at)
       if swap.word then
-        strings[size + 1], strings[size + 2], size = key, swap.after, size + 2
+        strings[size + 1], strings[size + 2], size = key, after, size + 2
       end
     end
   end

@@ -1,0 +1,70 @@
+package verdict
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/internal/sqldb"
+	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/order"
+	"github.com/shopcache/shopcache/stock/internal/record"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+)
+
+// Court gives and carries out the verdicts on one store's pinned holds. Every Ledger has one.
+type Court struct {
+	db       sqldb.DB
+	finder   *shard.Finder
+	orders   *order.Book
+	consumer string
+	expected service.Signal // a verdict has been written, and may commit soon
+}
+
+// Start returns a Court, which works until the store is closed. consumer is the
+// one that books the store's events in db.
+func Start(db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) *Court {
+	c := &Court{db: db, finder: finder, orders: orders, consumer: consumer, expected: service.NewSignal()}
+	finder.Service.Go(c.run)
+	return c
+}
+
+// Confirm does the work of ledger.Ledger.ConfirmTx, which describes it. It takes no
+// connection from the pool, since the caller may have the only one.
+func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID string) error {
+	if !c.finder.Service.Enter() {
+		return fault.ErrClosed
+	}
+	defer c.finder.Service.Leave()
+
+	hold, err := c.orders.Pin(ctx, buyer, orderID)
+	if err != nil || hold.State != record.OrderHeld {
+		return err
+	}
+	set := c.finder.Found()
+	rows, pinned := table{c.db, set.ID}, order.Pinned{Name: record.OrderName(buyer, orderID), Hold: hold}
+	refused := rows.claim(ctx, tx, pinned)
+	if refused != nil && !errors.Is(refused, fault.ErrExpired) && !errors.Is(refused, fault.ErrCancelled) {
+		return refused
+	}
+
+	// This call may have stalled after the pin, while the opposite verdict was given, carried
+	// and deleted. The key was then free again. But a row is deleted only after its hold has
+	// ended, so if the hold still stands now, ours is the first row, and keeps others out.
+	now, err := c.orders.Reread(ctx, set, pinned)
+	if err == nil {
+		err = now.EndedAs()
+	}
+	switch {
+	case refused != nil && now.State == record.OrderConfirmed:
+		// A Court has stalled in the same way, and opposed a hold that was sold by then.
+		return fmt.Errorf("%w by an earlier call, and this transaction has failed", fault.ErrConfirmed)
+	case refused != nil:
+		return refused
+	case err != nil:
+		return errors.Join(err, rows.withdraw(ctx, tx, pinned))
+	}
+	c.expected.Raise()
+	return nil
+}
