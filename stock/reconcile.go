@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/journal"
 	"github.com/shopcache/shopcache/stock/internal/restore"
 )
@@ -82,7 +83,10 @@ func (s *Store) Restore(ctx context.Context, records iter.Seq2[string, error]) (
 		return false, err
 	}
 	defer leave(&err)
-	return restore.Run(ctx, s.finder, records)
+	if records == nil {
+		return false, fault.Invalid("the records are nil")
+	}
+	return restore.Run(ctx, s.finder, restore.Records(records))
 }
 
 // Reopen accepts what Redis has now, and opens the shards that are lost or closed. It

@@ -4,4 +4,6 @@
 // events, and plays the database's records together with those that Redis kept or was handed
 // back. [Reopen] takes what each shard has in place of that history. Both then work out each
 // share anew, so that units which were in transit are neither lost nor counted twice.
+//
+// A database need not keep every event. [Fold] turns the older ones into a [Summary].
 package restore

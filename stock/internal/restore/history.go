@@ -1,8 +1,6 @@
 package restore
 
 import (
-	"slices"
-
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
@@ -11,14 +9,16 @@ import (
 // history is what a lost shard held, by the events that outlived it.
 // It keeps only what still matters, so it grows with the shard and not with its past.
 type history struct {
-	position int64
-	skus     map[string]*skuHistory
-	orders   map[string]pastOrder
-	requests map[string]pastRequest // by key
+	position   int64
+	summarized int64 // the position of the Summary that it started from
+	skus       map[string]*skuHistory
+	orders     map[string]pastOrder
+	requests   map[string]pastRequest // by key
 }
 
 type skuHistory struct {
 	definition record.Definition // only on the owner, unless listed
+	defined    string            // the record that it came from
 	level      record.Level      // the sum of its changes
 	since      int64             // the position of its last deletion
 	held       int64             // by the open holds
@@ -44,17 +44,22 @@ func (h *history) sku(name string) *skuHistory {
 	return h.skus[name]
 }
 
+func (s *skuHistory) define(e *record.Entry) { s.definition, s.defined = e.Definition, e.Record }
+
 func newHistory() *history {
 	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
 }
 
-// readHistories plays the events of the lost shards, as of Redis time now.
-func readHistories(set *shard.Set, events entries, lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
-	histories := map[*shard.Shard]*history{}
+// readHistories plays the events of the lost shards after their summaries, as of Redis time now.
+func readHistories(set *shard.Set, summaries map[int]*Summary, events entries, lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
+	byIndex := map[int]*history{}
 	for _, sh := range lost {
-		histories[sh] = newHistory()
+		byIndex[sh.Index] = newHistory()
 	}
-	alive := generations{}
+	alive, err := resume(byIndex, summaries)
+	if err != nil {
+		return nil, err
+	}
 	for e, err := range events {
 		if err != nil {
 			return nil, err
@@ -62,23 +67,28 @@ func readHistories(set *shard.Set, events entries, lost []*shard.Shard, now int6
 		if e.Store != set.Identity {
 			return nil, errReplaced
 		}
+		if s := summaries[e.Shard]; s != nil && e.Position <= s.Position {
+			continue
+		}
 		if alive.replacedBy(&e) {
-			for _, h := range histories {
+			for _, h := range byIndex {
 				h.forget(e.Subject, e.Position)
 			}
 		}
-		sh := set.All[e.Shard]
-		h := histories[sh]
+		h := byIndex[e.Shard]
 		switch {
 		case h == nil || e.Position == h.position:
 		case e.Position < h.position:
 			return nil, fault.Invalid("event %s is out of order; sort the records by Position", e.ID)
 		default:
-			h.play(sh, &e, now)
+			h.play(&e, now)
+			h.rememberRequest(set.All[e.Shard], &e, now)
 		}
 	}
-	for _, h := range histories {
+	histories := map[*shard.Shard]*history{}
+	for i, h := range byIndex {
 		h.countHolds()
+		histories[set.All[i]] = h
 	}
 	return histories, nil
 }
@@ -120,32 +130,43 @@ func (h *history) countHolds() {
 	}
 }
 
-func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
+func (h *history) play(e *record.Entry, now int64) {
 	h.position = e.Position
 	for _, change := range e.Changes {
 		sku := h.sku(record.Escape(change.SKU))
 		sku.level = sku.level.Plus(change.Level)
 	}
-	remember := func(key, value string) {
-		if forgetAt := e.At.Add(sh.Config.Retention).UnixMilli(); forgetAt > now {
-			h.requests[key] = pastRequest{value, forgetAt}
-		}
-	}
-
 	switch e.Kind {
 	case record.KindCreated, record.KindRules:
-		h.sku(e.Subject).definition = e.Definition
-	case record.KindAdjusted:
-		remember(sh.Keys.Adjustment(e.Subject, record.Escape(e.RequestID)), record.Digits(h.sku(e.Subject).definition.Generation)+" "+record.Digits(e.Lines[0].Units))
+		h.sku(e.Subject).define(e)
 	case record.KindDeleted:
 		h.forget(e.Subject, e.Position)
-	case record.KindRepaired:
-	case record.KindReturned:
-		remember(sh.Keys.Returned(e.Subject, record.Escape(e.RequestID)), record.ReturnRequest(e.Word == record.WordRestocked, e.RawLines))
-		fallthrough
+	case record.KindAdjusted, record.KindRepaired:
 	default:
 		h.playOrder(e, now)
 	}
+}
+
+// rememberRequest keeps the ID of an Adjust or a Return that may still be sent again.
+func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
+	forgetAt := e.At.Add(sh.Config.Retention).UnixMilli()
+	if e.RequestID == "" || forgetAt <= now {
+		return
+	}
+	id := record.Escape(e.RequestID)
+	switch e.Kind {
+	case record.KindAdjusted:
+		value := record.Digits(h.sku(e.Subject).definition.Generation) + " " + record.Digits(e.Lines[0].Units)
+		h.requests[sh.Keys.Adjustment(e.Subject, id)] = pastRequest{value, forgetAt}
+	case record.KindReturned:
+		value := record.ReturnRequest(e.Word == record.WordRestocked, e.RawLines)
+		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{value, forgetAt}
+	}
+}
+
+// TakesBack reports whether an event undoes all or part of a sale.
+func TakesBack(e *record.Entry) bool {
+	return e.Kind == record.KindReturned || e.Word == record.WordUndone
 }
 
 // assumeSale makes up for a sale that is missing before the event that takes it back. The
@@ -153,8 +174,8 @@ func (h *history) play(sh *shard.Shard, e *record.Entry, now int64) {
 // hand that back. Played alone, that event would put units on sale that never left.
 func (h *history) assumeSale(e *record.Entry) {
 	before, known := h.orders[e.Subject]
-	takesBack := e.Kind == record.KindReturned || slices.ContainsFunc(e.Changes, func(c record.Change) bool { return c.Sold < 0 })
-	if !takesBack || known && before.hold == nil {
+	forgotten := !known && e.Order.Position <= h.summarized // a summary has its sale
+	if !TakesBack(e) || forgotten || known && before.hold == nil {
 		return
 	}
 	for _, line := range e.Order.Lines {
@@ -164,14 +185,18 @@ func (h *history) assumeSale(e *record.Entry) {
 	}
 }
 
+func (h *history) keepOrder(e *record.Entry) {
+	order := pastOrder{raw: e.RawOrder, forgetAt: e.Order.ForgetAt}
+	if e.Order.State == record.OrderHeld {
+		order.hold = new(e.Order)
+	}
+	h.orders[e.Subject] = order
+}
+
 func (h *history) playOrder(e *record.Entry, now int64) {
 	if e.Order.State == record.OrderHeld || e.Order.ForgetAt > now {
 		h.assumeSale(e)
-		order := pastOrder{raw: e.RawOrder, forgetAt: e.Order.ForgetAt}
-		if e.Order.State == record.OrderHeld {
-			order.hold = new(e.Order)
-		}
-		h.orders[e.Subject] = order
+		h.keepOrder(e)
 	} else {
 		delete(h.orders, e.Subject)
 	}

@@ -33,7 +33,8 @@ func FuzzPlay(f *testing.F) {
 			return
 		}
 		h := newHistory()
-		h.play(sh, &e, 0)
+		h.play(&e, 0)
+		h.rememberRequest(sh, &e, 0)
 		require.Equal(t, e.Position, h.position)
 	})
 }
@@ -48,7 +49,7 @@ func TestHoldThatWasBookedTwiceCountsOnce(t *testing.T) {
 			}
 		}
 	}
-	histories, err := readHistories(set, parseRecords(set, records), set.All, 0)
+	histories, err := readHistories(set, nil, parseRecords(set, records), set.All, 0)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, histories[set.All[0]].sku("cake").held)
 }

@@ -3,7 +3,6 @@ package restore
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -19,31 +18,23 @@ import (
 var errNoJournal = errs.Wrap(fault.ErrLost, errors.New("a store without a journal cannot be restored; Reopen accepts the loss"))
 
 // Run does the work of stock.Store.Restore, which describes it.
-func Run(ctx context.Context, finder *shard.Finder, records iter.Seq2[string, error]) (bool, error) {
-	if records == nil {
-		return false, fault.Invalid("the records are nil")
-	}
-	set, err := recall(ctx, finder, records)
+func Run(ctx context.Context, finder *shard.Finder, books Books) (bool, error) {
+	set, err := recall(ctx, finder, books)
 	if set == nil || err != nil {
 		return false, err
 	}
-	if err := settleDoubts(ctx, set, records); err != nil {
+	if err := settleDoubts(ctx, set, books); err != nil {
 		return false, fault.TookNothing(err)
 	}
-	return untilWhole(ctx, finder, set, func(ctx context.Context, r *restoration) error { return r.restore(ctx, records) })
+	return untilWhole(ctx, finder, set, func(ctx context.Context, r *restoration) error { return r.restore(ctx, books) })
 }
 
 // recall attaches to the store that the database knows, which an empty Redis once
 // held. It returns nil if neither has a store.
-func recall(ctx context.Context, finder *shard.Finder, records iter.Seq2[string, error]) (*shard.Set, error) {
-	var known record.Identity
-	for raw, err := range records {
-		e, err := parseRecord(raw, err)
-		if err != nil {
-			return nil, err
-		}
-		known = e.Store
-		break
+func recall(ctx context.Context, finder *shard.Finder, books Books) (*shard.Set, error) {
+	known, err := books.Identity(ctx)
+	if err != nil {
+		return nil, err
 	}
 	set, err := finder.Verify(ctx)
 	if errors.Is(err, shard.ErrNoStore) {
@@ -63,7 +54,7 @@ func recall(ctx context.Context, finder *shard.Finder, records iter.Seq2[string,
 }
 
 // settleDoubts closes the shards of which the database has an event that Redis has forgotten.
-func settleDoubts(ctx context.Context, set *shard.Set, records iter.Seq2[string, error]) error {
+func settleDoubts(ctx context.Context, set *shard.Set, books Books) error {
 	doubts := make([][]loss.Doubt, set.Shards)
 	err := shard.InParallel(set.All, func(sh *shard.Shard) (err error) {
 		doubts[sh.Index], err = loss.Of(sh).ReadDoubts(ctx)
@@ -73,19 +64,30 @@ func settleDoubts(ctx context.Context, set *shard.Set, records iter.Seq2[string,
 		return err
 	}
 
-	for e, err := range parseRecords(set, records) {
+	past, err := books.Read(ctx, nil)
+	if err != nil {
+		return err
+	}
+	weigh := func(sh *shard.Shard, position int64) error {
+		if !slices.ContainsFunc(doubts[sh.Index], func(d loss.Doubt) bool { return d.Covers(position) }) {
+			return nil
+		}
+		sh.Config.Logger.ErrorContext(ctx, "a shard is closed because the database has events that Redis lost", "shard", sh.Index, "position", position)
+		doubts[sh.Index] = nil // they go when the shard opens
+		return loss.Of(sh).Close(ctx)
+	}
+	for i, summary := range past.Summaries {
+		if err := weigh(set.All[i], summary.Position); err != nil {
+			return err
+		}
+	}
+	for e, err := range parseRecords(set, past.Records) {
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(doubts[e.Shard], func(d loss.Doubt) bool { return d.Covers(e.Position) }) {
-			continue
-		}
-		sh := set.All[e.Shard]
-		sh.Config.Logger.ErrorContext(ctx, "a shard is closed because the database has events that Redis lost", "shard", sh.Index, "first", e.ID)
-		if err := loss.Of(sh).Close(ctx); err != nil {
+		if err := weigh(set.All[e.Shard], e.Position); err != nil {
 			return err
 		}
-		doubts[e.Shard] = nil // they go when the shard opens
 	}
 	for i, sh := range set.All {
 		for _, d := range doubts[i] {
@@ -98,7 +100,7 @@ func settleDoubts(ctx context.Context, set *shard.Set, records iter.Seq2[string,
 }
 
 // restore rebuilds the lost shards from events.
-func (r *restoration) restore(ctx context.Context, records iter.Seq2[string, error]) error {
+func (r *restoration) restore(ctx context.Context, books Books) error {
 	if !r.Journal {
 		return errNoJournal
 	}
@@ -123,12 +125,7 @@ func (r *restoration) restore(ctx context.Context, records iter.Seq2[string, err
 		return fault.Ended(ctx)
 	}
 
-	sources := []entries{parseRecords(r.Set, records)}
-	for _, sh := range r.lost {
-		sources = append(sources, loss.Of(sh).Kept(ctx))
-	}
-	r.histories, err = readHistories(r.Set, merge(sources), r.lost, r.now)
-	if err != nil {
+	if err := r.readPast(ctx, books); err != nil {
 		return err
 	}
 	out, err := r.rebuild(ctx)
@@ -140,6 +137,28 @@ func (r *restoration) restore(ctx context.Context, records iter.Seq2[string, err
 	}
 	logger.InfoContext(ctx, "lost shards were restored", "shards", len(r.lost))
 	return r.finish(ctx, out)
+}
+
+// readPast works out what the lost shards held, from the database and the kept events.
+func (r *restoration) readPast(ctx context.Context, books Books) error {
+	var indexes []int
+	for _, sh := range r.lost {
+		indexes = append(indexes, sh.Index)
+	}
+	past, err := books.Read(ctx, indexes)
+	if err != nil {
+		return err
+	}
+	sources := []entries{parseRecords(r.Set, past.Records)}
+	for _, sh := range r.lost {
+		dead := slices.DeleteFunc(slices.Clone(past.DeadLetters), func(e record.Event) bool { return e.Shard != sh.Index })
+		if err := loss.Of(sh).Keep(ctx, dead); err != nil {
+			return err
+		}
+		sources = append(sources, loss.Of(sh).Kept(ctx))
+	}
+	r.histories, err = readHistories(r.Set, past.Summaries, merge(sources), r.lost, r.now)
+	return err
 }
 
 // salvage keeps the events of a closed shard that some consumer has yet to take, before

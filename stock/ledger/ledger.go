@@ -1,0 +1,195 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/internal/fault"
+	"github.com/shopcache/shopcache/stock/internal/input"
+	"github.com/shopcache/shopcache/stock/internal/inside"
+	"github.com/shopcache/shopcache/stock/internal/journal"
+	"github.com/shopcache/shopcache/stock/internal/shard"
+	"github.com/shopcache/shopcache/stock/ledger/internal/books"
+)
+
+// Consumer is the name under which a Ledger reads the journal. Give it to
+// [stock.Store.DeadLetters], and to no Relay of your own.
+const Consumer = "ledger"
+
+// drainWithin is how long Close waits for the last events to be booked.
+const drainWithin = 2 * time.Second
+
+// Ledger is a Store together with its books. It is safe for concurrent use, and any number
+// of Ledgers, in any number of processes, can share a Name and a database.
+type Ledger struct {
+	cfg    Config
+	svc    *service.Service
+	store  *stock.Store
+	finder *shard.Finder
+	books  *books.Books
+	logger *slog.Logger
+	counts counts
+}
+
+// Open makes or upgrades the tables, and restores what Redis has lost. Until Close, the
+// Ledger then books events, restores after every loss, reconciles and compacts. db must
+// lead to the primary. One connection is enough.
+//
+// It returns stock.ErrInvalid for an unknown kind of database, missing rights, tables from a
+// later release, or a store whose earlier events the database lacks: see [Import]. It returns
+// stock.ErrUnavailable if Redis or the database gives no answer.
+func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*Ledger, error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	store, err := stock.New(client, cfg.Stock)
+	if err != nil {
+		return nil, err
+	}
+	finder := inside.Of(store).Finder
+	l := &Ledger{cfg: cfg, svc: service.New(), store: store, finder: finder, logger: finder.Config.Logger}
+	if err := l.open(ctx, db); err != nil {
+		return nil, errors.Join(err, store.Close(), l.svc.Close(service.Shutdown{}))
+	}
+	l.start()
+	return l, nil
+}
+
+func (l *Ledger) open(ctx context.Context, db *sql.DB) (err error) {
+	name := l.finder.Config.Name
+	source := metrics.Source[Stats]{Package: "ledger", Name: name, Stats: l.Stats, Describe: Stats.describe}
+	if err := metrics.Register(l.svc, l.cfg.Stock.MeterProvider, source); err != nil {
+		return errs.Wrap(stock.ErrInvalid, err)
+	}
+	l.books, err = openBooks(ctx, db, name)
+	if err != nil {
+		return err
+	}
+	if err := l.bind(ctx); err != nil {
+		return err
+	}
+	if err := l.restore(ctx); err != nil {
+		return err
+	}
+	return fault.TookNothing(l.store.AddConsumer(ctx, Consumer))
+}
+
+// bind ties new books to the store, which it creates if need be. Books that missed the
+// store's first events would restore too many units, so it refuses those.
+func (l *Ledger) bind(ctx context.Context) error {
+	importing, complete, err := l.books.Load(ctx)
+	if err != nil || complete {
+		return err
+	}
+	if importing.ID != "" {
+		return fault.Invalid("the Import of %s has not finished; call it again", l.books.Name)
+	}
+	set, err := l.finder.Attach(ctx, true)
+	if err != nil {
+		return err
+	}
+	for _, sh := range set.All {
+		missed, err := journal.Missed(ctx, sh, Consumer)
+		if err != nil {
+			return err
+		}
+		if missed {
+			return l.refuseUnlessBound(ctx)
+		}
+	}
+	return l.books.Bind(ctx, set.Identity, true)
+}
+
+// refuseUnlessBound allows for another instance that has opened the books, and booked
+// the first events, since this one looked.
+func (l *Ledger) refuseUnlessBound(ctx context.Context) error {
+	_, complete, err := l.books.Load(ctx)
+	if err != nil || complete {
+		return err
+	}
+	return fault.Invalid("the store %s has had events that this database lacks; use its own database, or call Import first", l.books.Name)
+}
+
+// start runs the background work. It ends with the Store, which Remove can close too.
+func (l *Ledger) start() {
+	for _, loop := range []func(context.Context){l.relay, l.keepWhole, l.keepCompact, l.keepReconciled, l.followLag} {
+		l.svc.Go(func() {
+			ctx, leave, admitted := l.finder.Service.EnterLong(l.svc.Stopping)
+			if admitted {
+				defer leave()
+				loop(ctx)
+			}
+		})
+	}
+}
+
+// Store returns the Store whose books these are. The Ledger closes it.
+func (l *Ledger) Store() *stock.Store { return l.store }
+
+// Level counts a SKU's units as booked in the database, which is a moment behind Redis
+// and leaves out dead letters. It needs no Redis. A SKU that never had units, or was
+// deleted, has a zero Level.
+func (l *Ledger) Level(ctx context.Context, sku string) (stock.Level, error) {
+	if !l.svc.Enter() {
+		return stock.Level{}, stock.ErrClosed
+	}
+	defer l.svc.Leave()
+	if err := input.Name("the SKU", sku); err != nil {
+		return stock.Level{}, err
+	}
+	return l.books.Level(ctx, sku)
+}
+
+// Reconcile compares the given SKUs, or all, with the books now. It is
+// [stock.Store.Reconcile], and its results go to [stock.Store.Repair].
+func (l *Ledger) Reconcile(ctx context.Context, skus ...string) ([]stock.Difference, error) {
+	return l.store.Reconcile(ctx, stock.Books{Consumer: Consumer, Totals: l.books.Totals}, skus...)
+}
+
+// ReplayDeadLetters offers each dead letter to OnEvents again, and returns how many are
+// now booked. They come after later events of their shard, and even of their order.
+func (l *Ledger) ReplayDeadLetters(ctx context.Context) (int, error) {
+	return l.store.ReplayDeadLetters(ctx, Consumer, l.handle)
+}
+
+// Close gives the events so far two seconds to be booked, and closes the Store, within
+// five seconds in all. What is left stays in Redis for the next Ledger. The client and
+// the database stay open. A second Close returns nil.
+func (l *Ledger) Close() error {
+	return l.svc.Close(service.Shutdown{Finish: func(ctx context.Context, _ int) error {
+		l.drain(ctx)
+		closed := make(chan error, 1)
+		l.svc.Go(func() { closed <- l.store.Close() })
+		select {
+		case err := <-closed:
+			return err
+		case <-ctx.Done():
+			return errs.Wrapf(stock.ErrOutcomeUnknown, "calls were still running at Close")
+		}
+	}})
+}
+
+func (l *Ledger) drain(ctx context.Context) {
+	if l.finder.Service.Closing.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, drainWithin)
+	defer cancel()
+	// An event that is not booked now is only late.
+	_ = shard.InParallel(l.finder.Found().All, func(sh *shard.Shard) error {
+		state, err := sh.State(ctx)
+		if err != nil {
+			return err
+		}
+		return journal.AwaitDelivery(ctx, sh, Consumer, state)
+	})
+}
