@@ -18,6 +18,7 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/inside"
 	"github.com/shopcache/shopcache/stock/internal/journal"
 	"github.com/shopcache/shopcache/stock/internal/shard"
+	"github.com/shopcache/shopcache/stock/internal/verdict"
 	"github.com/shopcache/shopcache/stock/ledger/internal/books"
 )
 
@@ -36,6 +37,7 @@ type Ledger struct {
 	store  *stock.Store
 	finder *shard.Finder
 	books  *books.Books
+	court  *verdict.Court
 	logger *slog.Logger
 	counts counts
 }
@@ -121,6 +123,7 @@ func (l *Ledger) refuseUnlessBound(ctx context.Context) error {
 
 // start runs the background work. It ends with the Store, which Remove can close too.
 func (l *Ledger) start() {
+	l.court = verdict.Start(l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
 	for _, loop := range []func(context.Context){l.relay, l.keepWhole, l.keepCompact, l.keepReconciled, l.followLag} {
 		l.svc.Go(func() {
 			ctx, leave, admitted := l.finder.Service.EnterLong(l.svc.Stopping)
@@ -184,7 +187,8 @@ func (l *Ledger) drain(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, drainWithin)
 	defer cancel()
-	// An event that is not booked now is only late.
+	// A verdict that is not carried now, or an event that is not booked, is only late.
+	_ = l.court.Flush(ctx)
 	_ = shard.InParallel(l.finder.Found().All, func(sh *shard.Shard) error {
 		state, err := sh.State(ctx)
 		if err != nil {

@@ -8,10 +8,11 @@ import (
 	"github.com/shopcache/shopcache/internal/settings"
 	"github.com/shopcache/shopcache/internal/sqldb"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/internal/verdict"
 	"github.com/shopcache/shopcache/stock/ledger/internal/books"
 )
 
-var schema = sqldb.Schema{Name: "ledger", Tables: books.Tables}
+var schema = sqldb.Schema{Name: "ledger", Tables: append([]sqldb.Table{verdict.Table}, books.Tables...)}
 
 // DDL returns the statements that make the tables in an empty database, which is
 // "postgres", "mysql" or "sqlite". It is for teams that run their own migrations. With

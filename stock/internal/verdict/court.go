@@ -15,18 +15,23 @@ import (
 
 // Court gives and carries out the verdicts on one store's pinned holds. Every Ledger has one.
 type Court struct {
-	db       sqldb.DB
+	rows     table
+	set      *shard.Set
 	finder   *shard.Finder
 	orders   *order.Book
 	consumer string
 	expected service.Signal // a verdict has been written, and may commit soon
 }
 
-// Start returns a Court, which works until the store is closed. consumer is the
-// one that books the store's events in db.
+// Start returns a Court, which works until the store is closed. finder must have
+// found the store, and consumer is the one that books its events in db.
 func Start(db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) *Court {
-	c := &Court{db: db, finder: finder, orders: orders, consumer: consumer, expected: service.NewSignal()}
-	finder.Service.Go(c.run)
+	set := finder.Found()
+	c := &Court{
+		rows: table{db, finder.Config.Name, set.ID}, set: set, finder: finder, orders: orders,
+		consumer: consumer, expected: service.NewSignal(),
+	}
+	c.run()
 	return c
 }
 
@@ -42,9 +47,8 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 	if err != nil || hold.State != record.OrderHeld {
 		return err
 	}
-	set := c.finder.Found()
-	rows, pinned := table{c.db, set.ID}, order.Pinned{Name: record.OrderName(buyer, orderID), Hold: hold}
-	refused := rows.claim(ctx, tx, pinned)
+	pinned := order.Pinned{Name: record.OrderName(buyer, orderID), Hold: hold}
+	refused := c.rows.claim(ctx, tx, pinned)
 	if refused != nil && !errors.Is(refused, fault.ErrExpired) && !errors.Is(refused, fault.ErrCancelled) {
 		return refused
 	}
@@ -52,7 +56,7 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 	// This call may have stalled after the pin, while the opposite verdict was given, carried
 	// and deleted. The key was then free again. But a row is deleted only after its hold has
 	// ended, so if the hold still stands now, ours is the first row, and keeps others out.
-	now, err := c.orders.Reread(ctx, set, pinned)
+	now, err := c.orders.Reread(ctx, c.set, pinned)
 	if err == nil {
 		err = now.EndedAs()
 	}
@@ -63,7 +67,7 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 	case refused != nil:
 		return refused
 	case err != nil:
-		return errors.Join(err, rows.withdraw(ctx, tx, pinned))
+		return errors.Join(err, c.rows.withdraw(ctx, tx, pinned))
 	}
 	c.expected.Raise()
 	return nil

@@ -33,7 +33,8 @@ var Table = sqldb.Table{
 	Name: "shopcache_verdicts",
 	Key:  []string{"id"},
 	Columns: []sqldb.Column{
-		sqldb.Name("id", 64), sqldb.Name("store_id", 64), sqldb.Name("buyer", 256), sqldb.Name("order_id", 256),
+		sqldb.Name("id", 64), sqldb.Name("store", 256), sqldb.Name("store_id", 64),
+		sqldb.Name("buyer", 256), sqldb.Name("order_id", 256),
 		sqldb.Name("verdict", 16), sqldb.Int("claimed"), sqldb.Int("carried"), sqldb.Blob("hold"),
 	},
 	Indexes: []sqldb.Index{{Name: "work", Columns: []string{"store_id", "carried", "id"}}},
@@ -49,10 +50,10 @@ const (
 	carried = 1
 )
 
-// table is one store's rows.
+// table is one store's rows. They go by its ID, since a store that was removed can have a successor with its name.
 type table struct {
-	db      sqldb.DB
-	storeID string
+	db             sqldb.DB
+	store, storeID string
 }
 
 // id names a hold. Its position tells it from a later one with the same name.
@@ -75,7 +76,7 @@ func (t table) row(v order.Verdict) []any {
 	if v.State == record.Sold {
 		claimed = 1
 	}
-	return []any{t.id(v.Pinned), t.storeID, record.Unescape(buyer), record.Unescape(orderID), string(v.State), claimed, fresh, []byte(v.Hold.String())}
+	return []any{t.id(v.Pinned), t.store, t.storeID, record.Unescape(buyer), record.Unescape(orderID), string(v.State), claimed, fresh, []byte(v.Hold.String())}
 }
 
 // claim writes "sold" in the caller's transaction. If the opposite stands, it returns
