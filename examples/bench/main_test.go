@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
+	"github.com/shopcache/shopcache/examples/internal/dbserver"
 	"github.com/shopcache/shopcache/examples/internal/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
@@ -64,6 +66,7 @@ var rowGroups = map[string]func(*testing.T, map[string]harness.Summary){
 	"^(cache|stock|cart|lock|hotkey|bloom|growth):": checkCompression,
 	"^(behaviour|replicas):":                        checkBehaviour,
 	"^cluster:":                                     checkShares,
+	"^ledger:":                                      checkBooking,
 	"^shop:":                                        checkShop,
 }
 
@@ -77,6 +80,11 @@ func TestEveryRowYieldsFigures(t *testing.T) {
 			t.Parallel()
 			if _, err := proctest.Lookup("mariadbd"); err != nil && pattern == "^shop:" && os.Getenv("CI") != "true" {
 				t.Skip(err)
+			}
+			if pattern == "^ledger:" {
+				server, err := dbserver.PostgreSQL(t.Context())
+				proctest.Require(t, err)
+				server.Close()
 			}
 			results := measureInto(t, t.TempDir(), pattern)
 			require.Len(t, results, len(rows), "two rows share a name")
@@ -110,6 +118,12 @@ func checkShares(t *testing.T, rows map[string]harness.Summary) {
 		for _, share := range shares {
 			assert.InEpsilon(t, 100/float64(len(shares)), share.Value, 0.25, name)
 		}
+	}
+}
+
+func checkBooking(t *testing.T, rows map[string]harness.Summary) {
+	for name, row := range rows {
+		assert.Positive(t, slices.Min(mainFigures(row)), name)
 	}
 }
 

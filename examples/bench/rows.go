@@ -23,6 +23,7 @@ func allRows(shop *shopRig) []harness.Row {
 		stockClusterRows(),
 		sceneRows(),
 		relayRows(),
+		ledgerRows(),
 		cartRows(),
 		lockRows(),
 		hotkeyRows(),

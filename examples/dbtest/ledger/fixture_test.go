@@ -27,6 +27,10 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	if orders := os.Getenv(childVariable); orders != "" {
+		fmt.Println("Open returned", openAndDie(orders))
+		return
+	}
 	defer dbtest.Stop()
 	m.Run()
 }
