@@ -238,7 +238,7 @@ func (s *Scene) failOver(i int) error {
 	case s.deployment == OneAddress:
 		defer s.address.Retarget(heir.addr())
 	case s.fault == PlannedFailover:
-		return cmp.Or(heir.run("CLUSTER", "FAILOVER"), heir.awaitRole("master"), old.awaitRole("slave"))
+		return cmp.Or(heir.takeOver(), old.awaitRole("slave"))
 	}
 	return s.Server.promote(heir)
 }
@@ -258,14 +258,27 @@ func (s *Scene) askSentinels(heir *node) error {
 	return err
 }
 
+// takeOver asks for a Cluster's planned failover until it has happened, since Redis gives an attempt up after five seconds.
+func (n *node) takeOver() error {
+	var asked time.Time
+	return poll("take over", func() (bool, error) {
+		if time.Since(asked) > 5*time.Second && n.run("CLUSTER", "FAILOVER") == nil {
+			asked = time.Now()
+		}
+		return n.hasRole("master"), nil
+	})
+}
+
 func (n *node) run(args ...string) error {
 	_, err := n.command(args...)
 	return err
 }
 
 func (n *node) awaitRole(role string) error {
-	return poll("become a "+role, func() (bool, error) {
-		info, _ := n.text("INFO", "replication") // a change of roles may drop the connection
-		return strings.Contains(info, "role:"+role), nil
-	})
+	return poll("become a "+role, func() (bool, error) { return n.hasRole(role), nil })
+}
+
+func (n *node) hasRole(role string) bool {
+	info, _ := n.text("INFO", "replication") // a change of roles may drop the connection
+	return strings.Contains(info, "role:"+role)
 }

@@ -76,7 +76,7 @@ func isUpkeep(words []string) bool {
 }
 
 func (t *tap) intercept(ctx context.Context, cmds []rueidis.Completed, run func() []rueidis.RedisResult) []rueidis.RedisResult {
-	if isUpkeep(cmds[0].Commands()) {
+	if len(cmds) == 0 || isUpkeep(cmds[0].Commands()) {
 		return run()
 	}
 	// rueidis recycles a command once it is sent, and an argument may be a view
