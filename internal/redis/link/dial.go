@@ -13,9 +13,14 @@ type dial struct {
 }
 
 // startDial connects in the background. The caller holds the mutex.
+//
+// A dial can wait on a frozen primary while a later one finds its heir. If the old one
+// then wakes, it still calls itself a primary, and would pass for the heir's successor.
+// So a dial counts only if the address and the epoch are those with which it began.
 func (s *Server) startDial(exclusive bool) *dial {
 	s.watching.Do(func() { s.link.svc.Go(s.watch) })
-	d, addr := &dial{began: time.Now(), done: make(chan struct{})}, s.addr
+	d := &dial{began: time.Now(), done: make(chan struct{})}
+	addr, epoch := s.addr, s.Facts().Epoch
 	s.link.svc.Go(func() {
 		defer close(d.done)
 		conn := &Conn{server: s, wire: s.dedicate(), exclusive: exclusive}
@@ -35,7 +40,7 @@ func (s *Server) startDial(exclusive bool) *dial {
 			s.dialing = nil
 		}
 		switch {
-		case addr != s.addr: // the caller dials again
+		case addr != s.addr || epoch != s.Facts().Epoch: // the caller dials again
 		case err != nil:
 			d.err, s.refused = err, true
 			s.link.troubled.Raise()

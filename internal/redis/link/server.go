@@ -3,8 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,17 +21,9 @@ const (
 	redialAfter = time.Second
 	// greetWithin bounds the questions to a new connection.
 	greetWithin = 5 * time.Second
-	// maxExclusive bounds the connections on which writes wait for one primary's replicas.
-	maxExclusive = 8
-	// spareFor is how long all but one of them stay open unused. Each has a megabyte of buffers.
-	spareFor = 3 * time.Second
 )
 
-var (
-	errMoved = errors.New("the primary has moved")
-	// ErrAllWaiting is why a write is not sent while a replica stalls.
-	ErrAllWaiting = errors.New("every connection is waiting for the replicas (MinReplicas)")
-)
+var errMoved = errors.New("the primary has moved")
 
 // Server is the primary of some slots, whichever process that is at the moment.
 type Server struct {
@@ -123,62 +113,6 @@ func (s *Server) mainOrDial() (*Conn, *dial) {
 		s.dialing = s.startDial(false)
 	}
 	return nil, s.dialing
-}
-
-// Exclusive returns a connection for a command that blocks. Its errors match batch.ErrNotSent.
-func (s *Server) Exclusive(ctx context.Context) (*Conn, error) {
-	ctx, cancel := service.Sooner(ctx)
-	defer cancel()
-	select {
-	case s.places <- struct{}{}:
-	case <-ctx.Done():
-		return nil, errs.Wrap(batch.ErrNotSent, ErrAllWaiting)
-	}
-	for {
-		conn, d := s.idleOrDial()
-		if conn != nil {
-			return conn, nil
-		}
-		var err error
-		select {
-		case <-d.done:
-			err = d.err
-		case <-ctx.Done():
-			err = fmt.Errorf("connecting to Redis: %w", ctx.Err())
-		}
-		if err != nil {
-			<-s.places
-			return nil, errs.Wrap(batch.ErrNotSent, err)
-		}
-	}
-}
-
-func (s *Server) idleOrDial() (*Conn, *dial) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.idle) == 0 {
-		return nil, s.startDial(true)
-	}
-	conn := s.idle[len(s.idle)-1]
-	s.idle = s.idle[:len(s.idle)-1]
-	conn.users++
-	return conn, nil
-}
-
-// rest needs the mutex. Connections are taken from the end, so the first has rested longest.
-func (s *Server) rest(conn *Conn) {
-	conn.rested = time.Now()
-	s.idle = append(s.idle, conn)
-}
-
-// closeSpares gives up the connections that a burst of writes or a stalled replica has left behind.
-func (s *Server) closeSpares() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for len(s.idle) > 1 && time.Since(s.idle[0].rested) > spareFor {
-		s.retire(s.idle[0])
-		s.idle = slices.Delete(s.idle, 0, 1)
-	}
 }
 
 // distrust gives up every connection, unless the one that failed has been given up already.

@@ -1,0 +1,62 @@
+package link_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/redis/rueidis"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/service"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
+)
+
+// movingClient's first connection leads to the old primary and is slow to come. The others lead to its heir.
+type movingClient struct {
+	rueidis.Client
+	old     rueidis.Client
+	dialled atomic.Bool
+	thawed  chan struct{}
+	dropped chan struct{} // closed with the first connection
+}
+
+type noticedConn struct {
+	rueidis.DedicatedClient
+	onClose func()
+}
+
+func (c noticedConn) Close() {
+	c.DedicatedClient.Close()
+	c.onClose()
+}
+
+func (c *movingClient) Dedicate() (rueidis.DedicatedClient, func()) {
+	if c.dialled.Swap(true) {
+		return c.Client.Dedicate()
+	}
+	<-c.thawed
+	conn, release := c.old.Dedicate()
+	return noticedConn{conn, sync.OnceFunc(func() { close(c.dropped) })}, release
+}
+
+func TestASlowDialDoesNotLeadBackToTheOldPrimary(t *testing.T) {
+	t.Parallel()
+	old, heir := redistest.Start(t, redistest.Single), redistest.Start(t, redistest.Single)
+	client := &movingClient{Client: heir.Client(t), old: old.Client(t), thawed: make(chan struct{}), dropped: make(chan struct{})}
+	svc := service.New()
+	server := link.Open(svc, client).View().Servers[0]
+	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
+
+	require.NoError(t, server.Do(t.Context(), command.Command{Name: "PING"}).Error())
+	found := server.Facts()
+	close(client.thawed)
+	select {
+	case <-client.dropped:
+	case <-found.Replaced:
+	}
+	assert.Equal(t, found.Identity, server.Facts().Identity)
+}
