@@ -158,18 +158,6 @@ func (s *Seat) check(ctx context.Context) error {
 	return errors.New("the roll keeps changing")
 }
 
-// vouch has the owner hand back what it relies on, once for each epoch.
-func (s *Seat) vouch(ctx context.Context, epoch uint64) error {
-	if !s.member.cfg.Vouches || s.vouched == epoch {
-		return nil
-	}
-	if err := s.member.cfg.Mend(ctx, s.newLoss("")); err != nil {
-		return fmt.Errorf("handing back what may be lost: %w", err)
-	}
-	s.vouched = epoch
-	return nil
-}
-
 // standing is the seat's side of one step.
 type standing struct {
 	confirmed, wanted int64 // the count that Redis must have, and the one that it is to have
@@ -201,17 +189,16 @@ func (s *Seat) ask(ctx context.Context, conn *link.Conn, facts *link.Facts, st s
 	if facts.Promoted {
 		cause = Failover
 	}
-	needed := st.confirmed
-	if p.accepted >= needed {
-		needed = 0
-	}
-	reported := "0"
-	if s.unmended {
-		reported = "1"
+	loss := ""
+	switch {
+	case p.accepted >= st.confirmed:
+		loss = "mended"
+	case s.unmended:
+		loss = "reported"
 	}
 	call := script.Call([]string{s.key}, m.instance, facts.Run, facts.Promotion, string(cause), p.empty,
-		strconv.FormatInt(needed, 10), strconv.FormatInt(max(st.wanted, p.accepted), 10),
-		strconv.FormatInt(m.cfg.Patience.Milliseconds(), 10), p.dealt, m.channel(), reported)
+		strconv.FormatInt(st.confirmed, 10), strconv.FormatInt(max(st.wanted, p.accepted), 10),
+		strconv.FormatInt(m.cfg.Patience.Milliseconds(), 10), p.dealt, m.channel(), loss)
 	result := conn.Do(ctx, call)
 	if command.Replied(result.Error(), "ASK") {
 		result = m.link.Follow(ctx, call)
@@ -241,56 +228,10 @@ func (s *Seat) explainEmpty(ctx context.Context, facts *link.Facts, enrolled boo
 	return emptyFirst
 }
 
-// mend hands back the batches past the stored count, and returns the count that this restores.
-func (s *Seat) mend(ctx context.Context, stored int64, cause Cause) (int64, error) {
-	loss := s.newLoss(cause)
-	s.mu.Lock()
-	s.closeGate() // from here on, no batch adds to the count or the tail
-	upTo := s.confirmed
-	if s.uncounted > 0 {
-		upTo++
-	}
-	stored = max(stored, firstCount)
-	loss.Proven = stored < s.confirmed
-	loss.Memos, loss.Whole = s.tail.after(stored)
-	s.mu.Unlock()
-
-	if err := s.member.cfg.Mend(ctx, loss); err != nil {
-		return 0, fmt.Errorf("handing back lost writes: %w", err)
-	}
-	if loss.Proven {
-		s.member.losses.Add(1)
-		s.member.logger.Warn("Redis has lost writes that it had confirmed", "cause", cause, "primary", s.server.Addr(),
-			"batches", upTo-stored, "all_remembered", loss.Whole)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.confirmed, s.uncounted = upTo, 0
-	return upTo, nil
-}
-
-func (s *Seat) doubt(ctx context.Context, cause Cause, missing int) error {
-	s.mu.Lock()
-	s.closeGate()
-	s.mu.Unlock()
-	loss := s.newLoss(cause)
-	loss.Doubt, loss.Missing = true, missing
-	if err := s.member.cfg.Mend(ctx, loss); err != nil {
-		return fmt.Errorf("recovering from a %s: %w", cause, err)
-	}
-	s.member.logger.Warn("Redis may have lost writes that no running instance can vouch for",
-		"cause", cause, "primary", s.server.Addr(), "missing_instances", missing)
-	return nil
-}
-
-func (s *Seat) newLoss(cause Cause) Loss {
-	view := s.member.link.View()
-	return Loss{Cause: cause, Tag: s.server.Tag, Serves: func(key string) bool { return view.Servers[view.Owner(key)] == s.server }}
-}
-
 // settle opens or closes the gate, by a reply that found the counter in order.
 func (s *Seat) settle(asked standing, facts *link.Facts, trusted bool) {
 	s.tried.Store(true)
+	s.unmended = false
 	s.member.listen()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -14,12 +14,12 @@
 -- ARGV[2]  the server's run, and ARGV[3] its promotion; '' if they are not known
 -- ARGV[4]  the cause to give if those have changed: 'failover' or 'restart'
 -- ARGV[5]  what a missing roll means: 'unknown', 'first', 'wipe', or 'unsure' if others are running
--- ARGV[6]  the count that Redis has confirmed to the instance; 0 once it has mended
+-- ARGV[6]  the count that Redis has confirmed to the instance
 -- ARGV[7]  the count to raise the stored one to
 -- ARGV[8]  for how many milliseconds others must wait if the instance does not answer
 -- ARGV[9]  the call whose doubts the instance has dealt with, or ''
 -- ARGV[10] the channel on which a new call is announced
--- ARGV[11] '1' if the instance has reported its loss before, and has yet to mend it
+-- ARGV[11] how far the instance has come with its loss: '', 'reported' or 'mended'
 -- Replies  {'empty'}                       the caller must find out what that means
 --          {'lost', stored count, cause}   it must mend, and check in again
 --          {'dismissed'}                   it must leave
@@ -41,7 +41,7 @@ local key, format = KEYS[1], string.format
 local count_field, seen_field = 'c:' .. ARGV[1], 's:' .. ARGV[1]
 local needed, wanted = tonumber(ARGV[6]), tonumber(ARGV[7])
 
-local stored = redis.call('HMGET', key, 'run', 'promotion', 'steady', 'swept', 'call', 'cause', count_field, 'dissolved', 'x:' .. ARGV[1])
+local stored = redis.call('HMGET', key, 'run', 'promotion', 'steady', 'swept', 'call', 'cause', count_field, 'dissolved', 'x:' .. ARGV[1], seen_field)
 local run, promotion, call, cause = stored[1], stored[2], stored[5], stored[6]
 if stored[9] or stored[8] and needed > 0 then
   return {'dismissed'}
@@ -84,9 +84,12 @@ elseif not run and ARGV[5] ~= 'first' then
   open(ARGV[5])
 end
 
-if count < needed then
+-- Reporting a loss lists the instance. If it is not listed, Redis has since forgotten
+-- the report, and with it whatever was handed back.
+local loss = stored[10] and ARGV[11]
+if count < needed and loss ~= 'mended' then
   -- An instance that cannot mend holds the others up only once. After that it counts as missing.
-  if ARGV[11] == '1' and not replaced then
+  if loss == 'reported' and not replaced then
     return {'lost', format('%d', count), cause or (count == 0 and 'wipe' or 'loss')}
   end
   if not call then

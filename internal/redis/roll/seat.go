@@ -76,21 +76,26 @@ func (s *Seat) Calling() bool {
 
 // Await waits until the gate is open. Its errors match batch.ErrNotSent.
 func (s *Seat) Await(ctx context.Context) error {
-	for !s.Open(s.server.Facts().Epoch) {
-		if err := s.awaitRound(ctx, false); err != nil {
-			return err
-		}
+	if s.Open(s.server.Facts().Epoch) {
+		return nil
 	}
-	return nil
+	return s.await(ctx, false)
 }
 
 // Verify is Await after a check that began after the call. It is for a caller who
 // finds data missing, and must know whether Redis has just been wiped.
-func (s *Seat) Verify(ctx context.Context) error {
-	if err := s.awaitRound(ctx, true); err != nil {
-		return err
+func (s *Seat) Verify(ctx context.Context) error { return s.await(ctx, true) }
+
+func (s *Seat) await(ctx context.Context, fresh bool) error {
+	// The margin is a share of the time that is left, so one taken for each round would shrink to nothing.
+	ctx, cancel := service.Sooner(ctx)
+	defer cancel()
+	for ; fresh || !s.Open(s.server.Facts().Epoch); fresh = false {
+		if err := s.awaitRound(ctx, fresh); err != nil {
+			return err
+		}
 	}
-	return s.Await(ctx)
+	return nil
 }
 
 // awaitRound waits for the next check, or unless fresh is set for the running one.
@@ -106,13 +111,13 @@ func (s *Seat) awaitRound(ctx context.Context, fresh bool) error {
 	case running != nil:
 		next = running
 	}
-	ctx, cancel := service.Sooner(ctx)
-	defer cancel()
 	select {
 	case <-next.done:
 		return errs.Wrap(batch.ErrNotSent, next.err)
 	case <-s.server.Gone.Done():
 		return errs.Wrap(batch.ErrNotSent, errors.New("the Cluster's slots have moved"))
+	case <-s.member.svc.Stopping.Done(): // no check will follow
+		return errs.Wrap(batch.ErrNotSent, context.Canceled)
 	case <-ctx.Done():
 		return errs.Wrapf(batch.ErrNotSent, "%w: %w", ErrCalling, ctx.Err())
 	}
