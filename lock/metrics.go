@@ -24,7 +24,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("wait_time", "s", "Time that acquisitions waited.").IsFloat(s.WaitTime.Seconds())
 	r.Counter("refused", "", "Calls of TryAcquire that found the lock held.").Is(s.Refused)
 	r.Counter("lost", "", "Locks that ended before their Release.").Is(s.Lost)
-	r.Counter("redis_errors", "", "Commands that were sent and failed.").Is(s.RedisErrors)
+	r.Counter("redis_errors", "", "Commands that failed or timed out.").Is(s.RedisErrors)
 	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 	r.Gauge("held", "", "Locks held.").Is(s.Held)
 	r.Gauge("waiting", "", "Calls that are acquiring a lock.").Is(s.Waiting)

@@ -15,7 +15,7 @@ type Stats struct {
 
 	Held        int64 // locks, now
 	Waiting     int64 // calls that are acquiring one, now
-	RedisErrors int64 // commands that were sent and failed
+	RedisErrors int64 // commands that failed or timed out
 
 	LostWrites      int64 // times that Redis was found to have lost this instance's writes
 	RollCalls       int64 // pauses after a failover, a restart or a wipe

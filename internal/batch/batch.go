@@ -19,7 +19,7 @@ var ErrNotSent = errors.New("not sent")
 
 var errFull = fmt.Errorf("%w: too many calls are waiting", ErrNotSent)
 
-// Config describes a Queue. Every field but Patience is required.
+// Config describes a Queue. Every field but Patience and OnExpired is required.
 type Config[In, Out any] struct {
 	// Send returns one result for each item, or an error for all of them.
 	Send func(ctx context.Context, items []In) ([]Out, error)
@@ -36,6 +36,8 @@ type Config[In, Out any] struct {
 	MaxInFlight int
 	// MaxWaiting is the number of waiting batches at which items are refused.
 	MaxWaiting int
+	// OnExpired is told how many items timed out before they were sent. It must not block.
+	OnExpired func(items int)
 	// Senders counts the goroutines that run Send, for the owner to wait on.
 	Senders interface{ Go(func()) }
 }
@@ -178,6 +180,9 @@ func (q *Queue[In, Out]) finish(g *group[In, Out], results []Out, err error) {
 	} else {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *group[In, Out]) bool { return other == g })
 		err = fmt.Errorf("%w: %w", ErrNotSent, err)
+		if q.cfg.OnExpired != nil {
+			q.cfg.OnExpired(len(g.items) - len(g.withdrawn))
+		}
 	}
 	g.results, g.err = results, err
 	q.dispatch()

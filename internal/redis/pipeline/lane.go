@@ -103,6 +103,7 @@ func (l *lane) newQueue(send func(context.Context, []command.Command) ([]rueidis
 		Eager:       eagerBatches,
 		MaxInFlight: maxInFlight,
 		MaxWaiting:  maxWaiting,
+		OnExpired:   func(commands int) { l.pipeline.failures.Add(int64(commands)) },
 		Senders:     l.pipeline.svc,
 	})
 }

@@ -185,7 +185,7 @@ func (p *Pipeline) current() *routes {
 	return next
 }
 
-// Failures counts the commands that were sent and got an error or no answer.
+// Failures counts the commands that got an error or timed out. Those that a breaker or a full lane refused are left out.
 func (p *Pipeline) Failures() int64 { return p.failures.Load() }
 
 // OpenBreakers counts the primaries that are being skipped.

@@ -196,3 +196,15 @@ func TestScanVisitsEveryKeyWhileTheyAreRemoved(t *testing.T) {
 		assert.Equal(t, keys[:1], left)
 	})
 }
+
+func TestCommandsThatTimeOutInTheLaneCountAsFailures(t *testing.T) {
+	t.Parallel()
+	svc := service.New()
+	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
+	client := redistest.Start(t, redistest.Single).Client(t)
+	p := pipeline.New(svc, pipeline.Config{Client: client, Timeout: time.Nanosecond, Logger: slog.New(slog.DiscardHandler)})
+	err := p.Do(t.Context(), plain("EXISTS", "key")).Error()
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.True(t, command.ChangedNothing(err))
+	assert.EqualValues(t, 1, p.Failures())
+}
