@@ -64,9 +64,12 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	announcing.Go(d.announce)
 
 	d.finish = func(ctx context.Context, _ int) error {
-		sliding.Wait(context.Background())
+		stuck := sliding.Wait(ctx) > 0
 		d.verdict.Store(&verdict{})
 		d.shared.Store(false)
+		if stuck {
+			return errors.New("hotkey: the last slice's counts were not shared, perhaps because the Logger blocks")
+		}
 		err := s.finish(ctx)
 		if announcing.Wait(ctx) > 0 {
 			err = errors.Join(err, errors.New("hotkey: a callback is still running"))

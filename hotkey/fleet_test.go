@@ -274,3 +274,18 @@ func TestHitsLeaveTheWindowDuringAStall(t *testing.T) {
 		assert.Less(t, d.Stats().RedisErrors, int64(10), "the slices that it missed are skipped")
 	})
 }
+
+func TestABlockedLoggerDoesNotHoldUpClose(t *testing.T) {
+	client := silentClient(t, 0)
+	synctest.Test(t, func(t *testing.T) {
+		stall := writerFunc(func(string) { time.Sleep(time.Minute) })
+		d := open(t, client, Config{Name: "n", Threshold: 10, Logger: slog.New(slog.NewTextHandler(stall, nil))})
+		hit(d, "a", 10)
+		pass(10 * time.Second)
+		start := time.Now()
+		assert.ErrorContains(t, d.Close(), "Logger")
+		assert.LessOrEqual(t, time.Since(start), 5*time.Second)
+		pass(2 * time.Minute)
+		assert.False(t, d.IsHot("a"))
+	})
+}

@@ -55,8 +55,12 @@ func (s *slider) run() {
 		s.window.slide(ended, last)
 		s.number = last + 1
 
+		totals := s.exchange(ended, last)
+		if s.svc.Closing.Err() != nil {
+			return // Close may have stopped waiting, and cleared the verdict
+		}
 		before := s.verdict.Load()
-		v := s.window.judge(s.exchange(ended, last), before, s.cfg.Threshold)
+		v := s.window.judge(totals, before, s.cfg.Threshold)
 		for key := range v.hot {
 			if _, was := before.hot[key]; !was {
 				s.turnedHot.Add(1)
@@ -95,11 +99,11 @@ func (s *slider) exchange(ended countedSlice, last int64) map[string]int64 {
 	if s.svc.Closing.Err() != nil {
 		return nil
 	}
-	s.trouble.Note(s.svc.Closing, err)
 	if err != nil {
 		s.redisErrors.Add(1)
 	}
 	s.shared.Store(err == nil)
+	s.trouble.Note(s.svc.Closing, err)
 	return totals
 }
 
