@@ -111,6 +111,7 @@ func (m *memory) undelivered() int {
 }
 
 // failed returns about one script's worth of failed additions, and the keys given up on.
+// If there are such keys it returns all failed additions, since one discard makes up for them.
 func (m *memory) failed() (some []*addition, dropped int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -121,7 +122,7 @@ func (m *memory) failed() (some []*addition, dropped int) {
 		}
 		some = append(some, a)
 		keys += len(a.hashes)
-		if keys >= scriptKeys {
+		if keys >= scriptKeys && m.dropped == 0 {
 			break
 		}
 	}
@@ -140,22 +141,35 @@ func (m *memory) hasPending() bool { return m.pendingKeys() > 0 }
 // deliver sends some of the failed additions again.
 func (f *Filter) deliver(ctx context.Context) error {
 	some, dropped := f.memory.failed()
+	var err error
 	if dropped > 0 {
-		if err := f.redis.discard(ctx); err != nil {
-			return err
-		}
-		f.logger.Error("too many adds were pending; the filter says maybe until the next Rebuild")
-		f.memory.discarded(dropped)
+		err = f.giveUp(ctx, dropped)
+	} else {
+		err = f.sendAgain(ctx, some)
 	}
-	var hashes []uint64
-	for _, a := range some {
-		hashes = append(hashes, a.hashes...)
-	}
-	if err := f.redis.add(ctx, hashes, 1); err != nil {
+	if err != nil {
 		return err
 	}
 	for _, a := range some {
 		f.memory.settle(a, true)
 	}
 	return nil
+}
+
+// giveUp discards the stored filter. The next Rebuild reads the rows that were added until now.
+func (f *Filter) giveUp(ctx context.Context, dropped int) error {
+	if err := f.redis.discard(ctx); err != nil {
+		return err
+	}
+	f.logger.Error("too many adds were pending; the filter says maybe until the next Rebuild")
+	f.memory.discarded(dropped)
+	return nil
+}
+
+func (f *Filter) sendAgain(ctx context.Context, additions []*addition) error {
+	var hashes []uint64
+	for _, a := range additions {
+		hashes = append(hashes, a.hashes...)
+	}
+	return f.redis.add(ctx, hashes, 1)
 }
