@@ -90,6 +90,15 @@ func TestALossThatCannotBeHandedBackMeansMaybeUntilARebuild(t *testing.T) {
 	}
 }
 
+func TestATailThatIsTooShortGivesTheFilterUp(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, redistest.Start(t, redistest.Single))
+	witness, other := f.built(), f.ready(f.instance())
+	require.NoError(t, witness.MendWithShortTail(t.Context(), "last"))
+	require.Empty(t, f.chunks())
+	eventually(t, "all say maybe", func() bool { return !denies(witness, "forgotten") && !denies(other, "forgotten") })
+}
+
 func TestTheReleaseSharesAFilter(t *testing.T) {
 	t.Parallel()
 	f, program := newFleet(t, redistest.Start(t, redistest.Single)), released.Build(t, "testdata/released")

@@ -22,7 +22,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	check(flag.Set("test.parallel", "12")) // most tests wait for a timer
+	// Most tests wait, but miniredis runs one script at a time, and more of them would hold up its leases.
+	check(flag.Set("test.parallel", "6"))
 	redistest.Main(m)
 }
 

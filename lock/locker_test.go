@@ -93,7 +93,7 @@ func TestManyKeysLeaveNoLastingState(t *testing.T) {
 }
 
 func TestTenThousandLocksShareAFewConnections(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it would starve the leases of other tests.
 	s := newSite(t, redistest.Start(t, redistest.Single), "jobs")
 	l := s.locker()
 	locks := make([]*lock.Lock, 10_000)
@@ -112,7 +112,7 @@ func TestTenThousandLocksShareAFewConnections(t *testing.T) {
 }
 
 func TestCloseAccountsForEveryLock(t *testing.T) {
-	t.Parallel()
+	// Not parallel: it would starve the leases of other tests.
 	s := newSite(t, redistest.Start(t, redistest.Single), "jobs")
 	client, link := s.srv.Link(t)
 	l := s.lockerOn(client, lock.Config{})

@@ -13,6 +13,7 @@ func TestMain(m *testing.M) {
 		runChild(url, os.Getenv(childName))
 		return
 	}
-	check(flag.Set("test.parallel", "12")) // most tests wait for Redis
+	// Most tests wait, but miniredis runs one script at a time, and more of them would hold up its leases.
+	check(flag.Set("test.parallel", "6"))
 	redistest.Main(m)
 }

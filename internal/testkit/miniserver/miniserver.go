@@ -58,6 +58,9 @@ func (s *Server) ClientOption() rueidis.ClientOption {
 		InitAddress:  []string{s.addr},
 		DisableCache: true, // miniredis has no client tracking
 		AlwaysRESP2:  true, // Receive does not work with its RESP3
+		// The default is a megabyte for each connection, which is half of what a test allocates.
+		ReadBufferEachConn:  32 << 10,
+		WriteBufferEachConn: 32 << 10,
 	}
 }
 
