@@ -97,6 +97,7 @@ func TestALongTransactionHoldsUpNothing(t *testing.T) {
 			s.endsAs("last", stock.Expired)
 			require.NoError(t, errOf(s.Return(s.ctx, stock.Return{ID: "r", Buyer: "quick", OrderID: "1", Lines: []stock.Line{{SKU: "cake", Units: 1}}, Restock: true})))
 			s.until("the other verdicts are gone", func() bool { return s.verdicts() == 0 })
+			assert.Zero(t, s.warnings.Load(), "no statement has waited until its time ran out")
 		}
 		assert.Equal(t, stock.Held, s.state("slow"))
 		require.NoError(t, slow.Commit())
@@ -192,7 +193,9 @@ func TestAnIDThatIsUsedAgainHasAVerdictOfItsOwn(t *testing.T) {
 func TestCloseCarriesWhatHasCommitted(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.reserve("ada", 0)
-		require.NoError(t, s.confirming("ada").Commit())
+		tx := s.confirming("ada")
+		time.Sleep(time.Second) // by when the Ledger seldom looks for verdicts
+		require.NoError(t, tx.Commit())
 		require.NoError(t, s.books.Close())
 		assert.Equal(t, stock.Sold, s.state("ada"))
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,6 +44,15 @@ type shop struct {
 	client       rueidis.Client
 	cfg          stock.Config
 	books        *ledger.Ledger
+	warnings     *lineCount
+}
+
+// lineCount counts the lines of a log.
+type lineCount struct{ atomic.Int64 }
+
+func (c *lineCount) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
 }
 
 func newShop(t *testing.T, d dbtest.Database, cfg stock.Config) *shop {
@@ -52,9 +62,11 @@ func newShop(t *testing.T, d dbtest.Database, cfg stock.Config) *shop {
 
 func newShopOn(t *testing.T, d dbtest.Database, srv *redistest.Server, cfg stock.Config) *shop {
 	t.Helper()
-	cfg.Name, cfg.Shards, cfg.Logger = "shop", 2, slog.New(slog.DiscardHandler)
+	warnings := new(lineCount)
+	cfg.Name, cfg.Shards = "shop", 2
+	cfg.Logger = slog.New(slog.NewTextHandler(warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	cfg.RedisTimeout = cmp.Or(cfg.RedisTimeout, patience)
-	s := &shop{t: t, ctx: t.Context(), d: d, db: d.Open(t), srv: srv, cfg: cfg}
+	s := &shop{t: t, ctx: t.Context(), d: d, db: d.Open(t), srv: srv, cfg: cfg, warnings: warnings}
 	s.client = s.srv.Client(t)
 	s.books = s.open(s.client, d.Open(t))
 	s.Store = s.plain(cfg)
