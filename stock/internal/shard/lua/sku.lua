@@ -100,7 +100,8 @@ do
     local kept, used, latest, latest_at = {}, '0', nil, 0
     for block, at, granted, spent in string.gmatch(sku.share.permits, '((%d+):(%d+):(%d+))') do
       if at == lapse then
-        total, used = math.max(total, tonumber(granted)), spent
+        total = math.max(total, tonumber(granted)) -- miniredis miscompiles this as one assignment with the next
+        used = spent
       elseif tonumber(at) > shard.now then
         kept[#kept + 1] = block
       elseif tonumber(at) > latest_at then
