@@ -31,9 +31,8 @@ func (s *Store) place(ctx context.Context, hold bool, o Order) (Receipt, error) 
 		return Receipt{}, ErrClosed
 	}
 	defer s.svc.Leave()
-	return publicReceipt(s.orders.Place(ctx, hold, order.Order{
-		ID: o.ID, Buyer: o.Buyer, Lines: innerLines(o.Lines), HoldTTL: o.HoldTTL, Payload: o.Payload,
-	}))
+	inner := order.Order{ID: o.ID, Buyer: o.Buyer, HoldTTL: o.HoldTTL, Payload: o.Payload}
+	return publicReceipt(s.orders.Place(ctx, hold, inner, innerLines(o.Lines)))
 }
 
 // Confirm sells a held order. After the hold's deadline it returns ErrExpired,

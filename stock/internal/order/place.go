@@ -17,10 +17,10 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
 
-// Order has the fields of stock.Order, which describes them.
+// Order has the fields of stock.Order, which describes them. The lines go beside it: Place
+// keeps those, and with them in here the caller's whole order would move to the heap.
 type Order struct {
 	ID, Buyer string
-	Lines     []record.Line
 	HoldTTL   time.Duration
 	Payload   string
 }
@@ -28,11 +28,11 @@ type Order struct {
 // Place checks an order and takes it to its buyer's home shard. With hold it reserves
 // the units, and otherwise sells them. Place keeps the slice of lines. Identical orders may get
 // Receipts that share memory, so a caller must not change one.
-func (b *Book) Place(ctx context.Context, hold bool, o Order) (record.Receipt, error) {
+func (b *Book) Place(ctx context.Context, hold bool, o Order, lines []record.Line) (record.Receipt, error) {
 	if err := cmp.Or(input.OrderName(o.Buyer, o.ID), input.Payload(o.Payload)); err != nil {
 		return record.Receipt{}, err
 	}
-	lines, err := input.Lines(o.Lines)
+	lines, err := input.Lines(lines)
 	if err != nil {
 		return record.Receipt{}, err
 	}
