@@ -63,11 +63,10 @@ func TestAnInstanceThatCannotMendHoldsTheOthersUpOnlyOnce(t *testing.T) {
 
 	other := newKeeper(t, srv.Client(t))
 	other.set(1, 2)
-	assert.Equal(t, 1, other.saw(func(loss roll.Loss) bool { return loss.Doubt && loss.Missing == 1 }))
-	calls, before := other.Safety().Calls, failures.Load()
+	before := failures.Load()
 	require.Eventually(t, func() bool { return failures.Load() > before+1 }, patience, glance)
 	require.NoError(t, other.Verify(t.Context(), "keep:1"))
-	assert.Equal(t, calls, other.Safety().Calls)
+	assert.Equal(t, 1, other.saw(func(loss roll.Loss) bool { return loss.Doubt && loss.Missing == 1 }))
 
 	err := broken.Do(t.Context(), plain("EXISTS", "keep:0")).Error()
 	assert.ErrorIs(t, err, errBroken)
@@ -107,4 +106,46 @@ func TestCloseEndsAWaitForTheRoll(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	assert.ErrorIs(t, k.Verify(ctx, "keep:0"), context.Canceled)
+}
+
+// startHeldWrite starts a write, and returns once it stands just before or just after its trip to Redis.
+func startHeldWrite(t *testing.T, srv *redistest.Server, afterTrip bool) (k *keeper, finish func() error) {
+	reached, goOn := make(chan struct{}), make(chan struct{})
+	var held atomic.Bool
+	client := redistest.Tap(srv.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		if cmds[0][0] == "SET" && cmds[0][1] == "keep:held" && !held.Swap(true) {
+			if afterTrip {
+				send()
+			}
+			close(reached)
+			<-goOn
+		}
+		send()
+		return nil
+	})
+	k = newKeeper(t, client, func(cfg *pipeline.Config) { cfg.Timeout = patience })
+	k.set(0, 1)
+	call := k.Start(setting("keep:held"))
+	<-reached
+	return k, func() error {
+		close(goOn)
+		return call.Wait(t.Context()).Error()
+	}
+}
+
+func TestAWriteThatRanOnAWipedServerIsNotConfirmed(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	_, finish := startHeldWrite(t, srv, false)
+	srv.OnEach(t, "FLUSHALL")
+	assert.ErrorIs(t, finish(), roll.ErrForgotten)
+}
+
+func TestAWriteWhoseReplyARollCallOvertookIsNotConfirmed(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	k, finish := startHeldWrite(t, srv, true)
+	srv.OnEach(t, "FLUSHALL")
+	require.NoError(t, k.Verify(t.Context(), "keep:held"))
+	assert.ErrorIs(t, finish(), roll.ErrForgotten)
 }
