@@ -2,6 +2,8 @@ package ledger_test
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +74,9 @@ func TestARestoreStartsFromTheSummaries(t *testing.T) {
 		levels, err := store.Levels(ctx, []string{"cake", "tart"})
 		require.NoError(t, err)
 		assert.Equal(t, map[string]stock.Level{"cake": {Available: 92, Held: 2, Sold: 6}, "tart": {Available: 9}}, levels)
+
+		orders := slices.DeleteFunc(s.redis.Keys(t, "stock:shop:"), func(key string) bool { return !strings.Contains(key, ":o:") })
+		assert.Len(t, orders, 2, "only the orders that Redis still had")
 
 		for buyer, left := range map[string]int64{"full": 1, "holds": 1, "cancels": 3, "confirms": 1, "returns": 1} {
 			order := cakes(buyer, left+1)

@@ -11,9 +11,9 @@ import (
 type Books interface {
 	// Identity names the store that it knows. It is zero if there is none.
 	Identity(ctx context.Context) (record.Identity, error)
-	// Read returns the past. Of the shards that are not listed, it may leave out the
-	// buyers' counts, the orders and the dead letters.
-	Read(ctx context.Context, shards []int) (Past, error)
+	// Read returns the past, as of a Redis time in milliseconds. Of the shards that are not
+	// listed, it may leave out the buyers' counts, the orders and the dead letters.
+	Read(ctx context.Context, shards []int, now int64) (Past, error)
 }
 
 // Past is what a database has of a store.
@@ -39,6 +39,6 @@ func (records Records) Identity(context.Context) (record.Identity, error) {
 }
 
 // Read returns all the records.
-func (records Records) Read(context.Context, []int) (Past, error) {
+func (records Records) Read(context.Context, []int, int64) (Past, error) {
 	return Past{Records: iter.Seq2[string, error](records)}, nil
 }

@@ -9,11 +9,10 @@ import (
 // history is what a lost shard held, by the events that outlived it.
 // It keeps only what still matters, so it grows with the shard and not with its past.
 type history struct {
-	position   int64
-	summarized int64 // the position of the Summary that it started from
-	skus       map[string]*skuHistory
-	orders     map[string]pastOrder
-	requests   map[string]pastRequest // by key
+	position int64
+	skus     map[string]*skuHistory
+	orders   map[string]pastOrder
+	requests map[string]pastRequest // by key
 }
 
 type skuHistory struct {
@@ -174,8 +173,7 @@ func TakesBack(e *record.Entry) bool {
 // hand that back. Played alone, that event would put units on sale that never left.
 func (h *history) assumeSale(e *record.Entry) {
 	before, known := h.orders[e.Subject]
-	forgotten := !known && e.Order.Position <= h.summarized // a summary has its sale
-	if !TakesBack(e) || forgotten || known && before.hold == nil {
+	if !TakesBack(e) || known && before.hold == nil {
 		return
 	}
 	for _, line := range e.Order.Lines {

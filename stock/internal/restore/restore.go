@@ -64,7 +64,7 @@ func settleDoubts(ctx context.Context, set *shard.Set, books Books) error {
 		return err
 	}
 
-	past, err := books.Read(ctx, nil)
+	past, err := books.Read(ctx, nil, 0)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (r *restoration) readPast(ctx context.Context, books Books) error {
 	for _, sh := range r.lost {
 		indexes = append(indexes, sh.Index)
 	}
-	past, err := books.Read(ctx, indexes)
+	past, err := books.Read(ctx, indexes, r.now)
 	if err != nil {
 		return err
 	}

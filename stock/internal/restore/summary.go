@@ -62,7 +62,7 @@ func resume(histories map[int]*history, summaries map[int]*Summary) (generations
 		if h == nil {
 			h = newHistory() // a survivor's, which only tells of its SKUs
 		}
-		h.position, h.summarized = s.Position, s.Position
+		h.position = s.Position
 		for name, summary := range s.SKUs {
 			sku := h.sku(name)
 			sku.level, sku.since = summary.Level, summary.Since

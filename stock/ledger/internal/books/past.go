@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"time"
 
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/stock/internal/fault"
@@ -12,18 +11,13 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/restore"
 )
 
-const (
-	recordsPerPage = 10_000
-	// clockSlack is how far this instance's clock may be ahead of Redis's. Orders that are
-	// restored needlessly are swept again.
-	clockSlack = time.Minute
-)
+const recordsPerPage = 10_000
 
 // Identity is part of restore.Books.
 func (b *Books) Identity(context.Context) (record.Identity, error) { return b.store, nil }
 
 // Read is part of restore.Books.
-func (b *Books) Read(ctx context.Context, lost []int) (past restore.Past, err error) {
+func (b *Books) Read(ctx context.Context, lost []int, now int64) (past restore.Past, err error) {
 	err = b.snapshot(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		past.Summaries, err = b.emptySummaries(ctx, tx)
 		if err != nil || len(lost) == 0 {
@@ -37,7 +31,7 @@ func (b *Books) Read(ctx context.Context, lost []int) (past restore.Past, err er
 				return err
 			}
 		}
-		live, err := b.entries(ctx, tx, "SELECT record FROM "+orders.Name+" WHERE store = ? AND live_until > ?", b.Name, time.Now().Add(-clockSlack).UnixMilli())
+		live, err := b.entries(ctx, tx, "SELECT record FROM "+orders.Name+" WHERE store = ? AND live_until > ?", b.Name, now)
 		addOrders(past.Summaries, live)
 		return err
 	})
