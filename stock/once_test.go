@@ -144,7 +144,7 @@ func TestBatchMatesDoNotAffectEachOther(t *testing.T) {
 
 func TestRecordsGoAwayAfterRetention(t *testing.T) {
 	eachShop(t, stock.Config{Retention: 300 * time.Millisecond}, func(t *testing.T, s *shop) {
-		s.create(stock.Item{SKU: "tv", Units: 3000})
+		s.scatter(stock.Item{SKU: "tv", Units: 3000}) // its copies on other shards are no records
 		s.hold(orderOf("patient", "tv", 1))
 		before := s.keys()
 
