@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -144,9 +145,15 @@ func TestBatchMatesDoNotAffectEachOther(t *testing.T) {
 
 func TestRecordsGoAwayAfterRetention(t *testing.T) {
 	eachShop(t, stock.Config{Retention: 300 * time.Millisecond}, func(t *testing.T, s *shop) {
-		s.scatter(stock.Item{SKU: "tv", Units: 3000}) // its copies on other shards are no records
+		s.create(stock.Item{SKU: "tv", Units: 3000})
 		s.hold(orderOf("patient", "tv", 1))
-		before := s.keys()
+		// The SKU spreads to the shards that sell it, and what it has there is no record.
+		records := func() []string {
+			return slices.DeleteFunc(s.keys(), func(key string) bool {
+				return strings.HasSuffix(key, ":s:tv") || strings.HasSuffix(key, ":t:tv") || strings.HasSuffix(key, ":skus")
+			})
+		}
+		before := records()
 
 		sales := s.scaled(700, 20)
 		winners(t, crowd(sales, func(i int) (stock.Receipt, error) { return s.Deduct(s.ctx, orderOf(fmt.Sprint(i), "tv", 1)) }))
@@ -158,7 +165,7 @@ func TestRecordsGoAwayAfterRetention(t *testing.T) {
 		// On a slow machine the order is forgotten first.
 		winners(t, []outcome{outcomeOf(s.Return(s.ctx, stock.Return{ID: "r", Buyer: "ann", OrderID: "order", Lines: linesOf("tv", 1)}))}, stock.ErrUnknownOrder)
 
-		waitUntil(t, "only the hold is left", func() bool { return slices.Equal(before, s.keys()) })
+		waitUntil(t, "only the hold is left", func() bool { return slices.Equal(before, records()) })
 		assert.Equal(t, stock.Held, s.ok(s.Lookup(s.ctx, "patient", "order")).State)
 		s.assertLevel("tv", int64(2999-sales), 1, int64(sales+1))
 		assert.False(t, s.sell(orderOf("0", "tv", 1)).Replayed)
