@@ -7,6 +7,8 @@ import (
 )
 
 // The classes of error that all packages share. Package shopcache exports and describes them.
+//
+//nolint:revive // the name of the package stands for the prefix Err
 var (
 	Invalid        = errors.New("invalid argument")
 	Unavailable    = errors.New("unavailable")
