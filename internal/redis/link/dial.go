@@ -12,6 +12,13 @@ type dial struct {
 	err   error
 }
 
+// pipelining hides a deadline, which makes rueidis pipeline the connection from then on.
+// Until then it closes the connection when one caller's deadline passes, and so fails
+// the commands of those who share it and have more time.
+type pipelining struct{ context.Context }
+
+func (pipelining) Deadline() (time.Time, bool) { return time.Time{}, false }
+
 // startDial connects in the background. The caller holds the mutex.
 //
 // A dial can wait on a frozen primary while a later one finds its heir. If the old one
@@ -26,6 +33,9 @@ func (s *Server) startDial(exclusive bool) *dial {
 		conn := &Conn{server: s, wire: s.dedicate(), exclusive: exclusive}
 		ctx, cancel := context.WithTimeout(s.Gone, greetWithin)
 		defer cancel()
+		if !exclusive {
+			ctx = pipelining{ctx}
+		}
 		facts, err := ask(ctx, conn.wire)
 		if err == nil && facts.Run == "" {
 			facts.Replicas, err = countReplicas(ctx, conn.wire)

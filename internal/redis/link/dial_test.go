@@ -1,9 +1,11 @@
 package link_test
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -59,4 +61,20 @@ func TestASlowDialDoesNotLeadBackToTheOldPrimary(t *testing.T) {
 	case <-found.Replaced:
 	}
 	assert.Equal(t, found.Identity, server.Facts().Identity)
+}
+
+func TestOneCallersDeadlineFailsNobodyElseOnTheConnection(t *testing.T) {
+	t.Parallel()
+	svc := service.New()
+	server := link.Open(svc, redistest.Start(t, redistest.Single).Client(t)).View().Servers[0]
+	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
+	conn, err := server.Conn(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+
+	time.Sleep(150 * time.Millisecond) // past the link's first visit, which would share the connection
+	hasty, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.Error(t, conn.Do(hasty, command.Command{Name: "BLPOP", Keys: []string{"nothing"}, Args: []string{"0.5"}}).Error())
+	assert.NoError(t, conn.Do(t.Context(), command.Command{Name: "PING"}).Error())
 }
