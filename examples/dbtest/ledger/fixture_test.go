@@ -143,7 +143,7 @@ func (s *shop) reconcile(l *ledger.Ledger) (differences []stock.Difference) {
 		if err == nil {
 			return differences
 		}
-		require.NoError(s.t, ctx.Err(), err)
+		require.NoError(s.t, ctx.Err(), "the last error was %v", err)
 		time.Sleep(poll)
 	}
 }
