@@ -18,6 +18,7 @@ type Header struct {
 	Expires time.Duration
 	size    uint32
 	told    atomic.Uint32 // hits that the store has heard of, up to fullyTold
+	gone    atomic.Bool   // it has left the store
 	Found   bool
 }
 
@@ -79,7 +80,7 @@ func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
 	case found.told.Load() < fullyTold:
 		found.told.Add(1)
 	case c == nil || c != found && (c.key == key || sampled(now)):
-		slot.Store(&found.Header)
+		offer(slot, &found.Header)
 	}
 	return found, now
 }

@@ -34,9 +34,19 @@ func (f *front) fit(copies int) {
 
 func (f *front) reset(size int) { f.slots.Store(new(make([]atomic.Pointer[Header], size))) }
 
+// offer puts a copy into its slot. The copy may have left the store since it was found
+// there. Either drop then sees it in the slot, or offer sees that it is gone.
+func offer(slot *atomic.Pointer[Header], c *Header) {
+	slot.Store(c)
+	if c.gone.Load() {
+		slot.CompareAndSwap(c, nil)
+	}
+}
+
 // drop lets go of a copy that has left the store.
 func (f *front) drop(hash uint64, gone item) {
 	if c, ok := gone.(interface{ header() *Header }); ok {
+		c.header().gone.Store(true)
 		f.slot(hash).CompareAndSwap(c.header(), nil)
 	}
 }

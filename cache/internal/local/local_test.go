@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -93,4 +94,64 @@ func TestTheFrontLetsGoOfACopyThatIsReplaced(t *testing.T) {
 	m.Put(1, "1", entry.Row{Found: true, Value: "spelt"}, lasting(m.Memory))
 	assert.Nil(t, m.front.slot(m.hash(1)).Load())
 	assert.Equal(t, "spelt", intoFront(t, m, 1).Value)
+}
+
+func TestACopyThatHasLeftTheStoreStaysOutOfTheFront(t *testing.T) {
+	m := trusted(t, Bound{Entries: 10})
+	m.Put(1, "1", rye, lasting(m.Memory))
+	found, slot := m.Peek(1), m.front.slot(m.hash(1))
+	m.Put(1, "1", rye, lasting(m.Memory))
+	offer(slot, &found.Header)
+	assert.Nil(t, slot.Load())
+}
+
+// settle lets the store finish its evictions.
+func settle(m Copies[int, string]) { m.copies.(otterStore).CleanUp() }
+
+func TestTheFrontKeepsNoEvictedCopy(t *testing.T) {
+	const size = 100
+	m := trusted(t, Bound{Entries: size})
+	for key := range 20 * size {
+		m.Put(key, "key", rye, lasting(m.Memory))
+		for range 2 * fullyTold {
+			m.Get(key)
+		}
+		settle(m)
+	}
+	assert.LessOrEqual(t, m.Size(), size)
+	slots := *m.front.slots.Load()
+	assert.LessOrEqual(t, len(slots), 2*slotsPerCopy*size)
+	for i := range slots {
+		if c := slots[i].Load(); c != nil {
+			assert.NotNil(t, m.Peek((*Copy[int, string])(unsafe.Pointer(c)).key))
+		}
+	}
+}
+
+func TestPopularKeysSurviveAScan(t *testing.T) {
+	const size, popular = 1000, 100
+	m := trusted(t, Bound{Entries: size})
+	misses := 0
+	read := func(key int) (hit bool) {
+		c, _ := m.Get(key)
+		if c == nil {
+			m.Put(key, "key", rye, lasting(m.Memory))
+		}
+		settle(m)
+		return c != nil
+	}
+	for n := range 2 * fullyTold * popular {
+		read(n % popular)
+	}
+	// Between two reads of a popular key come twice as many cold ones as the store can hold.
+	const reads = 30 * popular
+	for n := range reads {
+		for i := range 2 * size / popular {
+			read(-1 - n*size - i)
+		}
+		if !read(n % popular) {
+			misses++
+		}
+	}
+	assert.Less(t, misses, reads/5)
 }
