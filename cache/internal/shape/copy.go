@@ -36,6 +36,7 @@ func copier[T any](r reach) func(T) T {
 			if r&texts != 0 {
 				c.texts = make(textBlock, 0, textSize(l, unsafe.Pointer(&value), measuredDepth))
 			}
+			c.lists = listsFor(l, unsafe.Pointer(&value))
 			c.separate(l, unsafe.Pointer(&value))
 			if !c.again {
 				return value
@@ -49,6 +50,7 @@ func copier[T any](r reach) func(T) T {
 type copying struct {
 	copies map[target]unsafe.Pointer
 	texts  textBlock
+	lists  listBlock
 
 	// A pointer may lead into the middle of another value, as the last element of
 	// a container/list does. If it is met before that value, its target is copied
@@ -159,13 +161,13 @@ func (c *copying) copySlice(s *slot, original sliceHeader) sliceHeader {
 	}
 	elem := s.elem()
 	if len(elem.slots) == 0 {
-		return cloneArray(s.typ, original)
+		return c.cloneArray(s, original)
 	}
 	id := target{original.data, elem.typ, length}
 	if data, ok := c.copies[id]; ok {
 		return sliceHeader{data, length, length}
 	}
-	copied := cloneArray(s.typ, original)
+	copied := c.cloneArray(s, original)
 	if elem.refers {
 		c.remember(id, copied.data)
 	}
@@ -176,26 +178,25 @@ func (c *copying) copySlice(s *slot, original sliceHeader) sliceHeader {
 	return copied
 }
 
-// cloneArray is slices.Clone for a slice of type t. It allocates once, where
+// cloneArray is slices.Clone for the slice in a slot. It allocates once at most, where
 // reflect.MakeSlice allocates twice.
-func cloneArray(t reflect.Type, original sliceHeader) sliceHeader {
-	switch t.Elem().Kind() {
+func (c *copying) cloneArray(s *slot, original sliceHeader) sliceHeader {
+	switch s.elemKind {
 	case reflect.String:
-		return cloneArrayOf[string](original)
+		return cloneInto(c.lists.take(original.length), original)
 	case reflect.Uint8:
-		return cloneArrayOf[byte](original)
+		return cloneInto(make([]byte, original.length), original)
 	}
 	var copied sliceHeader
-	slice := reflect.NewAt(t, unsafe.Pointer(&copied)).Elem()
+	slice := reflect.NewAt(s.typ, unsafe.Pointer(&copied)).Elem()
 	slice.Grow(original.length)
 	copied.length, copied.capacity = original.length, original.length
-	reflect.Copy(slice, reflect.NewAt(t, unsafe.Pointer(&original)).Elem())
+	reflect.Copy(slice, reflect.NewAt(s.typ, unsafe.Pointer(&original)).Elem())
 	return copied
 }
 
-// cloneArrayOf is the quicker way for the commonest elements.
-func cloneArrayOf[E string | byte](original sliceHeader) sliceHeader {
-	copied := make([]E, original.length)
+// cloneInto is the quicker way for the commonest elements.
+func cloneInto[E string | byte](copied []E, original sliceHeader) sliceHeader {
 	copy(copied, unsafe.Slice((*E)(original.data), original.length))
 	return sliceHeader{unsafe.Pointer(&copied[0]), len(copied), len(copied)}
 }

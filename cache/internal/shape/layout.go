@@ -25,9 +25,10 @@ type layout struct {
 
 // A slot is one such place, at any depth of structs and arrays.
 type slot struct {
-	offset uintptr
-	kind   slotKind
-	typ    reflect.Type
+	offset   uintptr
+	kind     slotKind
+	typ      reflect.Type
+	elemKind reflect.Kind // of a slice
 	// These are found on first use, because a type may refer to itself.
 	key, elem func() *layout
 }
@@ -121,11 +122,16 @@ func (l *layout) addSlot(needs reach, kind slotKind, t reflect.Type, offset uint
 		return
 	}
 	l.refers = l.refers || kind != stringSlot
+	var elemKind reflect.Kind
+	if kind == sliceSlot {
+		elemKind = t.Elem().Kind()
+	}
 	l.slots = append(l.slots, slot{
-		offset: offset,
-		kind:   kind,
-		typ:    t,
-		key:    sync.OnceValue(func() *layout { return layoutOf(t.Key(), l.reach) }),
-		elem:   sync.OnceValue(func() *layout { return layoutOf(t.Elem(), l.reach) }),
+		elemKind: elemKind,
+		offset:   offset,
+		kind:     kind,
+		typ:      t,
+		key:      sync.OnceValue(func() *layout { return layoutOf(t.Key(), l.reach) }),
+		elem:     sync.OnceValue(func() *layout { return layoutOf(t.Elem(), l.reach) }),
 	})
 }

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"reflect"
 	"strings"
 	"unsafe"
 )
@@ -38,4 +39,28 @@ func textSize(l *layout, base unsafe.Pointer, depth int) (size int) {
 		}
 	}
 	return size
+}
+
+// A listBlock lets the slices of strings in one value share one allocation.
+type listBlock []string
+
+// listsFor returns a block for the slices that lie in the value at base itself.
+func listsFor(l *layout, base unsafe.Pointer) listBlock {
+	size := 0
+	for i := range l.slots {
+		if s := &l.slots[i]; s.elemKind == reflect.String {
+			size += (*sliceHeader)(unsafe.Add(base, s.offset)).length
+		}
+	}
+	return make(listBlock, size)
+}
+
+// take returns n strings of the block, or new ones if the block has no room.
+func (b *listBlock) take(n int) []string {
+	if n > len(*b) {
+		return make([]string, n)
+	}
+	taken := (*b)[:n]
+	*b = (*b)[n:]
+	return taken
 }
