@@ -55,6 +55,12 @@ func codecName[V any](codec Codec[V]) string {
 	return strconv.FormatUint(xxhash.Sum64String(fmt.Sprintf("%T", codec)), 36)
 }
 
+// borrows reports whether a codec is one of the built-in ones that only read what they decode.
+func borrows[V any](codec Codec[V]) bool {
+	name := codecName(codec)
+	return name == "json" || name == "msgpack"
+}
+
 // encodingOf returns what a Loader's entries say of their schema, codec and shape.
 func encodingOf[V any](schema int, codec Codec[V]) string {
 	return entry.Encoding(schema, codecName(codec), shape.Fingerprint[V]())

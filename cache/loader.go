@@ -90,7 +90,7 @@ func (l *Loader[K, V]) newCoder(private *local.Private) *coding.Coder {
 			TTL: cfg.TTL, NotFoundTTL: cfg.NotFoundTTL, LocalTTL: cfg.LocalTTL, Jitter: cfg.Jitter,
 			StaleWhileRevalidate: cfg.StaleWhileRevalidate, StaleIfError: cfg.StaleIfError,
 		},
-		Codec: newFidelity(cfg.Codec), Encoding: encodingOf(cfg.Schema, cfg.Codec),
+		Codec: newFidelity(cfg.Codec), Borrows: borrows(cfg.Codec), Encoding: encodingOf(cfg.Schema, cfg.Codec),
 		CompressAbove: cfg.CompressAbove, MaxValueSize: cfg.MaxValueSize, Private: private, Report: l.instance.report,
 	}
 	if cfg.TTLFor != nil {

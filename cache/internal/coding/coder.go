@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"unsafe"
 
 	"github.com/klauspost/compress/s2"
 
@@ -32,6 +33,7 @@ type Codec interface {
 type Coder struct {
 	Lifetimes
 	Codec         Codec
+	Borrows       bool   // the Codec neither changes nor keeps the bytes that it decodes
 	Encoding      string // see entry.Encoding
 	CompressAbove int    // negative for never
 	MaxValueSize  int
@@ -102,15 +104,19 @@ func (c *Coder) Decode(ctx context.Context, id string, s Stored) (entry.Row, boo
 	if !ok || s.Kind == entry.KindNotFound {
 		return entry.Row{}, ok
 	}
-	row, err := c.unpack([]byte(s.Body), compression)
+	row, err := c.unpack(s.Body, compression)
 	if err != nil && !errors.Is(err, errTooLarge) {
 		c.Report.Undecodable(ctx, id, err)
 	}
 	return row, err == nil
 }
 
-func (c *Coder) unpack(body []byte, compression string) (row entry.Row, err error) {
+func (c *Coder) unpack(stored, compression string) (row entry.Row, err error) {
 	defer service.Recover(&err, "Codec.Unmarshal")
+	body := unsafe.Slice(unsafe.StringData(stored), len(stored))
+	if compression == entry.None && !c.Borrows {
+		body = []byte(stored)
+	}
 	size := len(body)
 	if compression == entry.S2 {
 		if size, err = s2.DecodedLen(body); err != nil {
