@@ -64,7 +64,7 @@ type Fetcher struct {
 // New returns a Fetcher that works until the owner closes.
 func New(owner *service.Service, cfg Config) *Fetcher {
 	flights := flight.NewTable(cfg.Keys)
-	return &Fetcher{
+	f := &Fetcher{
 		cfg:     cfg,
 		svc:     owner,
 		flights: flights,
@@ -72,10 +72,13 @@ func New(owner *service.Service, cfg Config) *Fetcher {
 		source: &limitedSource{
 			Source: cfg.Source, svc: owner, flights: flights, report: cfg.Report,
 			owner: cfg.Redis.Origin(), slots: make(chan struct{}, cfg.Source.MaxLoads),
+			calls: sourceCalls{open: map[*sourceCall]struct{}{}},
 		},
 		refreshes: refreshes{ids: map[string]bool{}},
 		commits:   commits{ids: map[string]int{}},
 	}
+	owner.Go(f.source.watch)
+	return f
 }
 
 // Admit says why a call cannot go beyond process memory. Just after New it

@@ -75,10 +75,9 @@ type staleRow struct {
 	since int64 // Redis time at which it stopped being fresh
 }
 
-func flightsOf(jobs []*job) []*flight.Flight {
-	flights := make([]*flight.Flight, len(jobs))
-	for i, j := range jobs {
-		flights[i] = j.Flight
+func appendFlights(flights []*flight.Flight, jobs []*job) []*flight.Flight {
+	for _, j := range jobs {
+		flights = append(flights, j.Flight)
 	}
 	return flights
 }

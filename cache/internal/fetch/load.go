@@ -27,29 +27,46 @@ type loaded struct {
 	call        pipeline.Call
 }
 
-// load reads the jobs' keys from the source in one call, stores what it may,
-// and finishes them.
-func (f *Fetcher) load(ctx context.Context, jobs []*job) {
+// load reads the jobs' keys from the source in one call, settles them, and calls done.
+// A source that hangs keeps this goroutine, and the rest then happens on another.
+func (f *Fetcher) load(ctx context.Context, jobs []*job, done func()) {
 	if len(jobs) == 0 {
+		done()
 		return
 	}
-	flights := flightsOf(jobs)
+	var room [1]*flight.Flight
+	flights := appendFlights(room[:0], jobs)
 	results := make([]loaded, len(jobs))
 	tookSlot, err := f.source.takeSlot(flights)
 	began := f.flights.BeginLoad(flights)
-	var got answer
-	if err == nil {
-		for i, j := range jobs {
-			results[i].began = f.checkpoint(j.ID)
-		}
-		got, err = f.source.read(ctx, flights, tookSlot)
+	then := func(got answer) {
+		defer done()
+		f.settle(ctx, jobs, results, got, began)
 	}
+	if err != nil {
+		then(answer{err: err})
+		return
+	}
+	for i, j := range jobs {
+		results[i].began = f.checkpoint(j.ID)
+	}
+	f.source.read(ctx, flights, tookSlot, then)
+}
 
+// loadAside returns when the jobs have finished, whether or not the source has.
+func (f *Fetcher) loadAside(ctx context.Context, jobs []*job) {
+	done := make(chan struct{})
+	f.svc.Go(func() { f.load(ctx, jobs, func() { close(done) }) })
+	<-done
+}
+
+// settle stores what it may of the source's answer, and finishes the jobs.
+func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got answer, began uint64) {
 	for i, j := range jobs {
 		r := &results[i]
 		switch {
-		case err != nil:
-			r.err = err
+		case got.err != nil:
+			r.err = got.err
 		case !got.degraded:
 			r.row = got.rows[i]
 			r.fill, r.err = f.cfg.Coder.Encode(ctx, j.Key, &r.row)

@@ -51,14 +51,18 @@ func (f *Fetcher) start(ctx context.Context, jobs []*job) {
 		return
 	}
 	f.svc.Go(func() {
-		defer f.svc.Leave()
-		f.run(context.WithoutCancel(ctx), rest)
+		ctx := context.WithoutCancel(ctx)
+		f.load(ctx, f.run(ctx, rest), f.svc.Leave)
 	})
 }
 
-// run takes jobs to their end. What they lease is loaded beside the wait
-// for other holders, who may in turn be waiting for those very keys.
-func (f *Fetcher) run(ctx context.Context, asking []*job) {
+// run asks Redis until each job has finished or is to be loaded, and returns the last of
+// those. What they lease earlier is loaded beside the wait for other holders, who may in
+// turn be waiting for those very keys.
+func (f *Fetcher) run(ctx context.Context, asking []*job) []*job {
+	if !slices.ContainsFunc(asking, func(j *job) bool { return j.next.asksRedis() }) {
+		return asking
+	}
 	var news service.Signal
 	for {
 		var (
@@ -76,15 +80,14 @@ func (f *Fetcher) run(ctx context.Context, asking []*job) {
 		f.refreshInBackground(ctx, due)
 		asking = slices.DeleteFunc(asking, func(j *job) bool { return !j.next.asksRedis() })
 		if len(asking) == 0 {
-			f.load(ctx, loading)
-			return
+			return loading
 		}
 		if len(loading) > 0 {
-			f.svc.Continue(func() { f.load(ctx, loading) })
+			f.svc.Continue(func() { f.loadAside(ctx, loading) })
 		}
 
 		if news == nil {
-			news = f.flights.Listen(flightsOf(asking)) // before any of them tells a holder that it waits
+			news = f.flights.Listen(appendFlights(nil, asking)) // before any of them tells a holder that it waits
 		}
 		allWait := !slices.ContainsFunc(asking, func(j *job) bool { return j.next != awaitLease })
 		if allWait {
@@ -93,7 +96,7 @@ func (f *Fetcher) run(ctx context.Context, asking []*job) {
 			case <-time.After(pollEvery):
 			case <-f.svc.Closing.Done():
 				f.abandon(asking)
-				return
+				return nil
 			}
 		}
 		f.prepare(asking)

@@ -130,7 +130,7 @@ func (f *Fetcher) refreshInBackground(ctx context.Context, due []dueKey) {
 			jobs[i] = &job{Flight: tickets[i].Flight, next: acquire, purpose: background, seen: key.seen}
 			pause = max(pause, key.pause)
 		}
-		f.run(ctx, jobs)
+		f.loadAside(ctx, f.run(ctx, jobs))
 		gotNoRow := func(t flight.Ticket) bool { return f.flights.Wait(ctx, t).Terms == local.Terms{} }
 		if slices.ContainsFunc(tickets, gotNoRow) {
 			service.Sleep(f.svc.Closing, pause)

@@ -40,6 +40,7 @@ type limitedSource struct {
 	report  *report.Reporter
 	owner   string        // of the scopes that it opens
 	slots   chan struct{} // one element for each running load
+	calls   sourceCalls
 }
 
 // answer is what one call of the source gave.
@@ -82,49 +83,69 @@ func (s *limitedSource) takeSlot(flights []*flight.Flight) (bool, error) {
 	return false, nil
 }
 
-// read calls the source, and returns by the timeout even if that call does
-// not. The slot stays taken until it does, since the source is busy.
-func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, tookSlot bool) (answer, error) {
-	keys := make([]entry.Key, len(flights))
-	ids := make([]string, len(flights))
-	for i, f := range flights {
-		keys[i], ids[i] = f.Key, f.ID
+// read calls the source on this goroutine, which must be one of the service's background,
+// and passes the answer to then. If the call outlasts the timeout or Close, then gets an
+// error on another goroutine instead. The slot stays taken, since the source is still busy.
+func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, tookSlot bool, then func(answer)) {
+	c := &sourceCall{began: time.Now(), then: then}
+	keys, ids := c.oneKey[:0], c.oneID[:0]
+	for _, f := range flights {
+		keys, ids = append(keys, f.Key), append(ids, f.ID)
 	}
 	ctx, inside := scope.Enter(ctx, s.owner, ids, true)
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-
-	answered := make(chan answer, 1)
-	began := time.Now()
+	c.ctx, c.cancel = context.WithDeadline(ctx, c.began.Add(s.Timeout))
 	s.report.Counts.Loads.Add(1)
-	s.svc.Go(func() {
-		a := answer{err: errExited}
-		defer func() {
-			inside.End()
-			a.degraded = inside.Degraded()
-			if tookSlot {
-				<-s.slots
-			}
-			answered <- a
-		}()
-		a.rows, a.err = s.call(ctx, keys)
-		s.report.Panicked(ctx, "a load", ids[0], a.err)
-	})
+	watched := s.calls.add(c)
 
-	var a answer
-	select {
-	case a = <-answered:
-	case <-ctx.Done():
-		a.err = fmt.Errorf("no answer within %v (LoadTimeout): %w", s.Timeout, ctx.Err())
-	case <-s.svc.Stopping.Done():
+	a := answer{err: errExited}
+	defer func() {
+		inside.End()
+		a.degraded = inside.Degraded()
+		if tookSlot {
+			<-s.slots
+		}
+		if !watched || s.calls.take(c) {
+			s.end(c, a)
+		}
+	}()
+	if !watched {
 		a.err = cacheerr.ErrClosed
+		return
 	}
-	s.report.Counts.LoadTime.Add(int64(time.Since(began)))
+	a.rows, a.err = s.call(c.ctx, keys)
+	s.report.Panicked(ctx, "a load", ids[0], a.err)
+}
+
+// end passes a call's answer on, unless it comes too late.
+func (s *limitedSource) end(c *sourceCall, a answer) {
+	if late := c.ctx.Err(); late != nil {
+		a.err = fmt.Errorf("no answer within %v (LoadTimeout): %w", s.Timeout, late)
+	}
+	c.cancel()
+	s.report.Counts.LoadTime.Add(int64(time.Since(c.began)))
 	if a.err != nil {
 		s.report.Counts.LoadErrors.Add(1)
-		return answer{}, s.failure(a.err)
+		a = answer{err: s.failure(a.err)}
 	}
-	return a, nil
+	c.then(a)
+}
+
+// watch ends the calls that outlast the timeout, and at last those that outlast Close.
+// All have the same timeout, so none that begins during a sleep is due before its end.
+func (s *limitedSource) watch() {
+	for pause := s.Timeout; service.Sleep(s.svc.Stopping, pause); {
+		var overdue []*sourceCall
+		overdue, pause = s.calls.takeOlder(s.Timeout)
+		for _, c := range overdue {
+			s.svc.Go(func() {
+				<-c.ctx.Done() // its own timer is due too
+				s.end(c, answer{})
+			})
+		}
+	}
+	for c := range s.calls.close() {
+		s.svc.Go(func() { s.end(c, answer{err: cacheerr.ErrClosed}) })
+	}
 }
 
 func (s *limitedSource) call(ctx context.Context, keys []entry.Key) (_ []entry.Row, err error) {
