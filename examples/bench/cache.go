@@ -35,10 +35,11 @@ type cacheSide struct {
 	target harness.Bound
 }
 
-var (
-	shopcacheSide = cacheSide{name: "shopcache", open: openShopcache}
-	pipelinedSide = cacheSide{name: "go-redis/cache, AutoPipeline", open: openPipelinedGoRedisCache}
-)
+var shopcacheSide = cacheSide{name: "shopcache", open: openShopcache}
+
+func pipelinedSide(target float64) cacheSide {
+	return cacheSide{name: "go-redis/cache, AutoPipeline", open: openPipelinedGoRedisCache, target: harness.AtLeast(target)}
+}
 
 func cacheRows() []harness.Row {
 	return []harness.Row{
@@ -55,6 +56,7 @@ func cacheRows() []harness.Row {
 		missingKeysRow(),
 		getManyRow("cold", false),
 		getManyRow("from Redis", true),
+		clearRow(),
 	}
 }
 
@@ -142,7 +144,7 @@ func redisHitRow(c codec, target float64) harness.Row {
 	sides := []cacheSide{
 		shopcacheSide,
 		{name: "go-redis/cache", open: openGoRedisCache, target: harness.AtLeast(target)},
-		pipelinedSide,
+		pipelinedSide(1.1),
 		{name: "raw GET on rueidis, not decoded", open: openRawGet},
 	}
 	return throughputRow(fmt.Sprintf("cache: Redis hit, %s, %d goroutines", c.name, cacheGoroutines),
@@ -166,7 +168,7 @@ func redisHits(keys int) cacheWork {
 
 func coldFillRow(label string, setup cacheSetup) harness.Row {
 	target := harness.AtLeast(1.25)
-	sides := []cacheSide{shopcacheSide, {name: "go-redis/cache", open: openGoRedisCache, target: target}, pipelinedSide}
+	sides := []cacheSide{shopcacheSide, {name: "go-redis/cache", open: openGoRedisCache, target: target}, pipelinedSide(1)}
 	if setup.localSize != noLocal {
 		sides = append(sides, cacheSide{name: "rueidisaside", open: openRueidisaside, target: target})
 	}
