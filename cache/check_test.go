@@ -80,15 +80,20 @@ func TestCheckWorksInChunksAndReportsFailures(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		keys, _ := f.db.fill(150, "v")
 		a, link := f.linked(f.batched)
-		f.getMany(a, keys...).value()
+		f.await("a batch whose leases all lasted until their fills", func() bool {
+			refused := a.Stats().RefusedFills
+			f.getMany(a, keys...).value()
+			return a.Stats().RefusedFills == refused
+		})
+		fills := a.Stats().Loads
 		assert.Equal(f, cache.CheckReport[int]{Checked: 130}, f.check(a, 130).value())
-		assert.EqualValues(f, 1+3, a.Stats().Loads)
+		assert.Equal(f, fills+3, a.Stats().Loads)
 
 		f.db.fail(cache.ErrOverloaded)
 		v, err := f.check(a, 130).result()
 		assert.ErrorIs(f, err, cache.ErrOverloaded)
 		assert.Zero(f, v)
-		assert.EqualValues(f, 1+3+1, a.Stats().Loads, "an overloaded source is left alone")
+		assert.Equal(f, fills+3+1, a.Stats().Loads, "an overloaded source is left alone")
 		link.Cut()
 		assert.ErrorIs(f, f.check(a, 1).failure(), cache.ErrUnavailable)
 	})

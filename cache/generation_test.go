@@ -2,8 +2,11 @@ package cache_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
+	"net"
 	"os/exec"
 	"strings"
 	"sync/atomic"
@@ -70,6 +73,47 @@ func TestClearTouchesNoEntry(t *testing.T) {
 			f.expect(get(), 1, value)
 		}
 		assert.Zero(f, scans.Load())
+	})
+}
+
+// rewriting is a connection that replaces some bytes of what it sends by as many others.
+type rewriting struct {
+	net.Conn
+	from, to string
+}
+
+func (c rewriting) Write(p []byte) (int, error) {
+	return c.Conn.Write(bytes.ReplaceAll(p, []byte(c.from), []byte(c.to)))
+}
+
+func TestClearReachesEntriesThatAProxyHidesFromScans(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		option := f.srv.ClientOption()
+		option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+			conn, err := redistest.Dial(ctx, addr, dialer, config)
+			if err != nil {
+				return nil, err
+			}
+			return rewriting{conn, f.name + ":*", f.name + ":?"}, nil // a scan finds only the keys 0 to 9
+		}
+		client, err := rueidis.NewClient(option)
+		require.NoError(f, err)
+		f.Cleanup(client.Close)
+		keys, l := inputRange(200), f.instanceOn(client, f.batched)
+		setAll := func(value string) map[int]string {
+			rows := map[int]string{}
+			for _, key := range keys {
+				f.db.set(key, value)
+				rows[key] = value
+			}
+			return rows
+		}
+		require.Equal(f, setAll("old"), f.getMany(l, keys...).value())
+
+		rows := setAll("new")
+		require.NoError(f, l.Clear(f.Context()))
+		assert.NotEmpty(f, f.entry(100))
+		assert.Equal(f, rows, f.getMany(f.instance(f.batched), keys...).value())
 	})
 }
 

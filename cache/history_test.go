@@ -200,8 +200,8 @@ func TestStrictHistory(t *testing.T) {
 }
 
 // Entries are so brief that refreshes ahead, stale values and repeats race with the changes.
+// It runs alone, since it keeps miniredis too busy for the heartbeats of other tests.
 func TestStrictHistoryWithFeatures(t *testing.T) {
-	t.Parallel()
 	runHistory(t, func(f *fixture, c *cache.Config[int, int]) {
 		c.Filter, c.HotKeys, c.ReplicaClient = f.filter(), allHot{}, f.client
 		c.TTLFor = func(_, version int) time.Duration { return time.Duration(version%4*8-1) * time.Millisecond }

@@ -2,12 +2,17 @@ package cache_test
 
 import (
 	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
@@ -84,7 +89,7 @@ func TestALostChangeStaysDone(t *testing.T) {
 func TestAFailoverThatLostNothingCostsNoLoad(t *testing.T) {
 	f, scene := newScene(t, redistest.CleanFailover)
 	f.store(1, "v1")
-	l := f.instanceOn(scene.Client(t), defaults)
+	l := f.instanceOn(scene.Client(t)) // a timeout on a busy machine would cost a load too
 	f.settled(l, l.Invalidate(t.Context(), 2))
 	scene.Strike(t)
 
@@ -93,6 +98,26 @@ func TestAFailoverThatLostNothingCostsNoLoad(t *testing.T) {
 	f.expect(l.Strict().Get, 1, "v1")
 	assert.Zero(t, l.Stats().Loads)
 	assert.Zero(t, l.Stats().LostWrites)
+}
+
+// A roll call outlasts the default RedisTimeout, on the log's primary or on the entry's.
+func TestAReadThatARollCallHeldUpIsSentAgain(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.store(1, "v1")
+		for _, key := range []string{"}:log", f.id(1)} {
+			var heldUp atomic.Bool
+			l := f.instanceOn(redistest.Tap(f.client, func(_ context.Context, cmds [][]string, send func()) error {
+				if mentions(cmds, key) && !heldUp.Swap(true) {
+					return roll.ErrCalling
+				}
+				send()
+				return nil
+			}))
+			f.expect(l.Get, 1, "v1")
+			assert.True(f, heldUp.Load(), key)
+			assert.Zero(f, l.Stats().Loads, key)
+		}
+	})
 }
 
 func TestALeaseThatComesBackFillsNothing(t *testing.T) {
@@ -135,4 +160,36 @@ func TestAStalledReplicaStopsNoFill(t *testing.T) {
 			f.expect(l.Strict().Get, 1, "v2")
 		})
 	}
+}
+
+func TestATailThatIsTooShortClears(t *testing.T) {
+	f, scene := newScene(t, redistest.CutOffReplica)
+	f.store(1, "v1")
+	f.store(2, "cached")
+	witness := f.instanceOn(scene.Client(t), func(c *config) {
+		c.Key = func(key int) string { return strings.Repeat("0", min(key-1, 1000)) + strconv.Itoa(key) }
+	})
+	scene.Mark(t)
+	f.db.set(1, "v2")
+	f.db.set(2, "loaded")
+	require.NoError(t, witness.Invalidate(t.Context(), 1))
+	require.NoError(t, witness.Invalidate(t.Context(), inputRange(10_000)[1000:]...)) // 9 MB of keys
+	scene.Strike(t)
+
+	newcomer := f.instanceOn(scene.Client(t))
+	f.expect(newcomer.Strict().Get, 1, "v2")
+	f.expect(newcomer.Strict().Get, 2, "loaded")
+}
+
+func TestSetTTLWithAStalledReplicaInvalidates(t *testing.T) {
+	f, scene := newScene(t, redistest.LaggingReplica)
+	f.store(1, "v1")
+	l := f.instance(func(c *config) { c.RedisTimeout = patience / 10 })
+	scene.Mark(t)
+	f.db.set(1, "v2")
+	require.ErrorIs(t, errorOf(l.SetTTL(t.Context(), 1, time.Hour)), cache.ErrPending)
+
+	scene.Strike(t)
+	f.awaitDelivery(l)
+	f.expect(f.instanceOn(scene.Client(t)).Strict().Get, 1, "v2")
 }

@@ -293,8 +293,8 @@ func TestCodecPanics(t *testing.T) {
 // A command that a full queue turns away has failed like any other. Taken for
 // one that was never started, a fill would count as refused by an invalidation,
 // and a waiter would ask again without a pause.
+// It runs alone, since its flood would starve the miniredis of other tests.
 func TestFullQueueCountsAsNoAnswer(t *testing.T) {
-	t.Parallel()
 	f := newFixture(t, redistest.Start(t, redistest.Mini))
 	refusing, allow := f.refusing(f.id(2))
 	drain := make(chan struct{})

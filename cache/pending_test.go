@@ -114,8 +114,8 @@ func TestLostReplyToInvalidate(t *testing.T) {
 	})
 }
 
+// It runs alone, since its flood would starve the miniredis of other tests.
 func TestTooManyPendingKeysBecomeOneClear(t *testing.T) {
-	t.Parallel()
 	f := newFixture(t, redistest.Start(t, redistest.Mini))
 	a, link := f.linked()
 	b := f.instance()

@@ -105,8 +105,10 @@ func TestCallersFinishThoughEveryLoadIsInvalidated(t *testing.T) {
 	})
 }
 
+// It runs alone, since a look at Redis must take less time than the pause between two polls.
 func TestAnnouncementWakesWaiter(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
+		f := newFixture(t, srv)
 		const pollEvery = 100 * time.Millisecond
 		var looks atomic.Int64
 		a := f.instanceOn(redistest.Tap(f.client, func(_ context.Context, cmds [][]string, send func()) error {
