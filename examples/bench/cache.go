@@ -128,9 +128,12 @@ func localHits(keys, goroutines int) cacheWork {
 		if err != nil {
 			return nil, err
 		}
-		// With Redis empty, anything but a local hit shows as a load.
-		if err := t.FlushRedis(); err != nil {
-			return nil, err
+		// With Redis empty, anything but a peer's local hit shows as a load. A Loader
+		// counts its hits, and would answer the wipe by dropping its copies.
+		if r.stats == nil {
+			if err := t.FlushRedis(); err != nil {
+				return nil, err
+			}
 		}
 		figures, calls, err := t.Drive(harness.Load{Goroutines: goroutines, Op: reread})
 		if err == nil && r.stats != nil {
@@ -275,7 +278,7 @@ func getMany(batchSize int, warm bool) func(*harness.Turn) (harness.Figures, err
 			return nil, err
 		}
 		if !warm {
-			if err := t.FlushRedis(); err != nil {
+			if err := loader.Invalidate(t.Context(), warmUp...); err != nil {
 				return nil, err
 			}
 		}
