@@ -38,7 +38,8 @@ type Config struct {
 	// HoldTTL is how long Reserve holds units. The default is 15 minutes.
 	HoldTTL time.Duration
 	// Retention is how long ended orders and request IDs are remembered, and so
-	// how long a resend is safe. The default is 24 hours.
+	// how long a resend is safe. The default is 24 hours. With a Ledger it bounds only
+	// the resends of Deduct and Reserve.
 	Retention time.Duration
 
 	// MinReplicas is how many replicas must have what an answer rests on before it

@@ -10,13 +10,14 @@ const (
 	KindSold      Kind = "sold"      // Deduct, or a ConfirmTx whose hold Redis had lost
 	KindHeld      Kind = "held"      // Reserve
 	KindExtended  Kind = "extended"  // a hold has a later ExpiresAt
+	KindAmended   Kind = "amended"   // a hold has new Lines, which are given whole
 	KindPinned    Kind = "pinned"    // a hold waits for the database: ConfirmTx, or Cancel after that
 	KindConfirmed Kind = "confirmed" // a hold was sold
 	KindCancelled Kind = "cancelled"
 	KindExpired   Kind = "expired"
 	KindReturned  Kind = "returned"
 	// KindBarred is Cancel of an order that was not known: it had not arrived, or was
-	// past Retention. It has no Lines, and does not undo an order that the database has.
+	// past Retention with no Ledger. It has no Lines, and does not undo an order that the database has.
 	KindBarred Kind = "barred"
 
 	KindCreated  Kind = "created"
@@ -43,7 +44,7 @@ type Event struct {
 	// gives each SKU's Level.
 	Changes   []Change
 	ExpiresAt time.Time // of a hold
-	RequestID string    // of a Return or an Adjustment
+	RequestID string    // of a Return, an Amendment or an Adjustment
 	Payload   string    // the order's, in each of its events
 
 	Shard    int

@@ -10,6 +10,7 @@ func (s Stats) describe(r *metrics.Report) {
 		By("outcome", "unknown", s.Unknown).
 		By("outcome", "failed", s.Failed)
 	r.Counter("order_changes", "", "Changes to accepted orders, by kind.").
+		By("change", "amended", s.Amended).
 		By("change", "confirmed", s.Confirmed).
 		By("change", "cancelled", s.Cancelled).
 		By("change", "expired", s.Expired).

@@ -7,7 +7,7 @@ import "github.com/shopcache/shopcache/stock"
 func (w modelWorld) place(order int, wanted modelOrder, stale bool) (outcomes []modelOutcome) {
 	if o := w.orders[order]; o.state != "" {
 		marker := o.lines == modelUnits{}
-		if !marker && o.lines != wanted.lines || o.state == stock.Held && wanted.state == stock.Sold {
+		if !marker && o.lines != wanted.lines && o.first != wanted.lines || o.state == stock.Held && wanted.state == stock.Sold {
 			return w.says(stock.ErrConflict)
 		}
 		return w.shows(order, true, o.ended())

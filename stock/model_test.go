@@ -102,6 +102,8 @@ func (m *modelRun) step(t *rapid.T) {
 	case kind == 19:
 		m.outwaitHolds(t)
 		return
+	case kind < 2:
+		call = modelDrawAmend(t, m.worlds[0])
 	case kind >= 16: // a caller tries again
 		call = new(*m.calls[len(m.calls)-1-modelPick(t, min(len(m.calls), 4))])
 	default:

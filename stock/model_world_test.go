@@ -51,6 +51,9 @@ type modelOrder struct {
 	// Whether each line's SKU is still the one ordered, and was under a limit.
 	live, counted [len(modelSKUs)]bool
 	returns       [3]modelReturn
+	// The lines that an amended order was placed with, and those of each amendment's ID.
+	first      modelUnits
+	amendments [3]modelUnits
 }
 
 type modelReturn struct {

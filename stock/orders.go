@@ -53,7 +53,7 @@ func (s *Store) Confirm(ctx context.Context, buyer, orderID string) (Receipt, er
 // Cancel undoes a hold or a Deduct, and puts its units back on sale. After
 // Confirm it returns ErrConfirmed, and after the hold's deadline ErrExpired.
 //
-// For an order that has not arrived, or is past Retention, it returns
+// For an order that has not arrived, or is past Retention with no Ledger, it returns
 // ErrUnknownOrder, and from then on Deduct and Reserve refuse that order with
 // ErrCancelled. So nil and ErrUnknownOrder both settle ErrOutcomeUnknown.
 //
@@ -80,6 +80,10 @@ func (s *Store) Extend(ctx context.Context, buyer, orderID string, d time.Durati
 
 // Lookup returns an order in whatever state it is, or ErrUnknownOrder. That does
 // not settle ErrOutcomeUnknown, since the order may yet arrive.
+//
+// A Ledger's Store finds an order of any age, here and in every later call on it. For one
+// that Redis does not have it asks the database, once the events so far are booked. If that
+// fails, or takes five RedisTimeouts, the error is ErrUnavailable and nothing has changed.
 func (s *Store) Lookup(ctx context.Context, buyer, orderID string) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed
@@ -89,8 +93,9 @@ func (s *Store) Lookup(ctx context.Context, buyer, orderID string) (Receipt, err
 }
 
 // Return takes back part or all of a sold order, once for each ID, and gives the
-// buyer's allowance back. More than is left of a line is ErrReturnLimit. Past
-// Retention the order is unknown; restock with Adjust then.
+// buyer's allowance back. More than is left of a line is ErrReturnLimit. With a
+// Ledger that holds for an order of any age, and an order's second return asks the database
+// as [Store.Lookup] describes. Without one, the order is unknown past Retention.
 func (s *Store) Return(ctx context.Context, request Return) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed

@@ -24,6 +24,9 @@ func (s *Store) Create(ctx context.Context, items ...Item) error {
 // Adjust adds units to a SKU or takes them off sale, once for each ID within
 // Retention. Taking more than is available is ErrInsufficient, and another Delta
 // under a known ID is ErrConflict.
+//
+// With a Ledger an ID counts once for as long as the SKU exists. Each call then asks the
+// database, as [Store.Lookup] describes.
 func (s *Store) Adjust(ctx context.Context, adjustment Adjustment) error {
 	if !s.svc.Enter() {
 		return ErrClosed

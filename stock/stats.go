@@ -14,7 +14,8 @@ type Stats struct {
 	Unknown  int64 // with ErrOutcomeUnknown
 	Failed   int64 // with any other error
 
-	Confirmed int64 // holds that this Store confirmed
+	Amended   int64 // amendments that this Store made
+	Confirmed int64 // holds that it confirmed
 	Cancelled int64 // orders that it cancelled
 	Expired   int64 // holds that it swept
 	Returned  int64 // returns that it took
@@ -73,6 +74,7 @@ func (s *Store) Stats() Stats {
 		Refused:         s.outcomes.refused.Load(),
 		Unknown:         s.outcomes.unknown.Load(),
 		Failed:          s.outcomes.failed.Load(),
+		Amended:         s.orders.Amended.Load(),
 		Confirmed:       s.orders.Confirmed.Load(),
 		Cancelled:       s.orders.Cancelled.Load(),
 		Expired:         s.orders.Expired.Load(),

@@ -86,6 +86,7 @@ func useStock(s site) running {
 			"orders{outcome=accepted}": float64(n.Accepted), "orders{outcome=replayed}": float64(n.Replayed),
 			"orders{outcome=refused}": float64(n.Refused), "orders{outcome=unknown}": float64(n.Unknown),
 			"orders{outcome=failed}":          float64(n.Failed),
+			"order_changes{change=amended}":   float64(n.Amended),
 			"order_changes{change=confirmed}": float64(n.Confirmed), "order_changes{change=cancelled}": float64(n.Cancelled),
 			"order_changes{change=expired}": float64(n.Expired), "order_changes{change=returned}": float64(n.Returned),
 			"merged_orders": float64(n.Merged), "batches": float64(n.Batches), "fetches": float64(n.Fetches),
@@ -110,6 +111,8 @@ func sell(ctx context.Context, s site, store *stock.Store) {
 	_, err = store.Deduct(ctx, order("too many", "tart", 10))
 	require.ErrorIs(s, err, stock.ErrInsufficient)
 	s.got(store.Reserve(ctx, order("paid", "bun", 2)))
+	s.got(store.Amend(ctx, stock.Amendment{ID: "a", Buyer: "ann", OrderID: "paid", Lines: []stock.Line{{SKU: "bun", Units: 3}}}))
+	s.got(store.Amend(ctx, stock.Amendment{ID: "b", Buyer: "ann", OrderID: "paid", Lines: []stock.Line{{SKU: "bun", Units: 2}}}))
 	s.got(store.Extend(ctx, "ann", "paid", time.Hour))
 	s.got(store.Confirm(ctx, "ann", "paid"))
 	s.got(store.Lookup(ctx, "ann", "paid"))

@@ -81,6 +81,10 @@ func (im *importer) add(ctx context.Context, e *record.Entry) error {
 	im.reached[e.Shard] = e.Position
 
 	event := stock.Event{Kind: stock.Kind(e.Kind), Buyer: e.Buyer, OrderID: e.OrderID, Shard: e.Shard, Position: e.Position, Record: e.Record}
+	event.RequestID = e.RequestID
+	for _, line := range e.Lines {
+		event.Lines = append(event.Lines, stock.Line(line))
+	}
 	for _, c := range e.Changes {
 		event.Changes = append(event.Changes, stock.Change{SKU: c.SKU, Level: stock.Level(c.Level)})
 	}

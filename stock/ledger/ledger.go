@@ -76,6 +76,7 @@ func (l *Ledger) open(ctx context.Context, db *sql.DB) (err error) {
 	if err != nil {
 		return err
 	}
+	l.finder.Archive = newArchive(l.finder.Service.Closing, l.books)
 	if err := l.bind(ctx); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
+var errOtherDelta = fmt.Errorf("%w: the adjustment's ID was used for another Delta", fault.ErrConflict)
+
 // Adjustment has the fields of stock.Adjustment, which describes them.
 type Adjustment struct {
 	ID, SKU string
@@ -35,10 +37,20 @@ func (c *Catalog) Adjust(ctx context.Context, adjustment Adjustment) error {
 	}
 
 	owner := set.ShardFor(sku)
+	earlier, err := owner.Earlier(ctx, record.KindAdjusted, sku, id)
+	switch {
+	case err != nil:
+		return err
+	case earlier != nil && earlier.Lines[0].Units != delta:
+		return errOtherDelta
+	case earlier != nil:
+		return nil
+	}
+
 	wanted := []record.Line{{SKU: adjustment.SKU, Units: -delta}}
 	req := c.supplier.Begin(owner, time.Now(), wanted)
 	for notes := []shard.Note(nil); ; {
-		args := []string{record.Escape(id), record.Digits(delta), record.Millis(c.finder.Config.Retention), record.Digits(int64(record.MaxStocked))}
+		args := []string{record.Escape(id), record.Digits(delta), record.Millis(owner.KeepRequests()), record.Digits(int64(record.MaxStocked))}
 		for _, n := range notes {
 			args = append(args, n.Text)
 		}
@@ -51,7 +63,7 @@ func (c *Catalog) Adjust(ctx context.Context, adjustment Adjustment) error {
 		case shard.AnswerDone, shard.AnswerRepeat:
 			return nil
 		case shard.AnswerConflict:
-			return fmt.Errorf("%w: the adjustment's ID was used for another Delta", fault.ErrConflict)
+			return errOtherDelta
 		case shard.AnswerMissing:
 			return shard.UnknownSKU(sku)
 		case shard.AnswerOverflow:

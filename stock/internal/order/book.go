@@ -12,7 +12,7 @@ import (
 // Book places a store's orders, and makes the later calls on them.
 type Book struct {
 	// The counts since the Book was made. stock.Stats describes them.
-	Confirmed, Cancelled, Expired, Returned, Merged atomic.Int64
+	Amended, Confirmed, Cancelled, Expired, Returned, Merged atomic.Int64
 
 	finder     *shard.Finder
 	supplier   *transfer.Supplier

@@ -112,15 +112,27 @@ func (b *Book) followUp(ctx context.Context, buyer, orderID string, in intent) (
 	if in.requestID != "" {
 		call.RequestKey = sh.Keys.Returned(order, in.requestID)
 	}
-	for {
+	late := lateIntent{intent: in}
+	if sh.Archive() != nil && in.verb != verbPin { // ConfirmTx may have the pool's only connection
+		call.Intent = late
+	}
+	for began := time.Now(); ; {
 		r, err := b.await(ctx, in.verb, call.Key, sh.StartChange(call))
 		if err == nil && r.Word == shard.ReplyPinned {
 			r, err = b.awaitVerdict(ctx, sh, in.verb, call)
 		}
+		if err == nil && r.Word == shard.ReplyForgotten {
+			late.past, err = late.consult(ctx, sh, order, r, began)
+			if err != nil {
+				return nil, err
+			}
+			call = &shard.ChangeCall{Key: call.Key, RequestKey: call.RequestKey, Intent: late}
+			continue
+		}
 		if err != nil || r.Word == shard.ReplyDone || r.Order.State == "" {
 			return r, err
 		}
-		if known, err := sh.Recall(ctx, call.Key); known || err != nil {
+		if known, err := sh.Recall(ctx, call.Key); known || err != nil || late.past.order != "" {
 			return r, err
 		}
 	}
@@ -140,6 +152,7 @@ func (b *Book) await(ctx context.Context, v verb, key string, change shard.Chang
 	switch {
 	case err != nil:
 		return nil, err
+	case r.Word == shard.ReplyForgotten:
 	case r.Order.IsMarker() && r.Word == shard.ReplyRepeat:
 		return &shard.Reply{Word: shard.ReplyRepeat}, nil
 	case r.Order.IsMarker() && v != verbVerdict:

@@ -45,7 +45,7 @@ func (b *Book) awaitVerdict(ctx context.Context, sh *shard.Shard, v verb, call *
 		case err != nil:
 			return nil, err
 		case r.Word == shard.ReplyPinned:
-		case v == verbCancel:
+		case v == verbCancel && r.Word != shard.ReplyForgotten:
 			return &shard.Reply{Word: shard.ReplyPinned, Order: r.Order}, nil // it is no replay
 		default:
 			return r, nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -93,20 +92,28 @@ func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) 
 			if known {
 				return p.replay(r.Order)
 			}
-		case r.Word == shard.ReplyShort:
-			notes, err = req.Fetch(ctx, r.Lines, lines)
-		case r.Word == shard.ReplyMissing:
-			notes, err = req.Introduce(ctx, r.Lines, lines)
-		case r.Word == shard.ReplyRate:
-			notes, err = b.permit(ctx, &req, r, &tried)
 		default:
-			err = shard.Unexpected(r.Word)
+			notes, err = b.supply(ctx, &req, r, lines, &tried)
 		}
 		if err != nil {
 			return record.Receipt{}, err
 		}
 		call = &shard.OrderCall{Key: call.Key, Shape: call.Shape, Lines: lines, Notes: notes}
 	}
+}
+
+// supply gets what a shard has said that it lacks for the wanted units, and returns the
+// notes for the next attempt.
+func (b *Book) supply(ctx context.Context, req *transfer.Request, r *shard.Reply, wanted []record.Line, tried *permitsTried) ([]shard.Note, error) {
+	switch r.Word {
+	case shard.ReplyShort:
+		return req.Fetch(ctx, r.Lines, wanted)
+	case shard.ReplyMissing:
+		return req.Introduce(ctx, r.Lines, wanted)
+	case shard.ReplyRate:
+		return b.permit(ctx, req, r, tried)
+	}
+	return nil, shard.Unexpected(r.Word)
 }
 
 // endOverdue ends a hold whose deadline has passed, as any call on it does.
@@ -125,7 +132,7 @@ func (b *Book) endOverdue(ctx context.Context, req *transfer.Request, key string
 // replay answers an order whose name is already known.
 func (p *placement) replay(stored record.Order) (record.Receipt, error) {
 	switch {
-	case !stored.IsMarker() && !slices.Equal(stored.Lines, p.call.Lines):
+	case !stored.IsMarker() && !stored.Answers(p.call.Lines):
 		return record.Receipt{}, fmt.Errorf("%w: the order exists with other lines", fault.ErrConflict)
 	case !stored.IsMarker() && stored.Payload != p.payload:
 		return record.Receipt{}, fmt.Errorf("%w: the order exists with another payload", fault.ErrConflict)

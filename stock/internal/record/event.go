@@ -13,6 +13,7 @@ const (
 	KindSold      Kind = "sold"
 	KindHeld      Kind = "held"
 	KindExtended  Kind = "extended"
+	KindAmended   Kind = "amended"
 	KindPinned    Kind = "pinned"
 	KindConfirmed Kind = "confirmed"
 	KindCancelled Kind = "cancelled"
@@ -61,10 +62,11 @@ type Entry struct {
 	Subject string
 	Word    string
 
-	Order    Order // as the event left it
-	RawOrder string
-	Marks    string // one for each of Lines
-	RawLines string
+	Order     Order // as the event left it
+	RawOrder  string
+	Marks     string // one for each of Lines
+	RawLines  string
+	recounted []Line // by an amendment
 
 	Definition Definition
 }
@@ -80,6 +82,7 @@ var orderWords = map[string]orderWord{
 	WordSold:      {KindSold, Level{Available: -1, Sold: 1}, 1},
 	"held":        {KindHeld, Level{Available: -1, Held: 1}, 1},
 	WordExtended:  {kind: KindExtended},
+	WordAmended:   {kind: KindAmended},
 	WordPinned:    {kind: KindPinned},
 	WordConfirmed: {KindConfirmed, Level{Held: -1, Sold: 1}, 0},
 	WordCancelled: {KindCancelled, Level{Available: 1, Held: -1}, -1},
@@ -111,7 +114,7 @@ func (e *Entry) readOrder(f *Fields, word orderWord) {
 	buyer, orderID, _ := strings.Cut(e.Subject, ":")
 	e.Kind, e.Buyer, e.OrderID = word.kind, Unescape(buyer), Unescape(orderID)
 	e.Marks, e.RawLines = f.Word(), f.Word()
-	if request := f.Word(); e.Kind == KindReturned {
+	if request := f.Word(); e.Kind == KindReturned || e.Kind == KindAmended {
 		e.RequestID = Unescape(request)
 	}
 	e.RawOrder = f.Rest
@@ -128,6 +131,9 @@ func (e *Entry) readOrder(f *Fields, word orderWord) {
 		f.bad = f.bad || !ok
 	}
 	f.bad = f.bad || len(e.Marks) < len(e.Lines)
+	if !f.bad && e.Kind == KindAmended {
+		e.readAmendment()
+	}
 	if f.bad || word.level == (Level{}) {
 		return
 	}
@@ -190,5 +196,5 @@ func Unpack(events []Event, store Identity, shard int, position, text string) ([
 	return events, position + " " + count, nil
 }
 
-// Counted returns what each unit of an order's event adds to its buyer's count: 1, 0 or -1.
-func (e *Entry) Counted() int64 { return orderWords[e.Word].counted }
+// ReturnRequest is what Redis remembers of the return that an event records.
+func (e *Entry) ReturnRequest() string { return ReturnRequest(e.Word == WordRestocked, e.RawLines) }

@@ -38,16 +38,19 @@ const (
 const PinnedFrom = 1 << 50
 
 // Order is an order: "<state> <position> <deadline> <forget at> <marks> <lines> <returned>",
-// and perhaps extra words. This release writes "payload=<base64>" and "pin=<pin>". With a
-// journal, the script that changes an order also adds "at=<position>", for lua/recall.lua.
+// and perhaps extra words. This release writes "payload=<base64>", "pin=<pin>",
+// "amended=<amendments>" and "revived=1". With a journal, the script that changes an order
+// also adds "at=<position>", for lua/recall.lua.
 type Order struct {
 	State              string
-	Position           int64
+	Position           int64 // at which it was placed, or last amended
 	Deadline, ForgetAt int64
 	Marks              string
 	Lines, Returned    []Line
 	Payload            string
 	Pin                string
+	Amendments         Amendments
+	Revived            bool   // Redis had forgotten it, and a ledger brought it back
 	Extra              string // the words that this release does not know: see Fields.extra
 }
 
@@ -64,6 +67,10 @@ func (f *Fields) Order() Order {
 			r.Payload, f.bad = string(payload), f.bad || err != nil
 		case "pin":
 			r.Pin = text
+		case "amended":
+			r.Amendments = Amendments(text)
+		case "revived":
+			r.Revived = true
 		case "at": // it is out of date with the next change
 		default:
 			r.Extra += " " + word
@@ -77,6 +84,12 @@ func (r Order) String() string {
 	extra := string(appendPayload(nil, r.Payload))
 	if r.Pin != "" {
 		extra += " pin=" + r.Pin
+	}
+	if r.Amendments != "" {
+		extra += " amended=" + string(r.Amendments)
+	}
+	if r.Revived {
+		extra += " revived=1"
 	}
 	return r.State + " " + Digits(r.Position) + " " + Digits(r.Deadline) + " " + Digits(r.ForgetAt) + " " +
 		r.Marks + " " + FormatLines(r.Lines) + " " + FormatLines(r.Returned) + extra + r.Extra

@@ -24,7 +24,19 @@ type Step struct {
 	RequestID, Request string
 	// Late lets the step be made after the hold's deadline.
 	Late bool
+	// Basis is set if the step rests on what a ledger said.
+	Basis Basis
 }
+
+// Basis says how long a ledger's answer about a shard can be relied on: until Redis may
+// have forgotten a later change, or for as long as there has been none.
+type Basis struct {
+	Until    int64 `json:"expires"`
+	Position int64 `json:"position"`
+}
+
+// Holds reports whether that is so at a time, with the shard at a position.
+func (b Basis) Holds(now, position int64) bool { return now < b.Until || position == b.Position }
 
 // Effect returns what each moved unit adds to its SKU's level, and to its buyer's count.
 func (s *Step) Effect() (Level, int64) { return orderWords[s.Word].level, orderWords[s.Word].counted }

@@ -158,8 +158,7 @@ func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
 		value := record.Digits(h.sku(e.Subject).definition.Generation) + " " + record.Digits(e.Lines[0].Units)
 		h.requests[sh.Keys.Adjustment(e.Subject, id)] = pastRequest{value, forgetAt}
 	case record.KindReturned:
-		value := record.ReturnRequest(e.Word == record.WordRestocked, e.RawLines)
-		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{value, forgetAt}
+		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{e.ReturnRequest(), forgetAt}
 	}
 }
 
@@ -171,9 +170,10 @@ func TakesBack(e *record.Entry) bool {
 // assumeSale makes up for a sale that is missing before the event that takes it back. The
 // instance that sold may have died with Redis, while the one that took it back lived to
 // hand that back. Played alone, that event would put units on sale that never left.
+// The sale of a revived order is never missing, since the order came from the database.
 func (h *history) assumeSale(e *record.Entry) {
 	before, known := h.orders[e.Subject]
-	if !TakesBack(e) || known && before.hold == nil {
+	if !TakesBack(e) || e.Order.Revived || known && before.hold == nil {
 		return
 	}
 	for _, line := range e.Order.Lines {
@@ -199,13 +199,11 @@ func (h *history) playOrder(e *record.Entry, now int64) {
 		delete(h.orders, e.Subject)
 	}
 	buyer := record.BuyerOf(e.Subject)
-	for i, line := range e.Lines {
-		if e.Marks[i] == record.MarkCounted {
-			bought := h.sku(record.Escape(line.SKU)).bought
-			bought[buyer] += e.Counted() * line.Units
-			if bought[buyer] <= 0 {
-				delete(bought, buyer)
-			}
+	for _, line := range e.Counts() {
+		bought := h.sku(record.Escape(line.SKU)).bought
+		bought[buyer] += line.Units
+		if bought[buyer] <= 0 {
+			delete(bought, buyer)
 		}
 	}
 }

@@ -17,9 +17,10 @@ var errRivals = fault.Unavailable(errors.New("other calls kept changing the orde
 
 // Stored is what Redis had of an order at one time. The zero Order is one that it does not know.
 type Stored struct {
-	Order   record.Order
-	Request string // what is remembered of the call's request, or ""
-	Now     int64
+	Order    record.Order
+	Request  string // what is remembered of the call's request, or ""
+	Now      int64
+	Position int64 // the shard's
 }
 
 // Intent is what a call wants of an order. Its values can be compared, and Decide depends
@@ -103,7 +104,7 @@ func (v *verdict) writes() bool { return v.Step != nil || v.Unlist }
 func (sh *Shard) runChanges(ctx context.Context, calls []*ChangeCall) ([]*outcome, error) {
 	sh.finder.Batches.Add(1)
 	outcomes := make([]*outcome, len(calls))
-	readings, now, err := sh.readOrders(ctx, calls)
+	readings, at, err := sh.readOrders(ctx, calls)
 	if err != nil {
 		failed := &outcome{err: fault.TookNothing(fault.Classify(err))}
 		for i := range outcomes {
@@ -118,11 +119,11 @@ func (sh *Shard) runChanges(ctx context.Context, calls []*ChangeCall) ([]*outcom
 		written  = make(map[string]bool, len(calls))
 	)
 	for i, r := range readings {
-		at := distinct.index(r)
-		if at == len(verdicts) {
-			verdicts = append(verdicts, decide(r, now))
+		n := distinct.index(r)
+		if n == len(verdicts) {
+			verdicts = append(verdicts, decide(r, at))
 		}
-		v := verdicts[at]
+		v := verdicts[n]
 		if v.writes() {
 			if written[calls[i].Key] {
 				continue
@@ -149,9 +150,12 @@ func (sh *Shard) runChanges(ctx context.Context, calls []*ChangeCall) ([]*outcom
 	return outcomes, nil
 }
 
-// readOrders returns what each call finds, and Redis's time. Like a write it waits
+// moment is Redis's time, and the position that the shard had then.
+type moment struct{ now, position int64 }
+
+// readOrders returns what each call finds, and when. Like a write it waits
 // for the replicas, since a call that changes nothing is answered from it.
-func (sh *Shard) readOrders(ctx context.Context, calls []*ChangeCall) ([]reading, int64, error) {
+func (sh *Shard) readOrders(ctx context.Context, calls []*ChangeCall) ([]reading, moment, error) {
 	keys := append(make([]string, 0, 1+len(calls)), sh.Keys.State)
 	for _, call := range calls {
 		keys = append(keys, call.Key)
@@ -161,9 +165,9 @@ func (sh *Shard) readOrders(ctx context.Context, calls []*ChangeCall) ([]reading
 	}
 	reply, err := sh.Send(ctx, sh.Script(orderReadScript, keys))[0].ToMessage()
 	if err != nil {
-		return nil, 0, err
+		return nil, moment{}, err
 	}
-	parts := items(reply, 2)
+	parts := items(reply, 3)
 	values := items(parts[1], len(keys)-1)
 	readings := make([]reading, len(calls))
 	for i, call := range calls {
@@ -174,10 +178,11 @@ func (sh *Shard) readOrders(ctx context.Context, calls []*ChangeCall) ([]reading
 		}
 	}
 	now, err := parts[0].AsInt64()
-	return readings, now, err
+	state, _ := record.ParseShard(Text(parts[2])) // the script has checked it
+	return readings, moment{now, state.Position}, err
 }
 
-func decide(r reading, now int64) *verdict {
+func decide(r reading, at moment) *verdict {
 	v := &verdict{reading: r}
 	if r.order != "" {
 		f := record.Fields{Rest: r.order}
@@ -185,7 +190,8 @@ func decide(r reading, now int64) *verdict {
 		v.Err = f.Check("an order")
 	}
 	if v.Err == nil {
-		v.Decision = r.intent.Decide(Stored{Order: v.before, Request: r.request, Now: now})
+		v.Decision = r.intent.Decide(Stored{Order: v.before, Request: r.request, Now: at.now, Position: at.position})
+		v.Reply.Raw = r.order
 	}
 	return v
 }

@@ -47,6 +47,8 @@ type Finder struct {
 	Batches atomic.Int64
 
 	Pipeline *pipeline.Pipeline
+	// Archive is set by a Ledger, before it hands out its Store.
+	Archive Archive
 
 	clustered     bool
 	found         atomic.Pointer[Set]

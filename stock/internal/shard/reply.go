@@ -16,10 +16,13 @@ const (
 	ReplyShort    = "short"   // lines: the SKUs that it is short of, with what it has
 	ReplyRate     = "rate"    // the SKU, its cap, and the shard's permits
 
-	// Only an Intent gives these.
-	ReplyDone   = "done"   // the order, which this call changed
-	ReplyRepeat = "repeat" // the order, if it is still known; this request was made before
-	ReplyPinned = "pinned" // the order, on which this call must wait for the database
+	ReplyStale = "stale" // nothing; the hold that was to be amended has changed
+
+	// Only an Intent gives these, and an amendment the first.
+	ReplyDone      = "done"      // the order, which this call changed
+	ReplyRepeat    = "repeat"    // the order, if it is still known; this request was made before
+	ReplyPinned    = "pinned"    // the order, on which this call must wait for the database
+	ReplyForgotten = "forgotten" // the order, if any, the time and the position; the Archive must be asked
 )
 
 var errBacklog = fault.Unavailable(errors.New("the journal has MaxBacklog undelivered events"))
@@ -30,6 +33,9 @@ type Reply struct {
 	At    int64 // Redis's time, for a new order
 	Order record.Order
 	Lines []record.Line
+
+	Raw      string // the record that an Intent was decided on
+	Position int64  // the shard's
 
 	SKU     string
 	Rate    int64
@@ -44,7 +50,8 @@ func parseReply(text string, now int64) (Reply, error) {
 	f := record.Fields{Rest: text}
 	r := Reply{Word: f.Word(), At: now}
 	switch r.Word {
-	case ReplyFound:
+	case ReplyStale:
+	case ReplyFound, ReplyDone:
 		r.Order = f.Order()
 	case ReplyMissing, ReplyShort:
 		r.Lines = f.Lines()

@@ -15,6 +15,7 @@ var (
 	placeScript       = script("shard", "place")
 	orderReadScript   = script("shard", "order_read")
 	recallScript      = script("shard", "recall")
+	amendScript       = script("shard", "order_amend")
 	orderChangeScript = script("shard", "order_change")
 
 	CreateScript  = skuScript("sku_create")

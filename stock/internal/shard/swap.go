@@ -20,6 +20,8 @@ type swap struct {
 	Before string `json:"before"`       // their record, or "" for none
 	By     int64  `json:"by,omitempty"` // the time at which it is too late
 
+	Basis record.Basis `json:"basis,omitzero"`
+
 	// Without a word the records stay, and there is no event.
 	Word     string `json:"word,omitempty"`
 	Event    string `json:"event,omitempty"`
@@ -65,6 +67,7 @@ func (l *swapList) add(v *verdict) {
 func (l *swapList) describe(s *swap, v *verdict) {
 	step := v.Step
 	s.Word, s.Event, s.After, s.Position = step.Word, step.Event(), step.After.String(), step.After.Position
+	s.Basis = step.Basis
 
 	wasHeld, isHeld := v.before.State == record.OrderHeld, step.After.State == record.OrderHeld
 	if wasHeld && !step.Late {

@@ -39,7 +39,7 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 				t.Saw = max(t.Saw, f.Int())
 			}
 		}
-	case orderChangeScript:
+	case orderChangeScript, amendScript:
 		t.wrote(parts)
 	case recallScript:
 		t.Entry = strings.Join(Texts(message), entrySeparator)

@@ -73,6 +73,9 @@ local listed, unlisted, ended = {'ZADD', KEYS[3]}, {'ZREM', KEYS[3]}, {forget_at
 local from = 1
 for _, swap in ipairs(cjson.decode(ARGV[5])) do
   local refusal = swap.by and swap.by <= shard.now and 's'
+  if swap.basis and swap.basis.expires <= shard.now and swap.basis.position ~= tonumber(match(shard.raw, '(%d+) %d+ %d+$')) then
+    refusal = 's'
+  end
   for _, move in ipairs(swap.moves or {}) do
     refusal = refusal or not shares[move.sku] and 'u'
   end

@@ -120,7 +120,10 @@ func (b *Books) insertEvents(ctx context.Context, tx *sql.Tx, fresh []*stock.Eve
 	for i, e := range fresh {
 		rows[i] = []any{b.Name, e.Position, e.Shard, string(e.Kind), e.Buyer, e.OrderID, []byte(e.Record)}
 	}
-	return b.DB.Insert(ctx, tx, events, rows, "")
+	if err := b.DB.Insert(ctx, tx, events, rows, ""); err != nil {
+		return err
+	}
+	return b.insertRequests(ctx, tx, fresh)
 }
 
 // standings looks up a shard's events between two positions, which are included.

@@ -2,7 +2,7 @@
 //
 // Booking is cheap: it appends the events, and adds their changes to the levels. Once
 // Redis has forgotten them, [Books.Fold] moves the events into a summary, from which a restore
-// starts, and keeps the last of each order and each request for good.
+// starts, and keeps the last of each order for good. Requests are kept for good as they are booked.
 package books
 
 import (

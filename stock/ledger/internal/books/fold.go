@@ -82,11 +82,12 @@ func (f *fold) read(ctx context.Context) (err error) {
 		for _, line := range slices.Concat(e.Lines, e.Order.Lines) {
 			skus[line.SKU] = true
 		}
-		for j, line := range e.Lines {
-			if e.Marks != "" && e.Marks[j] == record.MarkCounted {
-				on := share{e.Shard, line.SKU}
-				counted[on] = append(counted[on], e.Buyer)
-			}
+		for _, change := range e.Changes { // an amendment may drop a line
+			skus[change.SKU] = true
+		}
+		for _, line := range e.Counts() {
+			on := share{e.Shard, line.SKU}
+			counted[on] = append(counted[on], e.Buyer)
 		}
 		if restore.TakesBack(e) {
 			last, err := f.entries(ctx, f.tx, "SELECT record FROM "+orders.Name+" WHERE store = ? AND buyer = ? AND order_id = ?", f.Name, e.Buyer, e.OrderID)
@@ -171,33 +172,24 @@ func (f *fold) replacing(t sqldb.Table, columns ...string) string {
 	return f.DB.Upsert(t, assignments...)
 }
 
-// archive keeps the last event of each order and each request. The marker of a Cancel
+// archive keeps the last event of each order. The marker of a Cancel
 // that found no order does not take the place of an order that Redis had forgotten.
 func (f *fold) archive(ctx context.Context) error {
-	orderRows, markerRows, requestRows := map[string][]any{}, map[string][]any{}, map[[3]string][]any{}
+	orderRows, markerRows := map[string][]any{}, map[string][]any{}
 	for i := range f.batch {
 		e := &f.batch[i]
-		var sku string
 		switch {
 		case e.OrderID == "":
-			sku = e.Lines[0].SKU
 		case e.Kind == record.KindBarred:
 			markerRows[e.Subject] = f.orderRow(e)
 		default:
 			orderRows[e.Subject] = f.orderRow(e)
 		}
-		if e.RequestID != "" {
-			row := []any{f.Name, sku, e.Buyer, e.OrderID, string(e.Kind), e.RequestID, e.Position, []byte(e.Record)}
-			requestRows[[3]string{e.Subject, string(e.Kind), e.RequestID}] = row
-		}
 	}
 	if err := f.DB.Insert(ctx, f.tx, orders, slices.Collect(maps.Values(orderRows)), f.DB.KeepHigher(orders, "position")); err != nil {
 		return err
 	}
-	if err := f.DB.Insert(ctx, f.tx, orders, slices.Collect(maps.Values(markerRows)), f.DB.KeepExisting(orders)); err != nil {
-		return err
-	}
-	return f.DB.Insert(ctx, f.tx, requests, slices.Collect(maps.Values(requestRows)), f.DB.KeepHigher(requests, "position"))
+	return f.DB.Insert(ctx, f.tx, orders, slices.Collect(maps.Values(markerRows)), f.DB.KeepExisting(orders))
 }
 
 func (f *fold) orderRow(e *record.Entry) []any {

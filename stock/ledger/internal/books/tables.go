@@ -31,12 +31,13 @@ var shards = sqldb.Table{
 	Key:     []string{"store", "shard"},
 }
 
-// events has every event that is not folded yet, dead letters too. Every order writes
-// here, so it has no second index.
+// events has every event that is not folded yet, dead letters too. The index is for
+// calls on an order that Redis does not have.
 var events = sqldb.Table{
 	Name:    "shopcache_stock_events",
 	Columns: []sqldb.Column{storeColumn, positionColumn, shardColumn, sqldb.Name("kind", 32), buyerColumn, orderColumn, recordColumn},
 	Key:     []string{"store", "position", "shard"},
+	Indexes: []sqldb.Index{{Name: "named", Columns: []string{"store", "buyer", "order_id"}}},
 }
 
 // deadLetters has the events that the shop's handler has yet to take, folded or not.
@@ -76,7 +77,7 @@ var orders = sqldb.Table{
 	Indexes: []sqldb.Index{{Name: "live", Columns: []string{"store", "live_until"}}},
 }
 
-// requests has each folded event that has a request ID, for good. An order's has an
+// requests has each event that has a request ID, for good. An order's has an
 // empty sku, and a SKU's an empty buyer and order_id.
 var requests = sqldb.Table{
 	Name: "shopcache_stock_requests",
