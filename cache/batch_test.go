@@ -76,7 +76,7 @@ func TestInvalidateBeatsOneKeyOfBatch(t *testing.T) {
 }
 
 func TestBatchAcrossSlots(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		keys, rows := f.db.fill(100, "old")
 		a, b := f.instance(f.batched), f.instance()
 		assert.Equal(f, rows, f.getMany(a, keys...).value())

@@ -77,7 +77,7 @@ func TestCheckIgnoresOrderOfMapKeys(t *testing.T) {
 }
 
 func TestCheckWorksInChunksAndReportsFailures(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		keys, _ := f.db.fill(150, "v")
 		a, link := f.linked(f.batched)
 		f.await("a batch whose leases all lasted until their fills", func() bool {

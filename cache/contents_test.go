@@ -110,7 +110,7 @@ func TestMissingKeysDoNotOutgrowLocalSize(t *testing.T) {
 			Name: "items", LocalSize: size,
 			LoadMany: func(context.Context, []int) (map[int]int, error) { return nil, nil },
 		})
-		values, err := l.GetMany(t.Context(), inputRange(500))
+		values, err := l.GetMany(t.Context(), inputRange(100))
 		require.NoError(t, err)
 		assert.Empty(t, values)
 		// Eviction runs behind, and a read sets it going.

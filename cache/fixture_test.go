@@ -55,6 +55,13 @@ func everywhere(t *testing.T, test func(f *fixture)) {
 	redistest.Each(t, func(t *testing.T, srv *redistest.Server) { test(newFixture(t, srv)) })
 }
 
+// onRealServers is everywhere for a test of a hundred keys or more. Under the race detector,
+// miniredis takes longer over so many scripts than a lease lasts, and holds up all other tests.
+func onRealServers(t *testing.T, test func(f *fixture)) {
+	t.Parallel()
+	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) { test(newFixture(t, srv)) })
+}
+
 // instance returns a Loader that is subscribed already.
 func (f *fixture) instance(options ...option) *loader { return f.instanceOn(f.client, options...) }
 

@@ -87,7 +87,7 @@ func (c rewriting) Write(p []byte) (int, error) {
 }
 
 func TestClearReachesEntriesThatAProxyHidesFromScans(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		option := f.srv.ClientOption()
 		option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 			conn, err := redistest.Dial(ctx, addr, dialer, config)

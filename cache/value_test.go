@@ -112,7 +112,7 @@ func TestCloneGivesEachCallerItsOwn(t *testing.T) {
 }
 
 func TestLocalBytesBoundsMemory(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		keys, _ := f.db.fill(100, strings.Repeat("x", 1000))
 		a := f.instance(f.batched, compressAbove(1), func(c *config) { c.LocalBytes = 13_000 })
 		f.getMany(a, keys...).value()

@@ -25,7 +25,7 @@ func (f *fixture) keepWarm(l *loader, every time.Duration, keys iter.Seq2[int, e
 }
 
 func TestWarmLoadsWhatIsNotFresh(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		f.leaveStale()
 		keys, rows := f.db.fill(250, "v")
 		a := f.instance(f.batched, revalidate)
@@ -75,7 +75,7 @@ func TestChangeBeatsWarm(t *testing.T) {
 }
 
 func TestWarmReportsFailures(t *testing.T) {
-	everywhere(t, func(f *fixture) {
+	onRealServers(t, func(f *fixture) {
 		a, link := f.linked()
 		f.db.fail(errSource)
 		counts, err := f.warm(a, inputRange(101)...).result()
