@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -35,6 +37,7 @@ type appConfig struct {
 	Proc     int
 	Seed     uint64
 	Database string
+	Books    books
 	Entries  []string          // the addresses that the client starts from
 	Links    map[string]string // the proxy for each address
 	Sentinel bool
@@ -47,6 +50,7 @@ type app struct {
 	began  time.Time
 	client rueidis.Client
 	db     *rpc.Client
+	pool   *sql.DB // of the books
 	logger *slog.Logger
 	filter *bloom.Filter
 	hot    *hotkey.Detector
@@ -85,6 +89,9 @@ func runApp(config string) error {
 	a.logger = slog.New(slog.NewTextHandler(logWriter{a}, nil))
 	bare := measure()
 	if a.client, err = connect(a.appConfig); err != nil {
+		return err
+	}
+	if a.pool, err = a.Books.connect(); err != nil {
 		return err
 	}
 	life, end := context.WithCancel(context.Background())
@@ -199,7 +206,7 @@ func insist(ctx context.Context, try func() error) error {
 }
 
 func (a *app) close() error {
-	err := shopcache.Close(a.parts...)
+	err := errors.Join(shopcache.Close(a.parts...), a.pool.Close())
 	a.client.Close()
 	a.client, a.filter, a.hot, a.workers, a.probes, a.parts = nil, nil, nil, nil, nil, nil // so that they can be collected
 	return err

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/stock"
 )
 
 // ms gives a span in milliseconds since the start of a made-up history.
@@ -78,6 +80,10 @@ func placed(id, who string, at int, units int64, result, final string) []op {
 	return ops
 }
 
+func payment(result string) op {
+	return op{Kind: stockPay, Proc: 1, span: ms(2, 3), ID: "1", Who: "ada", Result: result}
+}
+
 // Each history violates a promise. Where a fault voids that promise, it must excuse
 // the history, and must stop doing so when it is moved to another slot or time.
 func TestEachCheckerFindsItsViolation(t *testing.T) {
@@ -146,6 +152,10 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"stock 5", sale(placed("1", "ada", 0, 1, held, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: cancelled}}), nil},
 		{"stock 6: every", sale(placed("1", "ada", 0, 1, sold, sold)[:2]), nil},
 		{"stock 6: a shard", []op{{Kind: stockBooked, span: ms(0, 1), N: 2}, {Kind: stockBooked, span: ms(0, 2), N: 1}}, nil},
+		{"stock 7", sale(placed("1", "ada", 0, 1, held, expired), []op{payment(unknown), {Kind: stockPaid, ID: "1"}}), nil},
+		{"stock 7", sale(placed("1", "ada", 0, 1, held, sold), []op{payment(errRolledBack.Error())}), nil},
+		{"ledger", []op{{Kind: stockBooked, N: 1}, {Kind: stockBooked, N: 1}}, nil},
+		{"ledger", sale(placed("1", "ada", 0, 1, sold, sold), []op{{Kind: stockLedger, Items: levelItems(stock.Level{Available: saleUnits})}}), nil},
 		{"cart: an update", []op{inCart(cartGet, ms(0, 1), "", map[string]int64{"1": 2, total: 2})}, nil},
 		{"cart: an update", []op{inCart(cartGet, ms(0, 1), "", map[string]int64{"1": 1})}, nil},
 		{
@@ -201,6 +211,9 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 	}{
 		"a loss that the instance survived":       {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: allSlots}},
 		"a loss with which another instance died": {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: only(home), Died: 2, Lost: ms(0, 5)}},
+		"a dead instance, for a payment": {
+			"stock 7", sale(placed("1", "ada", 0, 1, held, noOrder), []op{payment(sold), {Kind: stockPaid, ID: "1"}}), orphaning(home, ms(0, 5)),
+		},
 		"a dead instance, for a lock": {
 			"lock", []op{holding(ms(0, 10), 1), holding(ms(9, 20), 2)}, orphaning(lockSlot("a"), ms(0, 5)),
 		},

@@ -1,23 +1,20 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"math/rand/v2"
 	"net"
 	"net/rpc"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/shopcache/shopcache/cart"
-	"github.com/shopcache/shopcache/stock"
 )
 
-// Database is what the application processes share. It lives in the parent, and
-// no fault touches it. Its methods have the shape that net/rpc asks for.
+// Database has the rows behind the cache, the filter and the carts. It lives in the parent,
+// and no fault touches it. Its methods have the shape that net/rpc asks for.
 type Database struct {
 	history *history
 
@@ -25,15 +22,12 @@ type Database struct {
 	versions map[string]int64 // the cache's rows
 	rows     []string         // the filter's
 	carts    map[string]cart.Record
-	events   []stock.Event
-	seen     map[string]bool // the events' IDs
 }
 
 // serveDatabase serves an empty database on loopback until the listener is closed.
 func serveDatabase(h *history) (net.Listener, error) {
 	db := &Database{
 		history: h, versions: map[string]int64{}, rows: cacheKeys(), carts: map[string]cart.Record{},
-		seen: map[string]bool{},
 	}
 	server := rpc.NewServer()
 	if err := server.Register(db); err != nil {
@@ -97,29 +91,6 @@ func (d *Database) SaveCarts(records []cart.Record, _ *bool) error {
 				d.carts[record.Owner] = record
 				d.history.add(op{span: span{now(), now()}, Kind: cartSaved, Key: record.Owner, N: record.Version})
 			}
-		}
-	})
-}
-
-// Book stores the events that are new.
-func (d *Database) Book(events []stock.Event, _ *bool) error {
-	return d.locked(func() {
-		for _, e := range events {
-			if !d.seen[e.ID] {
-				d.seen[e.ID] = true
-				d.events = append(d.events, stock.Event{Position: e.Position, Record: e.Record})
-				d.history.add(booking(e))
-			}
-		}
-	})
-}
-
-// Records returns what stock's Restore needs.
-func (d *Database) Records(_ bool, records *[]string) error {
-	return d.locked(func() {
-		slices.SortStableFunc(d.events, func(a, b stock.Event) int { return cmp.Compare(a.Position, b.Position) })
-		for _, e := range d.events {
-			*records = append(*records, e.Record)
 		}
 	})
 }

@@ -77,6 +77,8 @@ type history struct {
 	faults []fault
 	err    error // that ended the run early
 	took   time.Duration
+
+	database string // the kind that has the books
 }
 
 func (h *history) add(ops ...op) {

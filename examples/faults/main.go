@@ -5,7 +5,7 @@
 //
 //	go -C examples run ./faults -seed 1 -duration 20m
 //
-// The parent owns Redis, the links and the database (run.go). Each application
+// The parent owns Redis, the links and the databases (run.go). Each application
 // process is this program again (app.go). A package's workload and its checker
 // share the file of that name.
 package main

@@ -110,7 +110,7 @@ func (r *report) print(w io.Writer) {
 		injected = append(injected, fmt.Sprintf("%s %d", name, counts[name]))
 	}
 	fmt.Fprintf(w, "\n### On %s\n\n%d faults in %s: %s.\n\n", r.deployment, len(r.faults), r.took.Round(time.Second), strings.Join(injected, ", "))
-	fmt.Fprintf(w, "Instances found writes of theirs gone %d times.\n\n", r.foundLosses())
+	fmt.Fprintf(w, "Instances found writes of theirs gone %d times. The books were in %s.\n\n", r.foundLosses(), r.database)
 	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Outside its conditions | Lost with its instance |\n|---|---|--:|--:|--:|--:|")
 	for _, t := range r.tallies {
 		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.orphans)

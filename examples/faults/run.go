@@ -97,7 +97,7 @@ func (r *run) finish() error {
 			return nil
 		}
 		progress(r.name, "going on for %s, for the sake of %q", more, unchecked)
-		r.drop(stockFinal, stockLevel, cartFinal)
+		r.drop(stockFinal, stockLevel, stockLedger, stockBooked, stockPaid, cartFinal)
 		time.Sleep(saleEvery) // the audit has settled the present sale
 		if err := r.tell(orderStart); err != nil {
 			return err
@@ -118,6 +118,12 @@ func (r *run) setUp(seed uint64) (err error) {
 	r.cleanups = append(r.cleanups, func() { _ = database.Close() })
 
 	r.config = appConfig{Seed: seed, Database: database.Addr().String()}
+	if r.config.Books, err = r.startBooks(); err != nil {
+		return err
+	}
+	if err := r.config.Books.createTable(); err != nil {
+		return err
+	}
 	entries := r.redis.Nodes
 	switch r.name {
 	case onSentinel:

@@ -7,14 +7,12 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/redis/rueidis"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
 // One short sale follows another, each of a SKU of its own that sells out.
@@ -23,12 +21,14 @@ const (
 	// state, or else the error. M is 1 if the Receipt said Replayed.
 	stockPlace = "stock.place" // Deduct or Reserve
 	stockEnd   = "stock.end"   // Confirm or Cancel
+	stockPay   = "stock.pay"   // a transaction with ConfirmTx
 	stockFinal = "stock.final" // the audit's Lookup
-	// stockBooked is an event's first arrival in the database, and starts at its At.
+	// stockBooked is the row that OnEvents wrote for an event, and starts at its At.
 	// Result is its kind, N its position, M its shard, and Items its changes.
-	stockBooked  = "stock.booked"
-	stockLevel   = "stock.level" // the audit's, in Items
-	stockRestore = "stock.restore"
+	stockBooked = "stock.booked"
+	stockLevel  = "stock.level"  // the audit's, in Items
+	stockLedger = "stock.ledger" // the same, from the ledger's tables
+	stockPaid   = "stock.paid"   // the row that a stockPay wrote
 
 	saleEvery = 2 * time.Second
 	saleUnits = 40
@@ -44,10 +44,10 @@ const (
 	barred = "barred"
 )
 
-var errBarred = errors.New(barred)
+var errBarred, errRolledBack = errors.New(barred), errors.New("rolled back")
 
 var stockResults = map[error]string{
-	errBarred: barred, stock.ErrCancelled: barred,
+	errRolledBack: errRolledBack.Error(), errBarred: barred, stock.ErrCancelled: barred,
 	stock.ErrOutcomeUnknown: unknown, stock.ErrInsufficient: insufficient, stock.ErrBuyerLimit: overLimit,
 	stock.ErrUnknownOrder: noOrder, stock.ErrUnknownSKU: "no such SKU", stock.ErrUnavailable: "unavailable", stock.ErrLost: "lost",
 }
@@ -61,8 +61,6 @@ var shardSlots = spreadSlots(clusterShards)
 
 // buyerSlot gives the slot of a buyer's home on the Cluster. Elsewhere, slots do not matter.
 func buyerSlot(name string) uint16 { return shardSlots[xxhash.Sum64String(name)%clusterShards] }
-
-func stockConfig() stock.Config { return stock.Config{Name: "sales", Journal: true, HoldTTL: holdTTL} }
 
 func stockResult(receipt stock.Receipt, err error) string {
 	switch {
@@ -91,62 +89,31 @@ func booking(e stock.Event) op {
 
 type stockWorkload struct {
 	*app
-	store *stock.Store
-	lost  atomic.Bool // a call has returned ErrLost
+	ledger *ledger.Ledger
+	store  *stock.Store
 }
 
+// openStock leaves every loss to the ledger. Nothing here restores.
 func openStock(a *app) error {
-	config := stockConfig()
-	config.Logger = a.logger
-	store, err := stock.New(a.client, config)
+	l, err := openLedger(a.client, a.pool, a.logger)
 	if err != nil {
 		return err
 	}
-	a.parts = append(a.parts, store)
-	w := &stockWorkload{app: a, store: store}
-	if err := await(w.restore); err != nil {
-		return err
-	}
-	// This is the operator, who hears of a loss from a caller or from the gauge.
-	a.every(100*time.Millisecond, func() {
-		if w.lost.Swap(false) || store.Stats().LostShards > 0 {
-			o := a.call(op{Kind: stockRestore})
-			a.end(o, outcome(w.restore(), nil))
-		}
-	})
-	a.jobs.Go(func() {
-		_ = store.Relay(a.life, "books", func(_ context.Context, events []stock.Event) error {
-			query[bool](a.db, "Book", events)
-			return nil
-		})
-	})
+	a.parts = append(a.parts, l)
+	store := l.Store()
+	w := &stockWorkload{app: a, ledger: l, store: store}
 	for range 3 {
 		var created string
 		a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {
 			sku := "sale" + period(saleEvery)
-			if sku == created || w.note(store.Create(ctx, stock.Item{SKU: sku, Units: saleUnits, PerBuyer: perBuyer})) == nil {
+			if sku == created || store.Create(ctx, stock.Item{SKU: sku, Units: saleUnits, PerBuyer: perBuyer}) == nil {
 				created = sku
 				w.buy(ctx, random, sku)
 			}
 		})
 	}
-	a.probes = append(a.probes, func(ctx context.Context) error { return w.note(w.probe(ctx)) })
+	a.probes = append(a.probes, w.probe)
 	return nil
-}
-
-// note tells the operator of ErrLost, and returns err.
-func (w *stockWorkload) note(err error) error {
-	if errors.Is(err, stock.ErrLost) {
-		w.lost.Store(true)
-	}
-	return err
-}
-
-func (w *stockWorkload) restore() error {
-	ctx, cancel := context.WithTimeout(w.life, patience)
-	defer cancel()
-	_, err := w.store.Restore(ctx, scan(func() []string { return query[[]string](w.db, "Records", true) }))
-	return err
 }
 
 // probe sells a unit, and wants every shard open.
@@ -171,7 +138,7 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 		if receipt.Replayed {
 			o.M = 1
 		}
-		result := stockResult(receipt, w.note(err))
+		result := stockResult(receipt, err)
 		w.end(o, result)
 		return result
 	}
@@ -182,6 +149,10 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 	place := func() string { return send(stockPlace, func() (stock.Receipt, error) { return method(ctx, order) }) }
 	confirm := func() {
 		send(stockEnd, func() (stock.Receipt, error) { return w.store.Confirm(ctx, order.Buyer, order.ID) })
+	}
+	if random.IntN(2) == 0 {
+		commit := random.IntN(5) > 0
+		confirm = func() { send(stockPay, func() (stock.Receipt, error) { return w.pay(ctx, order, commit) }) }
 	}
 	cancel := func() {
 		send(stockEnd, func() (stock.Receipt, error) {
@@ -215,54 +186,28 @@ func (w *stockWorkload) buy(ctx context.Context, random *rand.Rand, sku string) 
 	}
 }
 
-// auditStock waits for the last holds and events, and then looks up every order and level.
-func auditStock(ctx context.Context, r *run, client rueidis.Client) error {
-	store, err := stock.New(client, stockConfig())
+// pay sells a hold along with a row of the shop's, and answers as Confirm would.
+func (w *stockWorkload) pay(ctx context.Context, order stock.Order, commit bool) (stock.Receipt, error) {
+	tx, err := w.pool.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return stock.Receipt{}, err
 	}
-	defer store.Close()
-	calls := r.of(stockPlace)
-	var lookups errgroup.Group
-	lookups.SetLimit(64)
-	for _, attempts := range groupBy(calls, func(o op) string { return o.ID }) {
-		lookups.Go(func() error { return auditOrder(ctx, r, store, attempts[0]) })
+	defer func() { _ = tx.Rollback() }()
+	if err := insertOp(ctx, tx, op{span: span{now(), now()}, Kind: stockPaid, Who: order.Buyer, ID: order.ID}); err != nil {
+		return stock.Receipt{}, err
 	}
-	if err := lookups.Wait(); err != nil {
-		return err
+	switch err := w.ledger.ConfirmTx(ctx, tx, order.Buyer, order.ID); {
+	case errors.Is(err, stock.ErrExpired):
+		return stock.Receipt{State: stock.Expired, Lines: order.Lines}, err
+	case errors.Is(err, stock.ErrCancelled):
+		return stock.Receipt{State: stock.Cancelled, Lines: order.Lines}, err
+	case err != nil:
+		return stock.Receipt{}, err
+	case !commit:
+		return stock.Receipt{}, errRolledBack
 	}
-	if n := store.Stats().Shards; r.name == onCluster && n != clusterShards {
-		return fmt.Errorf("the store has %d shards, and the checker expects %d", n, clusterShards)
+	if err := tx.Commit(); err != nil {
+		return stock.Receipt{}, errors.Join(stock.ErrOutcomeUnknown, err)
 	}
-	for sku := range byKey(calls) {
-		lookups.Go(func() error { return auditLevel(ctx, r, store, sku) })
-	}
-	return lookups.Wait()
-}
-
-func auditOrder(ctx context.Context, r *run, store *stock.Store, first op) error {
-	return insist(ctx, func() error {
-		receipt, err := store.Lookup(ctx, first.Who, first.ID)
-		if err != nil && !errors.Is(err, stock.ErrUnknownOrder) || receipt.State == stock.Held {
-			return fmt.Errorf("order %s is %q: %w", first.ID, receipt.State, err)
-		}
-		o := op{span: span{now(), now()}, Kind: stockFinal, Key: first.Key, Who: first.Who, ID: first.ID, Result: stockResult(receipt, err)}
-		for _, line := range receipt.Lines {
-			o.N += line.Units
-		}
-		r.add(o)
-		return nil
-	})
-}
-
-// auditLevel ends a sale through Settle, which waits for its holds and for the relay.
-func auditLevel(ctx context.Context, r *run, store *stock.Store, sku string) error {
-	return insist(ctx, func() error {
-		level, err := store.Settle(ctx, sku, 0)
-		if err == nil || errors.Is(err, stock.ErrUnknownSKU) {
-			r.add(op{span: span{now(), now()}, Kind: stockLevel, Key: sku, Result: outcome(err, stockResults), Items: levelItems(level)})
-			return nil
-		}
-		return err
-	})
+	return stock.Receipt{State: stock.Sold, Lines: order.Lines}, nil
 }

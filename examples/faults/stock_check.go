@@ -14,6 +14,7 @@ import (
 type order struct {
 	calls, events []op
 	final         op
+	paid          bool // the database has the row of its stockPay
 	// void is set if Redis lost a change to it along with the process that made it.
 	void bool
 }
@@ -70,7 +71,7 @@ func life(calls, events []op) span {
 	return s
 }
 
-type stockPromises struct{ oversell, undersell, once, limit, oneEnd, books *tally }
+type stockPromises struct{ oversell, undersell, once, limit, oneEnd, books, payment *tally }
 
 func checkStock(r *report) {
 	promises := stockPromises{
@@ -80,16 +81,18 @@ func checkStock(r *report) {
 		r.promise("stock 4: buyer limits are exact", "buyers and refusals"),
 		r.promise("stock 5: a hold ends once", "holds"),
 		r.promise("stock 6: every change reaches the database", "orders and sales"),
+		r.promise("stock 7: an order is sold if its transaction commits", "payments"),
 	}
 	byID := func(o op) string { return o.ID }
 	booked := r.of(stockBooked)
 	events, saleEvents, finals := groupBy(booked, byID), byKey(booked), groupBy(r.of(stockFinal), byID)
-	calls := byKey(r.of(stockPlace, stockEnd))
+	calls := byKey(r.of(stockPlace, stockEnd, stockPay))
+	paid := groupBy(r.of(stockPaid), byID)
 	for _, level := range r.of(stockLevel) {
 		sku := level.Key
 		var orders []*order
 		for id, calls := range groupBy(calls[sku], byID) {
-			o := &order{calls: calls, events: events[id], final: finals[id][0]}
+			o := &order{calls: calls, events: events[id], final: finals[id][0], paid: len(paid[id]) > 0}
 			o.void = slices.ContainsFunc(calls, func(c op) bool { return r.orphaned(c.Proc, buyerSlot(c.Who), c.span) })
 			promises.checkOrder(o)
 			orders = append(orders, o)
@@ -100,6 +103,7 @@ func checkStock(r *report) {
 		promises.checkSale(level, orders, saleEvents[sku], forgot)
 	}
 	checkEventOrder(r)
+	checkLedger(r, saleEvents)
 }
 
 func (p stockPromises) checkOrder(o *order) {
@@ -137,6 +141,11 @@ func (p stockPromises) checkOrder(o *order) {
 			want[available], want[sold] = -o.final.N, o.final.N
 		}
 		p.books.judgeKept(len(taken) > 0 && maps.Equal(sum(o.events), want), o.void, "%v", o)
+	}
+
+	// The database has the verdict, so no loss excuses this. Such an order gets no Confirm.
+	if slices.ContainsFunc(o.calls, func(c op) bool { return c.Kind == stockPay }) {
+		p.payment.judge(o.paid == (o.final.Result == sold) && (o.paid || !o.told(sold)), false, "paid is %t: %v", o.paid, o)
 	}
 }
 
@@ -199,5 +208,17 @@ func checkEventOrder(r *report) {
 			e := events[i]
 			promise.judgeKept(e.N > events[i-1].N, r.orphaned(anyProc, shardSlots[e.M], e.span), "%v came after %v", e, events[i-1])
 		}
+	}
+}
+
+// checkLedger compares the database with itself, which no loss in Redis excuses.
+func checkLedger(r *report, saleEvents map[string][]op) {
+	promise := r.promise("ledger: each event is booked once, with the shop's row", "events and sales")
+	for _, copies := range groupBy(r.ops[stockBooked], func(e op) string { return fmt.Sprint(e.M, e.N) }) {
+		promise.judge(len(copies) == 1, false, "%v", copies)
+	}
+	for _, level := range r.of(stockLedger) {
+		rows := sum(saleEvents[level.Key])
+		promise.judge(maps.Equal(rows, level.Items), false, "the shop's rows say %v: %v", rows, level)
 	}
 }
