@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,28 +15,17 @@ import (
 type bill struct {
 	State stock.State
 	Lines []stock.Line
-	Cents int64
+	Cents json.Number
 }
 
 func (s *shop) checkOut(r *http.Request) (bill, error) {
 	ctx, buyer, id := r.Context(), r.PathValue("buyer"), r.PathValue("id")
 	// A repeated request finds its order, whatever the cart holds by now.
-	receipt, err := s.stock.Lookup(ctx, buyer, id)
+	receipt, err := s.books.Store().Lookup(ctx, buyer, id)
 	if errors.Is(err, stock.ErrUnknownOrder) {
 		receipt, err = s.reserveCart(ctx, buyer, id)
 	}
-	if err != nil {
-		return bill{}, err
-	}
-	b := bill{State: receipt.State, Lines: receipt.Lines}
-	for _, line := range receipt.Lines {
-		p, err := s.products.Strict().Get(ctx, line.SKU)
-		if err != nil {
-			return bill{}, err
-		}
-		b.Cents += p.Cents * line.Units
-	}
-	return b, nil
+	return bill{receipt.State, receipt.Lines, json.Number(receipt.Payload)}, err
 }
 
 func (s *shop) reserveCart(ctx context.Context, buyer, id string) (stock.Receipt, error) {
@@ -46,18 +36,27 @@ func (s *shop) reserveCart(ctx context.Context, buyer, id string) (stock.Receipt
 	if len(current.Lines) == 0 {
 		return stock.Receipt{}, fmt.Errorf("%w: the cart is empty", shopcache.ErrInvalid)
 	}
-	order := stock.Order{ID: id, Buyer: buyer}
+	var lines []stock.Line
+	var cents int64
 	for _, line := range current.Lines {
-		order.Lines = append(order.Lines, stock.Line{SKU: line.SKU, Units: line.Quantity})
+		p, err := s.products.Strict().Get(ctx, line.SKU)
+		if err != nil {
+			return stock.Receipt{}, err
+		}
+		lines = append(lines, stock.Line{SKU: line.SKU, Units: line.Quantity})
+		cents += p.Cents * line.Quantity
 	}
-	return s.stock.Reserve(ctx, order)
+	return s.books.Store().Reserve(ctx, stock.Order{ID: id, Buyer: buyer, Lines: lines, Payload: fmt.Sprint(cents)})
 }
 
 // pay runs once the payment provider has taken the money.
 func (s *shop) pay(r *http.Request) (stock.State, error) {
 	ctx, buyer, id := r.Context(), r.PathValue("buyer"), r.PathValue("id")
-	receipt, err := s.stock.Confirm(ctx, buyer, id)
+	receipt, err := s.books.Store().Lookup(ctx, buyer, id)
 	if err != nil {
+		return "", err
+	}
+	if err := s.sell(ctx, buyer, id, receipt.Payload); err != nil {
 		return "", err
 	}
 	var bought []cart.Line
@@ -65,5 +64,20 @@ func (s *shop) pay(r *http.Request) (stock.State, error) {
 		bought = append(bought, cart.Line{SKU: line.SKU, Quantity: line.Units})
 	}
 	_, err = s.carts.Update(ctx, buyer, cart.Once("paid-"+id), cart.RemoveBought(bought...))
-	return receipt.State, err
+	return stock.Sold, err
+}
+
+func (s *shop) sell(ctx context.Context, buyer, id, cents string) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO orders VALUES (?, ?, ?)", buyer, id, cents); err != nil {
+		return err
+	}
+	if err := s.books.ConfirmTx(ctx, tx, buyer, id); err != nil {
+		return err
+	}
+	return tx.Commit()
 }

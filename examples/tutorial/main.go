@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log"
 	"net"
@@ -12,16 +13,24 @@ import (
 	"syscall"
 	"time"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
+const tables = `
+	CREATE TABLE IF NOT EXISTS products (sku TEXT PRIMARY KEY, name TEXT, cents INT);
+	CREATE TABLE IF NOT EXISTS orders (buyer TEXT, id TEXT, cents INT, UNIQUE (buyer, id))`
+
 type shop struct {
+	db       *sql.DB
 	products *cache.Loader[string, product]
 	carts    *cart.Store
-	stock    *stock.Store
+	books    *ledger.Ledger
 }
 
 func run(ctx context.Context, redisAddress string, listener net.Listener) (err error) {
@@ -30,10 +39,18 @@ func run(ctx context.Context, redisAddress string, listener net.Listener) (err e
 		return err
 	}
 	defer client.Close()
+	db, err := sql.Open("sqlite", "shop.db?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if _, err := db.ExecContext(ctx, tables); err != nil {
+		return err
+	}
 
-	var s shop
-	defer func() { err = errors.Join(err, shopcache.Close(s.products, s.carts, s.stock)) }()
-	s.products, err = cache.New(client, cache.Config[string, product]{Name: "product", Load: selectProduct})
+	s := &shop{db: db}
+	defer func() { err = errors.Join(err, shopcache.Close(s.products, s.carts, s.books)) }()
+	s.products, err = cache.New(client, cache.Config[string, product]{Name: "product", Load: s.selectProduct})
 	if err != nil {
 		return err
 	}
@@ -41,11 +58,14 @@ func run(ctx context.Context, redisAddress string, listener net.Listener) (err e
 	if err != nil {
 		return err
 	}
-	s.stock, err = stock.New(client, stock.Config{Name: "shop"})
+	s.books, err = ledger.Open(ctx, client, db, ledger.Config{Stock: stock.Config{Name: "shop"}})
 	if err != nil {
 		return err
 	}
+	return serve(ctx, listener, s.routes())
+}
 
+func (s *shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /products/{sku}", handler(s.showProduct))
 	mux.Handle("PUT /products/{sku}", handler(s.addProduct))
@@ -54,7 +74,7 @@ func run(ctx context.Context, redisAddress string, listener net.Listener) (err e
 	mux.Handle("PUT /buyers/{buyer}/cart/changes/{id}", handler(s.changeCart))
 	mux.Handle("PUT /buyers/{buyer}/orders/{id}", handler(s.checkOut))
 	mux.Handle("PUT /buyers/{buyer}/orders/{id}/payment", handler(s.pay))
-	return serve(ctx, listener, mux)
+	return mux
 }
 
 // serve answers requests until ctx ends, and then lets the running ones finish.

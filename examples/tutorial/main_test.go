@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/stretchr/testify/assert"
@@ -15,6 +17,7 @@ import (
 
 // start runs the shop, and returns a function that sends it a request and checks the answer.
 func start(t *testing.T, redisAddress string) func(request, body string, status int, answer string) {
+	t.Chdir(t.TempDir())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -40,6 +43,18 @@ func start(t *testing.T, redisAddress string) func(request, body string, status 
 	}
 }
 
+// awaitRow waits until a query of the shop's database says true.
+func awaitRow(t *testing.T, query string) {
+	t.Helper()
+	db, err := sql.Open("sqlite", "shop.db?_pragma=busy_timeout(10000)")
+	require.NoError(t, err)
+	defer db.Close()
+	require.Eventually(t, func() bool {
+		var holds bool
+		return db.QueryRowContext(t.Context(), query).Scan(&holds) == nil && holds
+	}, 30*time.Second, 10*time.Millisecond, query)
+}
+
 func TestTheTutorialsRequests(t *testing.T) {
 	send := start(t, miniredis.RunT(t).Addr())
 	send("GET /products/cake", "", 404, "not found")
@@ -60,7 +75,10 @@ func TestTheTutorialsRequests(t *testing.T) {
 		send("PUT /buyers/ada/orders/1/payment", "", 200, "sold")
 		send("GET /buyers/ada/cart", "", 200, `"Quantity":1,`)
 	}
-	send("PUT /buyers/ada/orders/1", "", 200, `"State":"sold"`)
+	awaitRow(t, "SELECT sum(sold) = 2 FROM shopcache_stock_levels")
+	awaitRow(t, "SELECT group_concat(buyer || ' ' || id || ' ' || cents) = 'ada 1 3800' FROM orders")
+	send("PUT /products/cake/price", `{"Cents":2000}`, 200, "2000")
+	send("PUT /buyers/ada/orders/1", "", 200, `{"State":"sold","Lines":[{"SKU":"cake","Units":2}],"Cents":3800}`)
 
 	send("PUT /buyers/eve/orders/1", "", 400, "the cart is empty")
 	send("PUT /buyers/eve/orders/1/payment", "", 404, "unknown order")
@@ -81,10 +99,9 @@ func TestABadProductChangesNothing(t *testing.T) {
 
 func TestProductsAreServedWithoutRedis(t *testing.T) {
 	server := miniredis.RunT(t)
-	address := server.Addr()
+	send := start(t, server.Addr())
+	send("PUT /products/bun", `{"Name":"Bun","Cents":90,"Units":1}`, 200, "Bun")
 	server.Close()
-	table.Store("bun", product{Name: "Bun", Cents: 90})
-	send := start(t, address)
 	send("GET /products/bun", "", 200, "Bun")
 	send("GET /buyers/ada/cart", "", 503, "Service Unavailable")
 }

@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log"
 	"net/http"
-	"sync"
 
 	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
@@ -25,15 +25,13 @@ func (p product) check() error {
 	return nil
 }
 
-var table sync.Map // stands in for your database
-
-func selectProduct(_ context.Context, sku string) (product, error) {
+func (s *shop) selectProduct(ctx context.Context, sku string) (p product, err error) {
 	log.Printf("SELECT product %q", sku)
-	row, found := table.Load(sku)
-	if !found { // with database/sql: errors.Is(err, sql.ErrNoRows)
-		return product{}, cache.ErrNotFound
+	err = s.db.QueryRowContext(ctx, "SELECT name, cents FROM products WHERE sku = ?", sku).Scan(&p.Name, &p.Cents)
+	if errors.Is(err, sql.ErrNoRows) {
+		return p, cache.ErrNotFound
 	}
-	return row.(product), nil
+	return p, err
 }
 
 func (s *shop) showProduct(r *http.Request) (product, error) {
@@ -41,8 +39,11 @@ func (s *shop) showProduct(r *http.Request) (product, error) {
 }
 
 func (s *shop) save(ctx context.Context, sku string, p product) error {
-	table.Store(sku, p) // commit first
-	err := s.products.Invalidate(ctx, sku)
+	_, err := s.db.ExecContext(ctx, "REPLACE INTO products VALUES (?, ?, ?)", sku, p.Name, p.Cents)
+	if err != nil {
+		return err
+	}
+	err = s.products.Invalidate(ctx, sku)
 	if errors.Is(err, cache.ErrPending) {
 		return nil // Redis has not answered, and the Loader keeps trying
 	}
@@ -62,7 +63,7 @@ func (s *shop) addProduct(r *http.Request) (product, error) {
 		return product{}, err
 	}
 	sku := r.PathValue("sku")
-	if err := s.stock.Create(r.Context(), stock.Item{SKU: sku, Units: body.Units}); err != nil {
+	if err := s.books.Store().Create(r.Context(), stock.Item{SKU: sku, Units: body.Units}); err != nil {
 		return product{}, err
 	}
 	return p, s.save(r.Context(), sku, p)
@@ -74,7 +75,7 @@ func (s *shop) setPrice(r *http.Request) (product, error) {
 		return product{}, err
 	}
 	sku := r.PathValue("sku")
-	p, err := selectProduct(r.Context(), sku)
+	p, err := s.selectProduct(r.Context(), sku)
 	if err != nil {
 		return product{}, err
 	}
