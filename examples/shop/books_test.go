@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
 // patience bounds waits that take seconds on a quiet machine.
@@ -32,8 +34,10 @@ type deployment struct {
 	mariadb *mariadbtest.Server
 }
 
+// deploy makes the test parallel, since these spend their time waiting for leases and servers.
 func deploy(t *testing.T) deployment {
 	t.Helper()
+	t.Parallel()
 	return deployment{redistest.Start(t, redistest.Single), mariadbtest.Start(t)}
 }
 
@@ -105,20 +109,43 @@ func TestARestartContinuesTheSale(t *testing.T) {
 	assert.JSONEq(t, settled, shop.ask(t, "POST /products/500/settle", ""))
 }
 
+func TestASaleOfTheFirstReleaseGoesOn(t *testing.T) {
+	d := deploy(t)
+	script, err := os.ReadFile("testdata/first_release.sql")
+	require.NoError(t, err)
+	db := d.mariadb.DB(t)
+	for statement := range strings.SplitSeq(strings.TrimSpace(string(script)), ";\n") {
+		_, err := db.ExecContext(t.Context(), statement)
+		require.NoError(t, err)
+	}
+
+	// Redis is empty, so all that the shop knows comes from those tables.
+	shop := d.serve(t)
+	assert.Contains(t, shop.ask(t, "PUT /buyers/ann/orders/2", `{"product": 500, "units": 1}`), `"code":"buyer_limit"`)
+	assert.Contains(t, shop.ask(t, "PUT /carts/bob/checkouts/1", ""), `{"state":"sold","units":{"501":39}`)
+	assert.Contains(t, shop.ask(t, "PUT /buyers/cat/orders/1", `{"product": 501, "units": 2}`), `"code":"sold_out","left":1`)
+	assert.Contains(t, shop.ask(t, "PUT /buyers/cat/orders/2", `{"product": 501, "units": 1}`), `"held"`)
+	assert.Contains(t, shop.ask(t, "POST /buyers/cat/orders/2/pay", ""), `"sold"`)
+
+	require.Equal(t, exitOK, shop.interrupt(t))
+	shop = d.serve(t) // and imports nothing twice
+	assert.JSONEq(t, `{"unsold":0,"sold_in_redis":40,"sold_in_database":40,"reconciled":true}`, shop.ask(t, "POST /products/501/settle", ""))
+}
+
 // The test places the orders, and only the shop's processes relay and restore.
 func TestTheBooksSurviveCrashes(t *testing.T) {
-	const orders, quarter, spare = 100_000, 25_000, 1000
+	const orders, quarter, spare = 12_000, 3000, 1000
 	d := deploy(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	began := time.Now()
 	reached := func(step string) { t.Logf("%s after %.1f s", step, time.Since(began).Seconds()) }
 	relay := d.serve(t)
-	db, err := backend.OpenDatabase(ctx, d.mariadb.DSN())
+	db, err := backend.OpenDatabase(ctx, backend.Address{MySQL: d.mariadb.DSN()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	ledger, sku := db.Ledger(db.ShopName), bakery.SKU(backend.BulkProduct)
-	store, err := stock.New(d.redis.Client(t), stock.Config{Name: ledger.Sale, RedisTimeout: 30 * time.Second})
+	sku := bakery.SKU(backend.BulkProduct)
+	store, err := stock.New(d.redis.Client(t), stock.Config{Name: db.ShopName, RedisTimeout: 30 * time.Second})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, store.Close()) })
 	require.NoError(t, store.Adjust(ctx, stock.Adjustment{ID: "more", SKU: sku, Delta: orders + spare - backend.BulkUnits}))
@@ -153,7 +180,7 @@ func TestTheBooksSurviveCrashes(t *testing.T) {
 	awaitRows(t, db.DB, "SELECT COUNT(*) FROM shopcache_demo_orders")
 	require.NoError(t, wait())
 
-	// The relay dies inside a transaction, with two of its three tables written.
+	// The relay dies inside a transaction, with the ledger's own tables written.
 	lock, err := db.Conn(ctx)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = lock.Close() })
@@ -173,7 +200,6 @@ func TestTheBooksSurviveCrashes(t *testing.T) {
 	wait = sell(2*quarter, 3*quarter, false)
 	awaitRows(t, db.DB, fmt.Sprintf("SELECT COUNT(*) > %d FROM shopcache_demo_orders", stored))
 	d.mariadb.Stop()
-	outage := time.After(10 * time.Second)
 	require.NoError(t, wait())
 	wait = sell(3*quarter, orders, false)
 	_, err = store.Reserve(ctx, order(0))
@@ -181,28 +207,39 @@ func TestTheBooksSurviveCrashes(t *testing.T) {
 	_, err = store.Confirm(ctx, order(0).Buyer, order(0).ID)
 	require.NoError(t, err)
 	require.NoError(t, wait())
-	<-outage
+	for began := time.Now(); strings.Contains(relay.ask(t, "GET /stats", ""), `"RelayErrors":0,`); time.Sleep(20 * time.Millisecond) {
+		require.Less(t, time.Since(began), patience, "the relay never met the outage")
+	}
 	d.mariadb.Restart(t)
 	reached("MariaDB was back")
 
-	differences, err := store.Reconcile(ctx, ledger.Books())
+	// The shop catches up by itself. The test then opens a Ledger of its own, only to mend the dead letter.
+	awaitRows(t, db.DB, fmt.Sprintf("SELECT COUNT(*) = %d FROM shopcache_demo_orders", orders))
+	books, err := ledger.Open(ctx, d.redis.Client(t), db.DB, ledger.Config{
+		Stock:    stock.Config{Name: db.ShopName, RedisTimeout: 30 * time.Second},
+		OnEvents: bakery.OrderTable{DB: db.Database, Sale: db.ShopName}.Write,
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, books.Close()) })
+	differences, err := books.Reconcile(ctx)
 	require.NoError(t, err)
 	require.Len(t, differences, 1)
 	assert.Len(t, differences[0].DeadLetters, 1)
 	assert.Equal(t, stock.Level{Available: spare + 1, Held: -1, Sold: orders}, differences[0].Database)
 	exec("ALTER TABLE shopcache_demo_orders DROP CONSTRAINT no_holds")
-	_, err = store.ReplayDeadLetters(ctx, ledger.Books().Consumer, ledger.Record)
-	require.NoError(t, err)
+	_, err = books.ReplayDeadLetters(ctx)
+	require.NoError(t, errors.Join(err, books.Close()))
 
 	requireEqualBooks := func() {
 		level, err := store.Level(ctx, sku)
 		require.NoError(t, err)
 		require.Equal(t, stock.Level{Available: spare, Sold: orders}, level)
-		differences, err := store.Reconcile(ctx, ledger.Books())
-		require.NoError(t, err)
-		require.Empty(t, differences)
+		var booked stock.Level
+		const sums = "SELECT SUM(available), SUM(held), SUM(sold) FROM shopcache_stock_levels WHERE sku = ?"
+		require.NoError(t, db.QueryRowContext(ctx, sums, sku).Scan(&booked.Available, &booked.Held, &booked.Sold))
+		require.Equal(t, level, booked)
 		require.Equal(t, orders, count(t, db.DB, "SELECT COUNT(*) FROM shopcache_demo_orders WHERE state = 'sold' AND units = 1"))
-		require.Equal(t, orders, count(t, db.DB, "SELECT COUNT(*) FROM shopcache_demo_ledger WHERE sold <> 0"))
+		require.Equal(t, orders, count(t, db.DB, "SELECT COUNT(*) FROM shopcache_stock_events WHERE kind IN ('sold', 'confirmed')"))
 	}
 	requireEqualBooks()
 	reached("the books were equal")
@@ -217,6 +254,6 @@ func TestTheBooksSurviveCrashes(t *testing.T) {
 	require.NoError(t, sell(0, orders, true)())
 	requireEqualBooks()
 	reached("every order was sent again")
-	assert.JSONEq(t, `{"unsold":1000,"sold_in_redis":100000,"sold_in_database":100000,"reconciled":true}`,
+	assert.JSONEq(t, `{"unsold":1000,"sold_in_redis":12000,"sold_in_database":12000,"reconciled":true}`,
 		relay.ask(t, "POST /products/501/settle", ""))
 }

@@ -11,14 +11,16 @@ import (
 	"strings"
 
 	"github.com/shopcache/shopcache/examples/internal/cmdline"
+	"github.com/shopcache/shopcache/examples/shop/internal/backend"
 )
 
 type options struct {
-	redis, mysql string
-	serve        string // host:port, or empty for the demo
+	redis    string
+	database backend.Address
+	serve    string // host:port, or empty for the demo
 }
 
-const usage = "Usage: shop [-redis URL] [-mysql DSN] [-serve ADDR]\n"
+const usage = "Usage: shop [-redis URL] [-mysql DSN | -postgres URL] [-serve ADDR]\n"
 
 // parseFlags reads the command line. Its errors never quote a value. For -h it
 // writes the usage to help and returns flag.ErrHelp.
@@ -27,8 +29,10 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	flags := flag.NewFlagSet("shop", flag.ContinueOnError)
 	flags.StringVar(&opts.redis, "redis", "",
 		"use the Redis server, Sentinel or Cluster at `URL` or host:port (default: miniredis)")
-	flags.StringVar(&opts.mysql, "mysql", "",
+	flags.StringVar(&opts.database.MySQL, "mysql", "",
 		"use MySQL or MariaDB; `DSN` is user:password@tcp(host:port)/database (default: SQLite)")
+	flags.StringVar(&opts.database.PostgreSQL, "postgres", "",
+		"use PostgreSQL; `URL` is postgres://user:password@host:port/database (default: SQLite)")
 	flags.StringVar(&opts.serve, "serve", "",
 		"send no traffic, and serve one instance on `ADDR`; a port alone means 127.0.0.1")
 
@@ -42,6 +46,9 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 			err = fmt.Errorf("-%s is empty", f.Name)
 		}
 	})
+	if opts.database.MySQL != "" && opts.database.PostgreSQL != "" {
+		return options{}, errors.New("give -mysql or -postgres, not both")
+	}
 	if err == nil && opts.serve != "" {
 		opts.serve, err = listenAddress(opts.serve)
 	}

@@ -37,7 +37,7 @@ func openJobs(t *testing.T, addr, dsn string) bakery.Jobs {
 	locks, err := lock.New(client, lock.Config{Name: "jobs", TTL: 2 * time.Second})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, locks.Close()) })
-	db, err := backend.OpenDatabase(t.Context(), dsn)
+	db, err := backend.OpenDatabase(t.Context(), backend.Address{MySQL: dsn})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))

@@ -4,7 +4,7 @@
 //
 // Usage:
 //
-//	go -C examples run ./shop [-redis URL] [-mysql DSN] [-serve ADDR]
+//	go -C examples run ./shop [-redis URL] [-mysql DSN | -postgres URL] [-serve ADDR]
 package main
 
 import (
@@ -72,7 +72,7 @@ func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err e
 		return err
 	}
 	defer redis.Close()
-	db, err := backend.OpenDatabase(ctx, opts.mysql)
+	db, err := backend.OpenDatabase(ctx, opts.database)
 	if err != nil {
 		return err
 	}
@@ -83,14 +83,18 @@ func runShop(ctx context.Context, opts options, stdout, stderr io.Writer) (err e
 	_, _ = fmt.Fprintf(stdout, "The bakery runs on %s and %s.\n", redis.Label, db.Label)
 
 	if opts.serve != "" {
+		if err := db.ImportSale(ctx, db.ShopName); err != nil {
+			return err
+		}
 		err := serve(ctx, opts.serve, redis, bakery.Config{
 			Name:     db.ShopName,
+			Database: db.Database,
 			Products: db.ProductTable(),
-			Sale:     redis.Sale(db.Ledger(db.ShopName), timeToPay),
+			Sale:     redis.Sale(db.ShopName, timeToPay),
 			Logger:   logger,
 		}, stdout)
 		if db.Embedded() { // a sale lasts as long as its database
-			err = errors.Join(err, redis.RemoveSale(ctx, db.ShopName), redis.RemoveCatalog(ctx, db.ShopName))
+			err = errors.Join(err, backend.RemoveSale(ctx, redis, db, db.ShopName), redis.RemoveCatalog(ctx, db.ShopName))
 		}
 		return err
 	}

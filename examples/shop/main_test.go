@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shopcache/shopcache/examples/internal/dbserver"
 	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/internal/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
@@ -113,15 +115,16 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 		assert.Equal(t, []string{"cache:products:1", "stock:shopcache-demo:meta"}, redis.Keys(t, ""))
 	}
 
-	var tables string
 	var theirs, ours int
-	require.NoError(t, db.QueryRow(`SELECT
-		(SELECT GROUP_CONCAT(table_name ORDER BY table_name) FROM information_schema.tables WHERE table_schema = 'shop'),
-		(SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&tables, &theirs, &ours))
-	assert.Equal(t, "products,shopcache_carts,shopcache_demo_checkouts,shopcache_demo_differences,shopcache_demo_events,"+
-		"shopcache_demo_ledger,shopcache_demo_orders,shopcache_demo_outbox,shopcache_demo_products,shopcache_fences,shopcache_versions", tables)
-	for _, table := range []string{"carts", "fences", "demo_checkouts", "demo_differences", "demo_events", "demo_ledger", "demo_orders"} {
-		assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM shopcache_"+table), table)
+	require.NoError(t, db.QueryRow(`SELECT (SELECT id FROM products), (SELECT COUNT(*) FROM shopcache_demo_products)`).Scan(&theirs, &ours))
+	var tables string
+	require.NoError(t, db.QueryRow(`SELECT GROUP_CONCAT(table_name) FROM information_schema.tables WHERE table_schema = 'shop'`).Scan(&tables))
+	assert.Contains(t, tables, "shopcache_stock_events")
+	for table := range strings.SplitSeq(tables, ",") {
+		assert.Regexp(t, `^(products$|shopcache_)`, table)
+		if !slices.Contains([]string{"products", "shopcache_demo_products", "shopcache_demo_outbox", "shopcache_versions"}, table) {
+			assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM "+table), table)
+		}
 	}
 	assert.Equal(t, 7, theirs)
 	assert.Equal(t, 10_000, ours)
@@ -130,10 +133,16 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	assertRefused(t, got, exitFailed, mariadb.Addr()+": Error 1045")
 }
 
-func TestCluster(t *testing.T) {
+func TestClusterAndPostgreSQL(t *testing.T) {
 	cluster := redistest.Start(t, redistest.Cluster)
-	requirePassed(t, shop(t, "-redis", strings.Join(cluster.Addrs(), ",")))
+	postgres, err := dbserver.PostgreSQL(t.Context(), "--fsync=off")
+	proctest.Require(t, err)
+	t.Cleanup(postgres.Close)
+	requirePassed(t, shop(t, "-redis", strings.Join(cluster.Addrs(), ","), "-postgres", postgres.DSN(dbserver.User, dbserver.Database)))
 	assert.Empty(t, cluster.Keys(t, ""))
+
+	got := shop(t, "-postgres", postgres.DSN("shop;"+secret, dbserver.Database))
+	assertRefused(t, got, exitFailed, "refuses this user or password")
 }
 
 func TestSentinel(t *testing.T) {

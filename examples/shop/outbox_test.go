@@ -34,13 +34,14 @@ func newShop(t *testing.T, url, dsn string, wrap func(bakery.ProductStore) baker
 	t.Cleanup(redis.Close)
 	client, err := redis.Connect()
 	require.NoError(t, err)
-	db, err := backend.OpenDatabase(t.Context(), dsn)
+	db, err := backend.OpenDatabase(t.Context(), backend.Address{MySQL: dsn})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	shop, err := bakery.New(t.Context(), client, bakery.Config{
 		Name:     db.ShopName,
+		Database: db.Database,
 		Products: wrap(db.ProductTable()),
-		Sale:     redis.Sale(db.Ledger(db.ShopName), timeToPay),
+		Sale:     redis.Sale(db.ShopName, timeToPay),
 		Logger:   slog.New(slog.DiscardHandler),
 	})
 	require.NoError(t, err)

@@ -40,13 +40,12 @@ type CartChange struct {
 }
 
 func newCarts(ctx context.Context, client rueidis.Client, cfg Config, catalog *CachedCatalog, sale *Sale) (*Carts, error) {
-	ledger := cfg.Sale.Ledger
-	saved, err := sqlcart.Open(ctx, ledger.DB, ledger.Sale)
+	saved, err := sqlcart.Open(ctx, cfg.Database.DB, cfg.Sale.Name)
 	if err != nil {
 		return nil, err
 	}
 	store, err := cart.New(client, cart.Config{
-		Name:          ledger.Sale,
+		Name:          cfg.Sale.Name,
 		Database:      saved,
 		RedisTimeout:  cfg.Sale.RedisTimeout,
 		Logger:        cfg.Logger,
@@ -55,7 +54,7 @@ func newCarts(ctx context.Context, client rueidis.Client, cfg Config, catalog *C
 	if err != nil {
 		return nil, err
 	}
-	table := checkoutTable{DB: ledger.DB, Dialect: ledger.Dialect, Shop: ledger.Sale}
+	table := checkoutTable{DB: cfg.Database, Shop: cfg.Sale.Name}
 	return &Carts{store: store, table: table, catalog: catalog, sale: sale}, nil
 }
 

@@ -32,9 +32,11 @@ func (s testShop) exec(t *testing.T, statement string) {
 
 func (s testShop) expectLevel(t *testing.T, want stock.Level) {
 	t.Helper()
-	level, err := s.Sale.Store().Level(t.Context(), "501")
-	require.NoError(t, err)
-	assert.Equal(t, want, level)
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { // Redis hears of a commit a moment later
+		level, err := s.Sale.Store().Level(t.Context(), "501")
+		require.NoError(c, err)
+		assert.Equal(c, want, level)
+	}, 30*time.Second, 5*time.Millisecond)
 }
 
 func TestACheckoutBuysOnce(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 )
@@ -38,9 +39,7 @@ func (c *Carts) Checkout(ctx context.Context, buyer, checkoutID string) (Bill, e
 	switch {
 	case errors.Is(err, stock.ErrUnknownOrder):
 		bought, err = c.begin(ctx, buyer, checkoutID, last)
-	case err != nil:
-	case bought.finished: // the stock forgets an order after a day, and would sell it again
-		return bought.paidBill(), nil
+	case err != nil, bought.finished:
 	case bought.number < last.number:
 		err = stock.ErrCancelled
 	default:
@@ -51,6 +50,10 @@ func (c *Carts) Checkout(ctx context.Context, buyer, checkoutID string) (Bill, e
 	}
 	if err != nil {
 		return Bill{}, err
+	}
+	// The row knows better than the stock, which hears of a payment late, and forgets an order after a day.
+	if bought.finished {
+		return bought.paidBill(), nil
 	}
 	receipt, err := c.sale.store.Reserve(ctx, stock.Order{ID: cartOrderID(checkoutID), Buyer: buyer, Lines: bought.units()})
 	return bought.bill(receipt), err
@@ -130,7 +133,7 @@ func (c *Carts) comparePrices(ctx context.Context, lines []CartLine) error {
 	return nil
 }
 
-// Pay confirms a checkout's order, and takes what it bought out of the cart.
+// Pay sells a checkout's order, and takes what it bought out of the cart.
 // Each step is safe to repeat, so after any error send the request again.
 func (c *Carts) Pay(ctx context.Context, buyer, checkoutID string) (Bill, error) {
 	bought, err := c.table.findCheckout(ctx, buyer, checkoutID)
@@ -140,7 +143,7 @@ func (c *Carts) Pay(ctx context.Context, buyer, checkoutID string) (Bill, error)
 	if bought.finished { // Once alone would not do: a cart remembers only its last 2,000 updates
 		return bought.paidBill(), nil
 	}
-	receipt, err := c.sale.Pay(ctx, buyer, cartOrderID(checkoutID))
+	bill, err := c.sell(ctx, buyer, bought)
 	if err != nil {
 		return Bill{}, err
 	}
@@ -151,7 +154,30 @@ func (c *Carts) Pay(ctx context.Context, buyer, checkoutID string) (Bill, error)
 	if _, err := c.store.Update(ctx, buyer, cart.Once("paid-"+checkoutID), cart.RemoveBought(lines...)); err != nil {
 		return Bill{}, err
 	}
-	return bought.bill(receipt), c.table.finishCheckout(ctx, buyer, checkoutID)
+	return bill, c.table.finishCheckout(ctx, buyer, checkoutID)
+}
+
+// sell records the payment and sells the held units in one transaction. Whenever this
+// process dies, there is no payment without its units, and no sale without its payment.
+func (c *Carts) sell(ctx context.Context, buyer string, bought checkout) (Bill, error) {
+	tx, err := c.table.DB.BeginTx(ctx, nil)
+	if err != nil {
+		return Bill{}, err
+	}
+	defer func() { _ = tx.Rollback() }()
+	bill := bought.paidBill()
+	added, err := c.table.addPayment(ctx, tx, buyer, bought.id, bill.TotalCents)
+	if err != nil {
+		return Bill{}, err
+	}
+	if err := c.sale.books.ConfirmTx(ctx, tx, buyer, cartOrderID(bought.id)); err != nil {
+		return Bill{}, err
+	}
+	if err := tx.Commit(); err != nil {
+		return Bill{}, errors.Join(shopcache.ErrOutcomeUnknown, err)
+	}
+	bill.Replayed = !added
+	return bill, nil
 }
 
 // Cancel puts an unpaid checkout's units back on sale. Its lines never left the cart.

@@ -10,11 +10,10 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-// checkoutTable holds the checkouts of one shop. DB must be the primary.
+// checkoutTable holds the checkouts of one shop.
 type checkoutTable struct {
-	DB      *sql.DB
-	Dialect Dialect
-	Shop    string
+	DB   Database
+	Shop string
 }
 
 // checkout is a row of the checkouts table. It has what the stock's order lacks: variants and prices.
@@ -62,7 +61,7 @@ func (t checkoutTable) lastCheckout(ctx context.Context, buyer string) (checkout
 func (t checkoutTable) readCheckout(ctx context.Context, tail string, args ...any) (found checkout, err error) {
 	const query = `SELECT id, number, items, finished FROM shopcache_demo_checkouts WHERE shop = ? AND buyer = ? `
 	var items []byte
-	err = t.DB.QueryRowContext(ctx, query+tail, args...).Scan(&found.id, &found.number, &items, &found.finished)
+	err = t.DB.pool().row(ctx, query+tail, args...).Scan(&found.id, &found.number, &items, &found.finished)
 	if errors.Is(err, sql.ErrNoRows) {
 		return found, stock.ErrUnknownOrder
 	}
@@ -80,15 +79,26 @@ func (t checkoutTable) addCheckout(ctx context.Context, buyer string, c checkout
 		return err
 	}
 	row := []any{[]byte(t.Shop), []byte(buyer), []byte(c.id), c.number, items}
-	if err := insert(ctx, t.DB, "shopcache_demo_checkouts (shop, buyer, id, number, items)", [][]any{row}, t.Dialect.keepFirst); err != nil {
+	if err := t.DB.AddMissing(ctx, "shopcache_demo_checkouts (shop, buyer, id, number, items)", [][]any{row}); err != nil {
 		return fmt.Errorf("store the checkout: %w", err)
 	}
 	return nil
 }
 
+// addPayment reports whether the checkout had no payment yet.
+func (t checkoutTable) addPayment(ctx context.Context, tx *sql.Tx, buyer, id string, cents int64) (added bool, err error) {
+	const insert = `INSERT INTO shopcache_demo_payments (shop, buyer, id, cents) VALUES (?, ?, ?, ?)`
+	result, err := t.DB.in(tx).exec(ctx, insert+t.DB.Dialect.keepFirst, []byte(t.Shop), []byte(buyer), []byte(id), cents)
+	if err != nil {
+		return false, fmt.Errorf("record the payment: %w", err)
+	}
+	rows, err := result.RowsAffected()
+	return rows > 0, err
+}
+
 func (t checkoutTable) finishCheckout(ctx context.Context, buyer, id string) error {
 	const update = `UPDATE shopcache_demo_checkouts SET finished = TRUE WHERE shop = ? AND buyer = ? AND id = ?`
-	if _, err := t.DB.ExecContext(ctx, update, []byte(t.Shop), []byte(buyer), []byte(id)); err != nil {
+	if _, err := t.DB.pool().exec(ctx, update, []byte(t.Shop), []byte(buyer), []byte(id)); err != nil {
 		return fmt.Errorf("finish the checkout: %w", err)
 	}
 	return nil

@@ -31,13 +31,36 @@ func TestTheNextCheckoutFinishesAPaymentThatWasCutShort(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
 	s.expect(t, "PUT /carts/ann/changes/1", twoLoaves, 200, "")
 	s.expect(t, "PUT /carts/ann/checkouts/a", "", 200, `"held"`)
-	_, err := s.Sale.Pay(t.Context(), "ann", "cart-a") // the payment's first step alone
-	require.NoError(t, err)
+	require.NoError(t, s.Carts.SellOnly(t.Context(), "ann", "a"))
 	s.expect(t, "PUT /carts/ann/changes/2", `{"product": 501, "add": 1}`, 200, `"quantity":3`)
 
 	s.expect(t, "PUT /carts/ann/checkouts/b", "", 200, `{"state":"held","units":{"501":1}`)
 	s.expect(t, "POST /carts/ann/checkouts/a/pay", "", 200, `{"state":"sold","units":{"501":2}`)
 	s.expectLevel(t, stock.Level{Available: 6, Held: 1, Sold: 2})
+}
+
+func TestAPaymentAndItsSaleCommitTogether(t *testing.T) {
+	const paid = "SELECT COALESCE(SUM(cents), 0) FROM shopcache_demo_payments"
+	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
+	s.expect(t, "PUT /carts/ann/changes/1", twoLoaves, 200, "")
+	s.expect(t, "PUT /carts/ann/checkouts/a", "", 200, `"held"`)
+
+	// This constraint is checked only by the commit, after ConfirmTx.
+	s.db.SetMaxOpenConns(1)
+	s.exec(t, "PRAGMA foreign_keys = ON")
+	s.exec(t, "CREATE TABLE doom (product BIGINT REFERENCES shopcache_demo_products DEFERRABLE INITIALLY DEFERRED)")
+	s.exec(t, "CREATE TRIGGER doomed AFTER INSERT ON shopcache_demo_payments BEGIN INSERT INTO doom VALUES (-1); END")
+	s.expect(t, "POST /carts/ann/checkouts/a/pay", "", 504, "outcome_unknown")
+	s.exec(t, "DROP TRIGGER doomed")
+	s.expect(t, "POST /carts/ann/checkouts/a/cancel", "", 200, `"cancelled"`)
+	s.expect(t, "POST /carts/ann/checkouts/a/pay", "", 410, `"cancelled"`)
+	assert.Zero(t, s.count(t, paid))
+	s.expectLevel(t, stock.Level{Available: 9})
+
+	s.expect(t, "PUT /carts/ann/checkouts/b", "", 200, `"held"`)
+	s.expect(t, "POST /carts/ann/checkouts/b/pay", "", 200, `{"state":"sold","units":{"501":2},"lines"`)
+	assert.Equal(t, 720, s.count(t, paid))
+	s.expectLevel(t, stock.Level{Available: 7, Sold: 2})
 }
 
 func TestAnExpiredCheckoutMakesWay(t *testing.T) {

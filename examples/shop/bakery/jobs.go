@@ -27,8 +27,6 @@ func (s *Shop) startJobs(ctx context.Context) {
 		}
 	})
 	s.every(ctx, s.outbox.every, "outbox", s.outbox.drain)
-	// No lock: Restore is safe on all instances at once, and is needed just when Redis has lost its keys.
-	s.every(ctx, time.Second, "restore", s.Sale.restoreIfLost)
 	for name, job := range s.scheduled() {
 		s.every(ctx, jobsEvery, name, func(ctx context.Context) error {
 			return s.jobs.Run(ctx, name, func(ctx context.Context, fence Fence) error {
@@ -56,42 +54,31 @@ func (s *Shop) every(ctx context.Context, period time.Duration, name string, job
 	})
 }
 
-// restoreIfLost has no deadline, since a restore takes as long as the sale is large.
-func (s *Sale) restoreIfLost(ctx context.Context) error {
-	if s.store.Stats().LostShards == 0 {
-		return nil
-	}
-	return s.stockUp(ctx)
-}
-
-// replay offers the dead letters again, in case the tables have been mended.
-func (s *Sale) replay(ctx context.Context, fence Fence) error {
-	ledger := s.ledger
-	ledger.fence = &fence
-	_, err := s.store.ReplayDeadLetters(ctx, ledger.Books().Consumer, ledger.Record)
+// replay offers the dead letters again, in case the tables have been mended. The
+// ledger books each event once, so this needs no fence.
+func (s *Sale) replay(ctx context.Context, _ Fence) error {
+	_, err := s.books.ReplayDeadLetters(ctx)
 	return err
 }
 
-// reconcile replaces the last run's findings, and repairs nothing: someone must
-// first find out which side is wrong. Without the fence, a run that was paused
-// could overwrite a later one's findings with its old ones.
+// reconcile keeps in a table, for the back office, the differences that the ledger only
+// logs. Without the fence, a run that was paused could overwrite a later one's findings.
 func (s *Sale) reconcile(ctx context.Context, fence Fence) error {
-	differences, err := s.store.Reconcile(ctx, s.ledger.Books())
+	differences, err := s.books.Reconcile(ctx)
 	if err != nil {
 		return err
 	}
-	sale := []byte(s.ledger.Sale)
+	sale := []byte(s.orders.Sale)
 	var rows [][]any
 	for _, d := range differences {
-		s.logger.ErrorContext(ctx, "Redis and the database disagree",
-			"sku", d.SKU, "redis", d.Redis, "database", d.Database, "dead_letters", len(d.DeadLetters))
 		rows = append(rows, []any{sale, []byte(d.SKU), d.Redis.Sold, d.Database.Sold, len(d.DeadLetters)})
 	}
 	return fence.Write(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM shopcache_demo_differences WHERE sale = ?`, sale); err != nil {
+		in := s.orders.DB.in(tx)
+		if _, err := in.exec(ctx, `DELETE FROM shopcache_demo_differences WHERE sale = ?`, sale); err != nil {
 			return err
 		}
-		return insert(ctx, tx, "shopcache_demo_differences (sale, sku, sold_in_redis, sold_in_database, dead_letters)", rows, "")
+		return in.insert(ctx, "shopcache_demo_differences (sale, sku, sold_in_redis, sold_in_database, dead_letters)", rows, "")
 	})
 }
 

@@ -3,6 +3,7 @@ package bakery
 import (
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -71,6 +72,9 @@ func (h productHandlers) put(r *http.Request) (Product, error) {
 	}
 	if listing.Name == "" || utf8.RuneCountInString(listing.Name) > maxNameLength {
 		return Product{}, badRequest("the name must have 1 to %d characters", maxNameLength)
+	}
+	if strings.ContainsRune(listing.Name+listing.Description, 0) { // PostgreSQL cannot store it
+		return Product{}, badRequest("the name and the description must not hold a NUL character")
 	}
 	if utf8.RuneCountInString(listing.Description) > maxDescriptionLength {
 		return Product{}, badRequest("the description must have at most %d characters", maxDescriptionLength)

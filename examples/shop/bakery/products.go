@@ -54,22 +54,18 @@ type ProductStore interface {
 	Put(ctx context.Context, id int64, listing Listing) (Product, error)
 }
 
-// ProductTable is a ProductStore in SQL. DB must be the primary: a lagging
-// replica would hand the cache an old row after its invalidation.
-type ProductTable struct {
-	DB      *sql.DB
-	Dialect Dialect
-}
+// ProductTable is a ProductStore in SQL.
+type ProductTable struct{ DB Database }
 
 // Find implements ProductStore with one query.
 func (t ProductTable) Find(ctx context.Context, ids []int64) (map[int64]Product, error) {
-	return findProducts(ctx, t.DB, ids)
+	return findProducts(ctx, t.DB.pool(), ids)
 }
 
 // Describe implements ProductStore with one query.
 func (t ProductTable) Describe(ctx context.Context, ids []int64) (map[int64]Description, error) {
 	found := make(map[int64]Description, len(ids))
-	err := eachProduct(ctx, t.DB, "id, description", ids, func(row *sql.Rows) error {
+	err := eachProduct(ctx, t.DB.pool(), "id, description", ids, func(row *sql.Rows) error {
 		var id int64
 		var d Description
 		err := row.Scan(&id, &d.Text)
@@ -83,7 +79,7 @@ func (t ProductTable) Describe(ctx context.Context, ids []int64) (map[int64]Desc
 func (t ProductTable) IDs(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		enough := errors.New("the caller has stopped")
-		err := eachRow(ctx, t.DB, `SELECT id FROM shopcache_demo_products`, nil, func(row *sql.Rows) error {
+		err := t.DB.pool().eachRow(ctx, `SELECT id FROM shopcache_demo_products`, nil, func(row *sql.Rows) error {
 			var id string
 			err := row.Scan(&id)
 			if err == nil && !yield(id, nil) {
@@ -113,7 +109,7 @@ func (t ProductTable) Promote(ctx context.Context, id, cents int64, ends time.Ti
 
 // Put implements ProductStore.
 func (t ProductTable) Put(ctx context.Context, id int64, l Listing) (Product, error) {
-	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.Dialect.replaceListing
+	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.DB.Dialect.replaceListing
 	changed, err := t.change(ctx, []int64{id}, true, put, func(int64) []any { return []any{id, l.Name, l.Description, l.PriceCents} })
 	return changed[id], err
 }
@@ -130,11 +126,11 @@ func (t ProductTable) change(
 	defer func() { _ = tx.Rollback() }()
 
 	for _, id := range ids {
-		if _, err := tx.ExecContext(ctx, statement, args(id)...); err != nil {
+		if _, err := t.DB.in(tx).exec(ctx, statement, args(id)...); err != nil {
 			return nil, fmt.Errorf("change product %d: %w", id, err)
 		}
 	}
-	changed, err := findProducts(ctx, tx, ids)
+	changed, err := findProducts(ctx, t.DB.in(tx), ids)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +139,7 @@ func (t ProductTable) change(
 			return nil, fmt.Errorf("product %d: %w", id, cache.ErrNotFound)
 		}
 	}
-	if err := announce(ctx, tx, ids, descriptionsToo); err != nil {
+	if err := announce(ctx, t.DB.in(tx), ids, descriptionsToo); err != nil {
 		return nil, fmt.Errorf("add to the outbox: %w", err)
 	}
 	if err := tx.Commit(); err != nil {
@@ -152,7 +148,7 @@ func (t ProductTable) change(
 	return changed, nil
 }
 
-func findProducts(ctx context.Context, db querier, ids []int64) (map[int64]Product, error) {
+func findProducts(ctx context.Context, db session, ids []int64) (map[int64]Product, error) {
 	found := make(map[int64]Product, len(ids))
 	err := eachProduct(ctx, db, "id, name, price_cents, revision, promotion_cents, promotion_ends", ids, func(row *sql.Rows) error {
 		var p Product
@@ -167,7 +163,7 @@ func findProducts(ctx context.Context, db querier, ids []int64) (map[int64]Produ
 	return found, err
 }
 
-func eachProduct(ctx context.Context, db querier, columns string, ids []int64, scan func(*sql.Rows) error) error {
+func eachProduct(ctx context.Context, db session, columns string, ids []int64, scan func(*sql.Rows) error) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -176,7 +172,7 @@ func eachProduct(ctx context.Context, db querier, columns string, ids []int64, s
 		args[i] = id
 	}
 	query := `SELECT ` + columns + ` FROM shopcache_demo_products WHERE id IN ` + placeholders(len(ids))
-	if err := eachRow(ctx, db, query, args, scan); err != nil {
+	if err := db.eachRow(ctx, query, args, scan); err != nil {
 		return fmt.Errorf("find products: %w", err)
 	}
 	return nil

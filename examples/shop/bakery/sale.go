@@ -4,15 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"log/slog"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
 // LevelTTL is how long the product page reuses a level, in Redis and again in memory.
@@ -20,9 +19,8 @@ const LevelTTL = 500 * time.Millisecond
 
 // SaleConfig describes the flash sale. All instances use the same one.
 type SaleConfig struct {
-	// Ledger keeps the books, and has the sale's name. The carts and the jobs use its
-	// database and name too, and the outbox its database.
-	Ledger Ledger
+	// Name names the sale, in the tables and in Redis's keys. The carts and the jobs use it too.
+	Name string
 	// Offers holds the products on sale, by ID.
 	Offers map[int64]Offer
 	// HoldTTL is how long a buyer has to pay. Zero means the library's default.
@@ -40,32 +38,34 @@ type Offer struct {
 // Reserve, and then is paid, is cancelled or expires.
 type Sale struct {
 	offers map[int64]Offer
-	store  *stock.Store
+	books  *ledger.Ledger
+	store  *stock.Store // that of the books
 	levels *cache.Loader[string, stock.Level]
-	ledger Ledger
-	logger *slog.Logger
-
-	stop    context.CancelFunc // ends the relay
-	running sync.WaitGroup
+	orders OrderTable
 }
 
-// NewSale returns a Sale that has yet to be opened.
-func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
-	store, err := stock.New(client, stock.Config{
-		Name:          cfg.Sale.Ledger.Sale,
-		Shards:        4, // one server needs only 1; several let the sale spread over a Cluster
-		Journal:       true,
-		HoldTTL:       cfg.Sale.HoldTTL,
-		RedisTimeout:  cfg.Sale.RedisTimeout,
-		Logger:        cfg.Logger,
-		MeterProvider: cfg.MeterProvider,
+// openSale opens the books. From then on the ledger writes every order to the database,
+// and restores whatever Redis loses.
+func openSale(ctx context.Context, client rueidis.Client, cfg Config) (*Sale, error) {
+	orders := OrderTable{DB: cfg.Database, Sale: cfg.Sale.Name}
+	books, err := ledger.Open(ctx, client, cfg.Database.DB, ledger.Config{
+		Stock: stock.Config{
+			Name:          cfg.Sale.Name,
+			Shards:        4, // one server needs only 1; several let the sale spread over a Cluster
+			HoldTTL:       cfg.Sale.HoldTTL,
+			RedisTimeout:  cfg.Sale.RedisTimeout,
+			Logger:        cfg.Logger,
+			MeterProvider: cfg.MeterProvider,
+		},
+		OnEvents: orders.Write,
 	})
 	if err != nil {
 		return nil, err
 	}
+	store := books.Store()
 	// A level changes with every order, so it is left to expire, never invalidated.
 	levels, err := cache.New(client, cache.Config[string, stock.Level]{
-		Name:          cfg.Sale.Ledger.Sale + ".levels",
+		Name:          cfg.Sale.Name + ".levels",
 		LoadMany:      store.Levels,
 		TTL:           LevelTTL,
 		LocalTTL:      LevelTTL,
@@ -75,9 +75,18 @@ func NewSale(client rueidis.Client, cfg Config) (*Sale, error) {
 		MeterProvider: cfg.MeterProvider,
 	})
 	if err != nil {
-		return nil, errors.Join(err, store.Close())
+		return nil, errors.Join(err, books.Close())
 	}
-	return &Sale{offers: cfg.Sale.Offers, store: store, levels: levels, ledger: cfg.Sale.Ledger, logger: cfg.Logger}, nil
+	return &Sale{offers: cfg.Sale.Offers, books: books, store: store, levels: levels, orders: orders}, nil
+}
+
+// stockUp stocks the offers that are new. One that is already stocked stays as it is, whatever has been sold.
+func (s *Sale) stockUp(ctx context.Context) error {
+	var items []stock.Item
+	for product, offer := range s.offers {
+		items = append(items, stock.Item{SKU: SKU(product), Units: offer.Units, PerBuyer: offer.PerBuyer})
+	}
+	return s.store.Create(ctx, items...)
 }
 
 // SKU is a product's name in the stock.
@@ -115,8 +124,9 @@ func (s *Sale) Reserve(ctx context.Context, buyer, orderID string, product, unit
 	})
 }
 
-// Pay turns a hold into a sale. The bakery takes no money. A real shop would
-// Extend the hold, authorize the card, and capture only once Confirm succeeds.
+// Pay turns a hold into a sale without waiting for the database, which suits a rush.
+// A payment that has a row of its own goes as in Carts.Pay. The bakery takes no money. A real
+// shop would Extend the hold, authorize the card, and capture only once Confirm succeeds.
 func (s *Sale) Pay(ctx context.Context, buyer, orderID string) (stock.Receipt, error) {
 	return s.store.Confirm(ctx, buyer, orderID)
 }

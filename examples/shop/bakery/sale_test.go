@@ -91,7 +91,7 @@ func TestTheAuditFindsADeadLetterAndReplaysIt(t *testing.T) {
 	_, err = s.db.ExecContext(t.Context(), "ALTER TABLE shopcache_demo_orders DROP COLUMN strict")
 	require.NoError(t, err)
 	require.Zero(t, audit())
-	require.Equal(t, 2, s.count(t, "SELECT COUNT(*) FROM shopcache_fences"), "both jobs write with a token")
+	require.Equal(t, 1, s.count(t, "SELECT COUNT(*) FROM shopcache_fences"), "the findings are written with a token")
 	require.Zero(t, s.Sale.Store().Stats().Differences)
 	s.expect(t, "POST /products/500/settle", "", 200, `"sold_in_redis":1,"sold_in_database":1,"reconciled":true`)
 }

@@ -1,11 +1,31 @@
 package bakery
 
-// Schema creates the shop's tables, on SQLite, MySQL and MariaDB alike.
+import (
+	"context"
+	"regexp"
+)
+
+var byteTypes = regexp.MustCompile(`VARBINARY\(\d+\)|MEDIUMBLOB`)
+
+// CreateTables creates those of the shop's own tables that are missing. The library makes its own.
+func (d Database) CreateTables(ctx context.Context) error {
+	for _, statement := range schema {
+		if d.Dialect.postgres {
+			statement = byteTypes.ReplaceAllString(statement, "BYTEA")
+		}
+		if _, err := d.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// schema is written for MySQL, and SQLite takes it as it is.
 //
 // Names are VARBINARY, because MySQL's VARCHAR takes "ann", "Ann" and "ann " for
 // one buyer, and refuses bytes that the stock accepts. Pass them as []byte:
 // SQLite would turn the string "007" into the number 7.
-var Schema = []string{
+var schema = []string{
 	// promotion_ends is in Unix milliseconds.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_products (
 		id              BIGINT        NOT NULL PRIMARY KEY,
@@ -21,26 +41,6 @@ var Schema = []string{
 		id              VARCHAR(32) NOT NULL PRIMARY KEY,
 		product         BIGINT      NOT NULL,
 		description_too BOOLEAN     NOT NULL
-	)`,
-	// Every event. The first key makes redelivery harmless, and Restore reads by the second.
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_events (
-		sale     VARBINARY(128) NOT NULL,
-		id       VARBINARY(64)  NOT NULL,
-		position BIGINT         NOT NULL,
-		record   MEDIUMBLOB     NOT NULL,
-		PRIMARY KEY (sale, id),
-		UNIQUE (sale, position, id)
-	)`,
-	// What each event did to a level. Totals reads one range of the key for each SKU.
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_ledger (
-		sale      VARBINARY(128) NOT NULL,
-		shard     INT            NOT NULL,
-		sku       VARBINARY(256) NOT NULL,
-		position  BIGINT         NOT NULL,
-		available BIGINT         NOT NULL,
-		held      BIGINT         NOT NULL,
-		sold      BIGINT         NOT NULL,
-		PRIMARY KEY (sale, shard, sku, position)
 	)`,
 	// Each line of an order, as the event at position left it.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_orders (
@@ -73,5 +73,13 @@ var Schema = []string{
 		finished BOOLEAN        NOT NULL DEFAULT FALSE,
 		PRIMARY KEY (shop, buyer, number),
 		UNIQUE (shop, buyer, id, number)
+	)`,
+	// What each checkout was charged. A row commits together with the sale of its units.
+	`CREATE TABLE IF NOT EXISTS shopcache_demo_payments (
+		shop  VARBINARY(128) NOT NULL,
+		buyer VARBINARY(256) NOT NULL,
+		id    VARBINARY(128) NOT NULL,
+		cents BIGINT         NOT NULL,
+		PRIMARY KEY (shop, buyer, id)
 	)`,
 }

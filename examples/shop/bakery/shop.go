@@ -1,5 +1,5 @@
 // Package bakery is the backend of a small online bakery, and the part of the
-// example to copy from. Start with catalog.go, sale.go, ledger.go and checkout.go.
+// example to copy from. Start with catalog.go, sale.go, orders.go and checkout.go.
 package bakery
 
 import (
@@ -21,12 +21,14 @@ import (
 	"github.com/shopcache/shopcache/hotkey"
 	"github.com/shopcache/shopcache/lock"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
 // Config is what an instance needs besides Redis.
 type Config struct {
 	// Name is part of the catalog's Redis keys. Instances on one database use one name.
 	Name     string
+	Database Database
 	Products ProductStore
 	// PriceTTL is how long a price is cached. Zero means ten minutes.
 	PriceTTL time.Duration
@@ -60,6 +62,7 @@ type Stats struct {
 	HotKeys      hotkey.Stats `json:"hot_keys"`
 	Levels       cache.Stats  `json:"levels"`
 	Stock        stock.Stats  `json:"stock"`
+	Ledger       ledger.Stats `json:"ledger"`
 	Carts        cart.Stats   `json:"carts"`
 	Locks        lock.Stats   `json:"locks"`
 }
@@ -80,17 +83,16 @@ func (s *Shop) start(ctx context.Context, client rueidis.Client, cfg Config) (er
 	if err := s.outbox.start(client, cfg, s.Catalog.filter); err != nil {
 		return err
 	}
-	if s.Sale, err = NewSale(client, cfg); err != nil {
+	if s.Sale, err = openSale(ctx, client, cfg); err != nil {
 		return err
 	}
-	s.parts = append(s.parts, s.Sale)
+	s.parts = append(s.parts, s.Sale.levels, s.Sale.books)
 	if s.Carts, err = newCarts(ctx, client, cfg, s.Catalog, s.Sale); err != nil {
 		return err
 	}
 	s.parts = append(s.parts, s.Carts.store)
-	ledger := cfg.Sale.Ledger
 	locks, err := lock.New(client, lock.Config{
-		Name:          ledger.Sale,
+		Name:          cfg.Sale.Name,
 		RedisTimeout:  cfg.Sale.RedisTimeout,
 		Logger:        cfg.Logger,
 		MeterProvider: cfg.MeterProvider,
@@ -99,13 +101,13 @@ func (s *Shop) start(ctx context.Context, client rueidis.Client, cfg Config) (er
 		return err
 	}
 	s.parts = append(s.parts, locks)
-	s.jobs, err = OpenJobs(ctx, locks, ledger.DB, ledger.Sale)
+	s.jobs, err = OpenJobs(ctx, locks, cfg.Database.DB, cfg.Sale.Name)
 	return err
 }
 
-// Open opens the sale, and starts the jobs. ctx is for the start-up alone.
+// Open stocks the sale, and starts the jobs. ctx is for the start-up alone.
 func (s *Shop) Open(ctx context.Context) error {
-	if err := s.Sale.open(ctx); err != nil {
+	if err := s.Sale.stockUp(ctx); err != nil {
 		return err
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -135,6 +137,7 @@ func (s *Shop) Stats() Stats {
 		HotKeys:      s.Catalog.hot.Stats(),
 		Levels:       s.Sale.levels.Stats(),
 		Stock:        s.Sale.store.Stats(),
+		Ledger:       s.Sale.books.Stats(),
 		Carts:        s.Carts.store.Stats(),
 		Locks:        s.jobs.Locks.Stats(),
 	}

@@ -27,16 +27,17 @@ type testShop struct {
 
 func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)) testShop {
 	t.Helper()
-	db, err := backend.OpenDatabase(t.Context(), "")
+	db, err := backend.OpenDatabase(t.Context(), backend.Address{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
 	cfg := bakery.Config{
 		Name:        db.ShopName,
+		Database:    db.Database,
 		Products:    db.ProductTable(),
 		OutboxEvery: time.Hour, // so that it cannot cover for a writer that forgets to invalidate
 		Sale: bakery.SaleConfig{
-			Ledger:       db.Ledger(db.ShopName),
+			Name:         db.ShopName,
 			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},
 			RedisTimeout: 20 * time.Second,
 		},
@@ -103,6 +104,7 @@ func TestBadRequestsGetAReasonAndChangeNothing(t *testing.T) {
 		{"PUT /products/1/price", `{"price_cents": -1}`, 400, "must be 1 to"},
 		{"PUT /products/1/price", `{"price_cents": 100000001}`, 400, "must be 1 to"},
 		{"PUT /products/1/price", `{"price_cents": 1}` + strings.Repeat(" ", 1<<20), 413, "over 16384 bytes"},
+		{"PUT /products/1", `{"name": "a\u0000", "price_cents": 1}`, 400, "NUL"},
 		{"PATCH /prices", `null`, 400, "1 to 100 prices"},
 		{"PATCH /prices", `{"bun": 1}`, 400, "must be JSON like"},
 		{"PATCH /prices", `{"1": 5, "2": 0}`, 400, "product 2 must be"},

@@ -25,30 +25,31 @@ const (
 	shopName       = "shopcache-demo"
 )
 
-// Database is SQLite in a temporary folder, or a MySQL or MariaDB server.
+// Database is SQLite in a temporary folder, or a MySQL, MariaDB or PostgreSQL server.
 type Database struct {
-	*sql.DB
+	bakery.Database
 	// Label names it for people.
 	Label string
 	// ShopName is the name under which its rows are cached. A temporary
 	// database has one of its own, so that two of them can share a Redis.
 	ShopName string
 
-	dialect      bakery.Dialect
-	login        *mysql.Config // nil for SQLite
-	insertIgnore string        // the dialect's INSERT that skips rows that exist
-	tempDir      string
+	redact  func(error) error // keeps a password out of a failure to connect
+	tempDir string
 }
 
-// OpenDatabase connects to the server in dsn, or creates a SQLite database if
-// dsn is empty.
-func OpenDatabase(ctx context.Context, dsn string) (*Database, error) {
-	var db *Database
-	var err error
-	if dsn == "" {
+// Address names a server by one of its fields. With none, it stands for a new SQLite database.
+type Address struct{ MySQL, PostgreSQL string }
+
+// OpenDatabase connects to the database.
+func OpenDatabase(ctx context.Context, address Address) (db *Database, err error) {
+	switch {
+	case address.MySQL != "":
+		db, err = openMySQL(address.MySQL)
+	case address.PostgreSQL != "":
+		db, err = openPostgreSQL(address.PostgreSQL)
+	default:
 		db, err = openSQLite()
-	} else {
-		db, err = openMySQL(dsn)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func OpenDatabase(ctx context.Context, dsn string) (*Database, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, mysqlflag.Redact(db.login, err)), db.Close())
+		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, db.redact(err)), db.Close())
 	}
 	return db, nil
 }
@@ -88,12 +89,11 @@ func openSQLite() (*Database, error) {
 		return nil, errors.Join(fmt.Errorf("open SQLite: %w", err), os.RemoveAll(dir))
 	}
 	return &Database{
-		DB:           db,
-		Label:        "SQLite in a temporary folder",
-		ShopName:     shopName + "-" + strings.ToLower(rand.Text()[:8]),
-		dialect:      bakery.SQLite,
-		insertIgnore: "INSERT OR IGNORE",
-		tempDir:      dir,
+		Database: bakery.Database{DB: db, Dialect: bakery.SQLite},
+		Label:    "SQLite in a temporary folder",
+		ShopName: shopName + "-" + strings.ToLower(rand.Text()[:8]),
+		redact:   func(err error) error { return err },
+		tempDir:  dir,
 	}, nil
 }
 
@@ -112,11 +112,9 @@ func openMySQL(dsn string) (*Database, error) {
 		return nil, fmt.Errorf("-mysql: %w", err)
 	}
 	return &Database{
-		DB:           sql.OpenDB(connector),
-		Label:        "MySQL at " + cfg.Addr,
-		ShopName:     shopName,
-		dialect:      bakery.MySQL,
-		login:        cfg,
-		insertIgnore: "INSERT IGNORE",
+		Database: bakery.Database{DB: sql.OpenDB(connector), Dialect: bakery.MySQL},
+		Label:    "MySQL at " + cfg.Addr,
+		ShopName: shopName,
+		redact:   func(err error) error { return mysqlflag.Redact(cfg, err) },
 	}, nil
 }

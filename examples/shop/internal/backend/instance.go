@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
@@ -30,7 +29,7 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	cfg.MeterProvider = meters
 	shop, err := bakery.New(ctx, client, cfg)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot start on %s: %w", redis.Label, err)
 	}
 	if err = shop.Catalog.Forget(ctx); err == nil {
 		err = shop.Catalog.RebuildFilter(ctx)
@@ -51,11 +50,5 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	return &Instance{Shop: shop, Server: server}, nil
 }
 
-// Close stops serving, removes the cached products from Redis and stops the shop.
-func (i *Instance) Close() error {
-	serveErr := i.Server.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	_ = i.Shop.Catalog.Forget(ctx) // on failure it stays pending, and Close reports that
-	return errors.Join(serveErr, i.Shop.Close())
-}
+// Close stops serving, and then stops the shop.
+func (i *Instance) Close() error { return errors.Join(i.Server.Close(), i.Shop.Close()) }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/internal/sqldb"
+	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/ledger"
 )
 
 // The products that have stock.
@@ -25,10 +27,10 @@ const (
 
 const removeTimeout = 30 * time.Second
 
-// Sale describes the shop's flash sale, to be kept in this Redis and in ledger.
-func (r *Redis) Sale(ledger bakery.Ledger, holdTTL time.Duration) bakery.SaleConfig {
+// Sale describes the shop's flash sale, to be kept in this Redis under name.
+func (r *Redis) Sale(name string, holdTTL time.Duration) bakery.SaleConfig {
 	sale := bakery.SaleConfig{
-		Ledger:  ledger,
+		Name:    name,
 		HoldTTL: holdTTL,
 		Offers: map[int64]bakery.Offer{
 			FlashProduct: {Units: FlashUnits, PerBuyer: 1},
@@ -43,40 +45,41 @@ func (r *Redis) Sale(ledger bakery.Ledger, holdTTL time.Duration) bakery.SaleCon
 	return sale
 }
 
-// Ledger returns the books of the sale with this name.
-func (d *Database) Ledger(name string) bakery.Ledger {
-	return bakery.Ledger{DB: d.DB, Dialect: d.dialect, Sale: name}
-}
-
-// RemoveSale deletes the rows of a sale that no instance is serving, and
-// those of its carts and jobs. It goes on after Ctrl-C.
-func (d *Database) RemoveSale(ctx context.Context, name string) error {
+// RemoveSale deletes the keys and the rows of a sale that no instance is serving, and
+// those of its carts and jobs. It goes on after Ctrl-C, since stock never expires.
+func RemoveSale(ctx context.Context, redis *Redis, db *Database, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
+	// The stock's keys go by prefix too: ledger.Remove would leave those that a killed run's instances could still need.
+	if err := redis.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":"); err != nil {
+		return err
+	}
+	client, err := redis.Connect()
+	if err != nil {
+		return err
+	}
+	books := ledger.Config{Stock: stock.Config{Name: name, RedisTimeout: removeTimeout}}
+	if err := ledger.Remove(ctx, client, db.DB, books, stock.RemoveOptions{}); err != nil {
+		return fmt.Errorf("remove the sale's books: %w", err)
+	}
 	for table, column := range map[string]string{
-		"demo_events": "sale", "demo_ledger": "sale", "demo_orders": "sale", "demo_differences": "sale", "demo_checkouts": "shop",
-		"carts": "shop", "demo_carts": "shop", // sqlcart uses one of the two
-		"fences": "name",
+		"demo_orders": "sale", "demo_differences": "sale", "demo_checkouts": "shop", "demo_payments": "shop", "carts": "shop", "fences": "name",
+		"demo_events": "sale", "demo_ledger": "sale", "demo_carts": "shop", // of the first release
 	} {
 		// SQLite's tables have the name as text or as bytes, and it tells the two apart.
-		_, err := d.ExecContext(ctx, "DELETE FROM shopcache_"+table+" WHERE "+column+" IN (?, ?)", name, []byte(name))
+		_, err := db.ExecContext(ctx, db.Dialect.Bind("DELETE FROM shopcache_"+table+" WHERE "+column+" IN (?, ?)"), name, []byte(name))
 		if err != nil && !sqldb.NoTable(err) {
-			return fmt.Errorf("remove the sale from %s: %w", d.Label, err)
+			return fmt.Errorf("remove the sale from %s: %w", db.Label, err)
 		}
 	}
 	return nil
 }
 
-// RemoveSale deletes the keys of a sale that no instance is serving, and those of
-// its carts and jobs. It goes on after Ctrl-C, since stock never expires.
-func (r *Redis) RemoveSale(ctx context.Context, name string) error {
-	return r.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":")
-}
-
-// RemoveCatalog deletes what Instance.Close leaves to other instances: the filter
-// and the counts of hot keys.
+// RemoveCatalog deletes the keys of the caches, the filter and the counts of hot keys.
+// Left alone, most of them would stay until their TTLs.
 func (r *Redis) RemoveCatalog(ctx context.Context, name string) error {
-	return r.remove(ctx, "bloom:{"+name+".products}:", "hotkey:{"+name+".prices}:")
+	return r.remove(ctx, "cache:"+name+".prices:", "cache:"+name+".descriptions:",
+		"bloom:{"+name+".products}:", "bloom:"+name+".products:", "hotkey:{"+name+".prices}:", "hotkey:"+name+".prices:")
 }
 
 // RemoveCarts makes Redis lose the carts of a sale.

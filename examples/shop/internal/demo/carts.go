@@ -61,8 +61,15 @@ func fillCarts(ctx context.Context, s *stage) (report.Section, error) {
 		}
 		progress.Advance()
 	}
-	levels, err := s.instances[0].Shop.Sale.Store().Levels(ctx, []string{bakery.SKU(loaf), bakery.SKU(cake)})
-	return r.section(levels[bakery.SKU(loaf)].Sold + levels[bakery.SKU(cake)].Sold), err
+	// Redis hears of a payment's commit a moment later.
+	var sold int64
+	err := poll(ctx, func() (bool, error) {
+		levels, err := s.instances[0].Shop.Sale.Store().Levels(ctx, []string{bakery.SKU(loaf), bakery.SKU(cake)})
+		loaves, cakes := levels[bakery.SKU(loaf)], levels[bakery.SKU(cake)]
+		sold = loaves.Sold + cakes.Sold
+		return loaves.Held+cakes.Held == 0, err
+	})
+	return r.section(sold), err
 }
 
 // twice sends a request to both instances at once, and returns the first one's answer.
@@ -132,11 +139,19 @@ func (r *cartRun) fill(ctx context.Context, user string) error {
 	return r.expectCart(ctx, &r.misfilled, user, r.filled()...)
 }
 
+// wipe happens while the shop is down. Running instances would hand the carts back
+// from their memory, and the database would not be put to the test.
 func (r *cartRun) wipe(ctx context.Context) error {
 	if err := r.instances[0].Shop.Carts.Store().Flush(ctx); err != nil {
 		return fmt.Errorf("save the carts: %w", err)
 	}
-	return r.Redis.RemoveCarts(ctx, r.saleName())
+	if err := r.close(); err != nil {
+		return err
+	}
+	if err := r.Redis.RemoveCarts(ctx, r.saleName()); err != nil {
+		return err
+	}
+	return r.start(ctx)
 }
 
 func (r *cartRun) lookAgain(ctx context.Context, user string) error {

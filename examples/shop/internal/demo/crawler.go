@@ -13,6 +13,9 @@ const (
 	crawledIDs     = 100_000
 	idsPerCrawl    = 20
 	firstCrawledID = 1_000_000
+	// crawlsAtOnce is small for miniredis's sake. Behind a long queue of its scripts, heartbeats
+	// come late on a busy machine, and a filter that misses those lets everything through.
+	crawlsAtOnce = 4
 	// mostLetThrough leaves room for chance above the filter's 1%.
 	mostLetThrough = crawledIDs * 12 / 1000
 )
@@ -27,7 +30,7 @@ func crawl(ctx context.Context, s *stage) (report.Section, error) {
 	}
 
 	before := s.products.ids.Load()
-	err := inCrowd(ctx, requests, func(ctx context.Context, i int) error {
+	err := inGroups(ctx, crawlsAtOnce, requests, func(ctx context.Context, i int) error {
 		defer progress.Advance()
 		path := listingPath(idRange(firstCrawledID+int64(i)*idsPerCrawl, idsPerCrawl))
 		found, _, err := call[map[int64]bakery.Product](ctx, s.cached[i%len(s.cached)], http.MethodGet, path, "", http.StatusOK)

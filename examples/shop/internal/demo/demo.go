@@ -59,10 +59,8 @@ func Run(ctx context.Context, cfg Config) (sections []report.Section, err error)
 	defer func() {
 		err = errors.Join(err, s.close(), s.removeSale(ctx), s.Redis.RemoveCatalog(ctx, s.Database.ShopName))
 	}()
-	for range instanceCount {
-		if err := s.addInstance(ctx, cfg.Redis); err != nil {
-			return nil, err
-		}
+	if err := s.start(ctx); err != nil {
+		return nil, err
 	}
 	for _, play := range scenarios {
 		section, err := play(ctx, s)
@@ -94,17 +92,27 @@ func (s *stage) saleName() string { return s.Database.ShopName + ".rehearsal" }
 
 // removeSale removes the rows too, or the next run would restore the sale from them.
 func (s *stage) removeSale(ctx context.Context) error {
-	return errors.Join(s.Redis.RemoveSale(ctx, s.saleName()), s.Database.RemoveSale(ctx, s.saleName()))
+	return backend.RemoveSale(ctx, s.Redis, s.Database, s.saleName())
+}
+
+func (s *stage) start(ctx context.Context) error {
+	for range instanceCount {
+		if err := s.addInstance(ctx, s.Redis); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
 		Name:        s.Database.ShopName,
+		Database:    s.Database.Database,
 		Products:    s.products,
 		PriceTTL:    s.priceTTL,
 		OutboxEvery: s.outboxEvery,
-		Sale:        redis.Sale(s.Database.Ledger(s.saleName()), timeToPay),
+		Sale:        redis.Sale(s.saleName(), timeToPay),
 		Logger:      s.Logger,
 	})
 	if err != nil {
@@ -159,6 +167,7 @@ func (s *stage) close() error {
 	for _, instance := range s.instances {
 		errs = append(errs, instance.Close())
 	}
+	s.plain, s.instances, s.cached, s.uncached = nil, nil, nil, nil
 	return errors.Join(errs...)
 }
 

@@ -29,7 +29,7 @@ func embeddedRedis(t *testing.T) *backend.Redis {
 // stageOn starts an instance on each of the servers, all on one database.
 func stageOn(t *testing.T, servers ...*backend.Redis) *stage {
 	t.Helper()
-	db, err := backend.OpenDatabase(t.Context(), "")
+	db, err := backend.OpenDatabase(t.Context(), backend.Address{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))

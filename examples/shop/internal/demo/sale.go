@@ -71,8 +71,12 @@ func (r *saleRun) store() *stock.Store { return r.instances[0].Shop.Sale.Store()
 
 // inCrowd calls visit for each i below count, buyersAtOnce at a time.
 func inCrowd(ctx context.Context, count int, visit func(ctx context.Context, i int) error) error {
+	return inGroups(ctx, buyersAtOnce, count, visit)
+}
+
+func inGroups(ctx context.Context, atOnce, count int, visit func(ctx context.Context, i int) error) error {
 	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(buyersAtOnce)
+	group.SetLimit(atOnce)
 	for i := 0; i < count && running.Err() == nil; i++ {
 		group.Go(func() error { return visit(running, i) })
 	}
