@@ -85,7 +85,7 @@ func TestDeletedSKUStartsAfresh(t *testing.T) {
 		s.refusal(orderOf("cy", "tv", 1), stock.ErrUnknownSKU)
 		assert.True(t, s.sell(orderOf("ann", "tv", 7)).Replayed)
 
-		s.create(stock.Item{SKU: "tv", Units: 6, PerBuyer: 6})
+		require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: "tv", Units: 6, PerBuyer: 6}))
 		s.sell(withID("new", orderOf("ann", "tv", 6)))
 		s.ok(s.Cancel(s.ctx, "ann", "order")) // of the earlier SKU
 		s.assertLevel("tv", 0, 0, 6)

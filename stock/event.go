@@ -25,6 +25,10 @@ const (
 	KindRules    Kind = "rules"    // SetRules, CloseSale, or a step of Settle or Delete
 	KindDeleted  Kind = "deleted"  // one for each shard; its Changes take that shard's totals to zero
 	KindRepaired Kind = "repaired" // Redis was moved toward the database, so it has no Changes
+
+	KindSent      Kind = "sent"      // the units of a Move have left this store
+	KindReceived  Kind = "received"  // they have arrived in this one
+	KindDelivered Kind = "delivered" // the store that sent them knows of that; it has no Changes
 )
 
 // Event is one change to a store. Events of one shard come in order. There is no
@@ -38,13 +42,13 @@ type Event struct {
 
 	Buyer, OrderID string
 	// Lines are the units that an order's event concerns. For a SKU's event there is
-	// one, with the units created, adjusted or repaired, or else 0.
+	// one, with the units created, adjusted, moved or repaired, or else 0.
 	Lines []Line
 	// Changes is what the event did to levels. Adding them up, over all kinds,
 	// gives each SKU's Level.
 	Changes   []Change
 	ExpiresAt time.Time // of a hold
-	RequestID string    // of a Return, an Amendment or an Adjustment
+	RequestID string    // of a Return, an Amendment, an Adjustment or a Move
 	Payload   string    // the order's, in each of its events
 
 	Shard    int

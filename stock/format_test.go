@@ -177,7 +177,7 @@ func TestFormatV1SellsWhatIsLeft(t *testing.T) {
 		}
 		formatAssertLevels(t, s, soldOut)
 
-		require.NoError(t, s.Create(ctx, stock.Item{SKU: "gone", Units: 9}))
+		require.NoError(t, s.Recreate(ctx, stock.Item{SKU: "gone", Units: 9}))
 		_, err = s.Deduct(ctx, stock.Order{Buyer: "ann", ID: "anew", Lines: formatLine("gone", 9)})
 		assert.NoError(t, err)
 	})

@@ -124,7 +124,7 @@ func TestRequestIDsAndDeletedSKUsAreSweptAndNeverEvictable(t *testing.T) {
 		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "a", SKU: "tv", Delta: 1}))
 		require.NoError(t, s.Delete(s.ctx, "gone"))
 		require.NoError(t, s.Delete(s.ctx, "again"))
-		s.create(stock.Item{SKU: "again", Units: 3})
+		require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: "again", Units: 3}))
 		assert.Empty(t, s.evictable())
 
 		// The deadlines are brought forward, and XX adds none that is missing.

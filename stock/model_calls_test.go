@@ -70,9 +70,9 @@ func modelOrderName(order int) (buyer, id string) {
 func modelCreate(sku int, item modelItem) *modelCall {
 	rules := modelRules[item.rules]
 	return &modelCall{
-		name: fmt.Sprintf("Create(SKU %d, %+v)", sku, item),
+		name: fmt.Sprintf("Recreate(SKU %d, %+v)", sku, item),
 		run: func(ctx context.Context, s *stock.Store) modelAnswer {
-			return modelAnswer{err: modelError(s.Create(ctx, stock.Item{SKU: modelSKUs[sku], Units: item.units, PerBuyer: rules.PerBuyer}))}
+			return modelAnswer{err: modelError(s.Recreate(ctx, stock.Item{SKU: modelSKUs[sku], Units: item.units, PerBuyer: rules.PerBuyer}))}
 		},
 		whole: func(w modelWorld, _ bool) []modelOutcome { return w.create(sku, item) },
 	}

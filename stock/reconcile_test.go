@@ -103,7 +103,7 @@ func TestRepairRefusesADifferenceThatIsStaleOrMadeUp(t *testing.T) {
 		differences := s.reconcile()
 		require.Len(t, differences, 1)
 		require.NoError(t, s.Delete(s.ctx, "cake"))
-		s.create("cake", 7)
+		require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: "cake", Units: 7}))
 		require.ErrorIs(t, s.Repair(s.ctx, differences[0]), stock.ErrConflict)
 		require.ErrorIs(t, s.Repair(s.ctx, stock.Difference{SKU: "cake", Database: stock.Level{Available: 9}}), stock.ErrInvalid)
 		s.agree("cake", stock.Level{Available: 7})

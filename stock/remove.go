@@ -15,8 +15,8 @@ import (
 
 // RemoveOptions are the choices of [Remove]. The zero value discards nothing unfinished.
 type RemoveOptions struct {
-	// Force removes a store even with open holds, undelivered events, dead letters or
-	// lost shards. It logs a warning that counts them.
+	// Force removes a store even with open holds, moves in transit, undelivered events,
+	// dead letters or lost shards. It logs a warning that counts them.
 	Force bool
 }
 
@@ -27,8 +27,9 @@ type RemoveOptions struct {
 // last to close deletes the last keys, one on each primary. If an instance has died or
 // is paused, those expire after a day.
 //
-// Remove changes nothing, and returns ErrConflict, while the store has open holds, events
-// that a consumer has yet to get, or dead letters. With a lost shard it returns ErrLost.
+// Remove changes nothing, and returns ErrConflict, while the store has open holds, moves in
+// transit, events that a consumer has yet to get, or dead letters. It cannot know of moves
+// on their way to it: finish those first. With a lost shard it returns ErrLost.
 // After ErrOutcomeUnknown or a crash the store may refuse some or all buyers: call it again.
 //
 // It scans each primary's keys a few times for every shard there.

@@ -101,7 +101,7 @@ func ledgerRestoresEverything(t *testing.T, s *ledgerShop) {
 	s.create("cake", 7)
 	s.ok(s.Deduct(s.ctx, ledgerOrder("ada", "of the deleted", "cake", 2)))
 	require.NoError(t, s.Delete(s.ctx, "cake"))
-	s.create("cake", 40)
+	require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: "cake", Units: 40}))
 	s.create("gone", 7)
 	require.NoError(t, s.Delete(s.ctx, "gone"))
 	require.NoError(t, s.SetRules(s.ctx, "cake", rules))
@@ -472,7 +472,7 @@ func ledgerBooksAHoldTwice(t *testing.T, s *ledgerShop) {
 func ledgerKeepsAHoldOfADeletedSKU(t *testing.T, s *ledgerShop) {
 	s.forgetHold(ledgerOrder("ada", "forgotten", "cake", 2))
 	require.NoError(t, s.Delete(s.ctx, "cake"))
-	s.create("cake", 10)
+	require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: "cake", Units: 10}))
 	s.relayAll(stock.KindCreated, 2)
 
 	s.wipe()

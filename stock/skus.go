@@ -10,15 +10,31 @@ import (
 )
 
 // Create stocks up to 100,000 new SKUs. The same Item again changes nothing,
-// whatever has been sold or adjusted since, so every instance can call it at
-// start-up. Another Item for an existing SKU is ErrConflict, and then none of
-// the items is created, unless a rival call is the cause.
+// whatever has been sold, adjusted or deleted since, so every instance can call it
+// at start-up. Another Item for a SKU that exists or was deleted is ErrConflict, and
+// then none of the items is created, unless a rival call is the cause.
 func (s *Store) Create(ctx context.Context, items ...Item) error {
+	return s.create(ctx, catalog.Create, items)
+}
+
+// CreateAbsent stocks those of up to 100,000 SKUs that the store has never had. It
+// leaves the others as they are, deleted ones too, whatever their Items say.
+func (s *Store) CreateAbsent(ctx context.Context, items ...Item) error {
+	return s.create(ctx, catalog.CreateAbsent, items)
+}
+
+// Recreate is Create that also stocks deleted SKUs again, with nothing sold. Call it
+// when someone decides so, and not at start-up.
+func (s *Store) Recreate(ctx context.Context, items ...Item) error {
+	return s.create(ctx, catalog.Recreate, items)
+}
+
+func (s *Store) create(ctx context.Context, how catalog.Creation, items []Item) error {
 	if !s.svc.Enter() {
 		return ErrClosed
 	}
 	defer s.svc.Leave()
-	return publicError(s.catalog.Create(ctx, convert(items, func(i Item) record.Item { return record.Item(i) })...))
+	return publicError(s.catalog.Create(ctx, how, convert(items, func(i Item) record.Item { return record.Item(i) })...))
 }
 
 // Adjust adds units to a SKU or takes them off sale, once for each ID within
@@ -75,8 +91,7 @@ func (s *Store) CloseSale(ctx context.Context, sku string) error {
 // no deletion is set. Replay them, and call it again.
 //
 // With a grace period above zero, any running Store deletes the SKU that long
-// after the first such Settle, unless SetRules has opened it again. Take the
-// SKU out of your start-up Create before then, or the next start stocks it again.
+// after the first such Settle, unless SetRules has opened it again.
 func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (_ Level, err error) {
 	ctx, leave, err := s.enterLong(ctx)
 	if err != nil {
@@ -90,6 +105,7 @@ func (s *Store) Settle(ctx context.Context, sku string, grace time.Duration) (_ 
 // Delete removes a SKU with its units and its buyers' counts. It is refused with
 // ErrHeld while the SKU has holds, and deleting an unknown SKU does nothing.
 // Sold orders keep their receipts, but no longer move units if they are undone.
+// The store remembers the deletion for good, and only Recreate stocks the SKU again.
 //
 // After ErrOutcomeUnknown the SKU may be off sale. Call Delete again.
 func (s *Store) Delete(ctx context.Context, sku string) error {

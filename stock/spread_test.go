@@ -123,7 +123,7 @@ func TestChangeOvertakesAFirstCopy(t *testing.T) {
 			{60, func(sku string) error { return s.Delete(s.ctx, sku) }, stock.ErrUnknownSKU},
 		} {
 			sku, onItsWay := s.nameOn(0), newGate(t)
-			s.create(stock.Item{SKU: sku, Units: c.units})
+			require.NoError(t, s.Recreate(s.ctx, stock.Item{SKU: sku, Units: c.units}))
 			slow := s.tapped(func(tr trip, send func()) error {
 				if s.carriesCopy(tr, 1, sku) {
 					onItsWay.pass()

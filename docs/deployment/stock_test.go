@@ -77,6 +77,7 @@ func useStock(s site) running {
 	s.ok(store.AddConsumer(ctx, "retired"))
 	s.ok(store.RemoveConsumer(ctx, "retired"))
 	sell(ctx, s, store)
+	move(ctx, s, store)
 	keepBooks(ctx, s, store)
 	forget(ctx, s)
 
@@ -132,6 +133,20 @@ func sell(ctx context.Context, s site, store *stock.Store) {
 	for sku, err := range store.SKUs(ctx) {
 		s.got(sku, err)
 	}
+}
+
+// move sends a unit to another store, and sends it again.
+func move(ctx context.Context, s site, store *stock.Store) {
+	other, err := stock.New(s.client, stock.Config{Name: "depot", RedisTimeout: patience})
+	s.ok(err)
+	s.closeLater(other.Close)
+	s.ok(other.CreateAbsent(ctx, stock.Item{SKU: "bun"}))
+	for range 2 {
+		s.ok(store.Move(ctx, other, stock.Move{ID: "van", SKU: "bun", Units: 1}))
+	}
+	s.got(store.InTransit(ctx))
+	s.ok(other.Close())
+	s.ok(stock.Remove(ctx, s.client, stock.Config{Name: "depot", RedisTimeout: patience}, stock.RemoveOptions{}))
 }
 
 // keepBooks relays the journal, and uses it to settle, repair and restore.

@@ -48,7 +48,7 @@ func TestARestoreStartsFromTheSummaries(t *testing.T) {
 		done(store.Cancel(ctx, "cancels", "1"))
 		done(store.Confirm(ctx, "confirms", "1"))
 		require.NoError(t, store.Delete(ctx, "tart"))
-		require.NoError(t, store.Create(ctx, stock.Item{SKU: "tart", Units: 9, PerBuyer: 1}))
+		require.NoError(t, store.Recreate(ctx, stock.Item{SKU: "tart", Units: 9, PerBuyer: 1}))
 		require.NoError(t, store.SetRules(ctx, "cake", stock.Rules{PerBuyer: 3}))
 		fold()
 		require.NoError(t, l.Close())

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"sync"
+
 	"github.com/shopcache/shopcache/stock/internal/shard"
 	"github.com/shopcache/shopcache/stock/internal/transfer"
 )
@@ -10,6 +12,8 @@ type Catalog struct {
 	finder   *shard.Finder
 	supplier *transfer.Supplier
 	changed  func()
+
+	toldOfDeleted sync.Once
 }
 
 // New returns a Catalog. It calls changed after each change that may turn

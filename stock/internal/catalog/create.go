@@ -17,8 +17,18 @@ import (
 // createAtOnce is how many SKUs are on their way together.
 const createAtOnce = 1000
 
-// Create does the work of stock.Store.Create, which describes it.
-func (c *Catalog) Create(ctx context.Context, items ...record.Item) error {
+// Creation says what becomes of an item whose SKU exists, or once did.
+type Creation int
+
+// Each is named after the method of stock.Store that describes it.
+const (
+	Create Creation = iota
+	CreateAbsent
+	Recreate
+)
+
+// Create stocks the items that are new.
+func (c *Catalog) Create(ctx context.Context, how Creation, items ...record.Item) error {
 	items, err := distinct(items)
 	if err != nil || len(items) == 0 {
 		return err
@@ -29,7 +39,7 @@ func (c *Catalog) Create(ctx context.Context, items ...record.Item) error {
 	}
 
 	if len(items) > 1 { // the script finds a lone item's conflict
-		items, err = uncreated(ctx, set, items)
+		items, err = c.uncreated(ctx, set, how, items)
 		if err != nil {
 			return err
 		}
@@ -37,7 +47,7 @@ func (c *Catalog) Create(ctx context.Context, items ...record.Item) error {
 	defer c.changed()
 	changed := false
 	for chunk := range slices.Chunk(items, createAtOnce) {
-		created, err := c.create(ctx, set, chunk)
+		created, err := c.create(ctx, set, how, chunk)
 		changed = changed || created
 		if err != nil && changed {
 			return fault.HalfDone(err)
@@ -71,8 +81,8 @@ func distinct(items []record.Item) ([]record.Item, error) {
 	return unique, nil
 }
 
-// uncreated returns the items that Redis does not have, or the first conflict.
-func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]record.Item, error) {
+// uncreated returns the items that are to be created, or the first conflict.
+func (c *Catalog) uncreated(ctx context.Context, set *shard.Set, how Creation, items []record.Item) ([]record.Item, error) {
 	var missing []record.Item
 	for chunk := range slices.Chunk(items, shard.SnapshotSKUs) {
 		skus := make([]string, len(chunk))
@@ -84,10 +94,10 @@ func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]reco
 			return nil, err
 		}
 		for i, item := range chunk {
-			if err := conflict(owned[i].Definition, item); err != nil {
+			if err := c.conflict(how, owned[i].Definition, item); err != nil {
 				return nil, err
 			}
-			if !owned[i].Exists() {
+			if !owned[i].Exists() && (how == Recreate || !deleted(owned[i].Definition)) {
 				missing = append(missing, item)
 			}
 		}
@@ -95,9 +105,21 @@ func uncreated(ctx context.Context, set *shard.Set, items []record.Item) ([]reco
 	return missing, nil
 }
 
-func conflict(d record.Definition, item record.Item) error {
+func deleted(d record.Definition) bool {
+	return d.Phase == record.PhaseDoomed || d.Phase == record.PhaseGone
+}
+
+// conflict compares an item with what its owner has.
+func (c *Catalog) conflict(how Creation, d record.Definition, item record.Item) error {
 	switch {
-	case d.Phase == record.PhaseDoomed:
+	case how == CreateAbsent:
+	case how == Create && deleted(d) && d.Item != item.Text():
+		return fmt.Errorf("%w: SKU %q was deleted; use Recreate to stock it again", fault.ErrConflict, item.SKU)
+	case how == Create && deleted(d):
+		c.toldOfDeleted.Do(func() {
+			c.finder.Config.Logger.Info("Create leaves deleted SKUs alone; Recreate stocks them again", "first", record.Escape(item.SKU))
+		})
+	case how == Recreate && d.Phase == record.PhaseDoomed:
 		return fmt.Errorf("%w: SKU %q is half deleted; call Delete again", fault.ErrConflict, item.SKU)
 	case d.Exists() && d.Item != item.Text():
 		return fmt.Errorf("%w: SKU %q was created with other units or rules; use Adjust or SetRules", fault.ErrConflict, item.SKU)
@@ -106,7 +128,7 @@ func conflict(d record.Definition, item record.Item) error {
 }
 
 // create stocks each item on its owner, and reports whether any was created, or may have been.
-func (c *Catalog) create(ctx context.Context, set *shard.Set, items []record.Item) (changed bool, failed error) {
+func (c *Catalog) create(ctx context.Context, set *shard.Set, how Creation, items []record.Item) (changed bool, failed error) {
 	if err := fault.Ended(ctx); err != nil {
 		return false, err
 	}
@@ -115,7 +137,7 @@ func (c *Catalog) create(ctx context.Context, set *shard.Set, items []record.Ite
 		sku := record.Escape(item.SKU)
 		owner := set.ShardFor(sku)
 		d := record.Definition{Version: 1, Phase: record.PhaseOpen, Rules: item.Rules(), Item: item.Text()}
-		calls[i] = owner.Writes.Start(owner.SKUScript(shard.CreateScript, sku, "", record.Digits(item.Units), d.AfterGeneration()))
+		calls[i] = owner.Writes.Start(owner.SKUScript(shard.CreateScript, sku, "", record.Digits(item.Units), d.AfterGeneration(), record.Flag(how == Recreate)))
 	}
 	for i, item := range items {
 		a, err := calls[i].Answer(ctx)
@@ -124,7 +146,7 @@ func (c *Catalog) create(ctx context.Context, set *shard.Set, items []record.Ite
 		switch {
 		case err != nil:
 		case a.Word != shard.AnswerDone:
-			err = conflict(a.Share.Definition, item)
+			err = c.conflict(how, a.Share.Definition, item)
 		case a.Share.Version > 1: // a restore kept orders for it, whose units the owner owes
 			sku := record.Escape(item.SKU)
 			publishErr := transfer.Publish(ctx, set, sku, a.Share.Definition).Err

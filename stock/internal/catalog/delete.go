@@ -101,11 +101,15 @@ func doom(ctx context.Context, set *shard.Set, sku string, before record.Definit
 
 func remove(ctx context.Context, set *shard.Set, sku string, d record.Definition) error {
 	d.Phase = record.PhaseGone
+	owner := set.ShardFor(sku)
 	remove := func(sh *shard.Shard) error {
-		_, err := sh.Writes.Ask(ctx, sh.SKUScript(shard.RemoveScript, sku, "", d.String(), record.Millis(sh.Config.Retention)))
+		keep := record.Millis(sh.Config.Retention)
+		if sh == owner {
+			keep = ""
+		}
+		_, err := sh.Writes.Ask(ctx, sh.SKUScript(shard.RemoveScript, sku, "", d.String(), keep))
 		return err
 	}
-	owner := set.ShardFor(sku)
 	others := slices.Delete(slices.Clone(set.All), owner.Index, owner.Index+1)
 	if err := shard.InParallel(others, remove); err != nil {
 		return err

@@ -69,6 +69,7 @@ type Entry struct {
 	recounted []Line // by an amendment
 
 	Definition Definition
+	Move       Move
 }
 
 // orderWord says what an order's event does for each unit of its lines.
@@ -154,6 +155,9 @@ func (e *Entry) readSKU(f *Fields) {
 	case "adjusted":
 		e.Kind, units, e.RequestID = KindAdjusted, f.Int(), Unescape(f.Word())
 		change.Available = units
+	case string(KindSent), string(KindReceived), string(KindDelivered):
+		change.Available = e.readMove(f)
+		units = e.Move.Units
 	case "defined":
 		e.Kind, e.Definition = KindRules, f.definition()
 	case "deleted":

@@ -19,7 +19,7 @@ var errInUse = fmt.Errorf("%w: the store keeps changing; close its sales first",
 
 // business is what removing a store would discard.
 type business struct {
-	holds, events, deadLetters, lostShards int64
+	holds, moves, events, deadLetters, lostShards int64
 }
 
 func (b business) err() error {
@@ -27,8 +27,8 @@ func (b business) err() error {
 	case b.lostShards > 0:
 		return errs.Wrapf(fault.ErrLost, "%d shards are lost; restore them, or set Force", b.lostShards)
 	case b != business{}:
-		return fmt.Errorf("%w: the store has %d open holds, %d undelivered events and %d dead letters; finish them, or set Force",
-			fault.ErrConflict, b.holds, b.events, b.deadLetters)
+		return fmt.Errorf("%w: the store has %d open holds, %d undelivered events and %d dead letters, and %d moves in transit; finish them, or set Force",
+			fault.ErrConflict, b.holds, b.events, b.deadLetters, b.moves)
 	}
 	return nil
 }
@@ -52,7 +52,7 @@ func (r *removal) sealAll(ctx context.Context) error {
 			return err
 		}
 		if found != (business{}) && round == 0 {
-			r.finder.Config.Logger.WarnContext(ctx, "removing a store with unfinished business", "holds", found.holds,
+			r.finder.Config.Logger.WarnContext(ctx, "removing a store with unfinished business", "holds", found.holds, "moves", found.moves,
 				"undelivered_events", found.events, "dead_letters", found.deadLetters, "lost_shards", found.lostShards)
 		}
 
@@ -104,8 +104,14 @@ func (b *business) add(ctx context.Context, sh *shard.Shard) error {
 		return err
 	}
 	holds, _ := reply.AsInt64()
+	reply, err = sh.Reads.Do(ctx, shard.Plain("ZCARD", sh.Keys.Transit()))
+	if err != nil {
+		return err
+	}
+	moves, _ := reply.AsInt64()
 	events, deadLetters, err := journal.Undelivered(ctx, sh)
 	b.holds += holds
+	b.moves += moves
 	b.events += events
 	b.deadLetters += deadLetters
 	return err

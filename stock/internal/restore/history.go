@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"cmp"
+
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
@@ -13,11 +15,13 @@ type history struct {
 	skus     map[string]*skuHistory
 	orders   map[string]pastOrder
 	requests map[string]pastRequest // by key
+	moves    map[string]pastMove    // by field
 }
 
 type skuHistory struct {
 	definition record.Definition // only on the owner, unless listed
 	defined    string            // the record that it came from
+	buried     record.Definition // in its place, once the SKU is deleted
 	level      record.Level      // the sum of its changes
 	since      int64             // the position of its last deletion
 	held       int64             // by the open holds
@@ -46,7 +50,7 @@ func (h *history) sku(name string) *skuHistory {
 func (s *skuHistory) define(e *record.Entry) { s.definition, s.defined = e.Definition, e.Record }
 
 func newHistory() *history {
-	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}}
+	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}, moves: map[string]pastMove{}}
 }
 
 // readHistories plays the events of the lost shards after their summaries, as of Redis time now.
@@ -114,6 +118,13 @@ func (h *history) forget(sku string, position int64) {
 	h.skus[sku] = &skuHistory{since: position, bought: map[string]int64{}}
 }
 
+// bury is forget for a SKU that was deleted. Its owner goes on knowing of that.
+func (h *history) bury(sku string, position int64) {
+	last := h.sku(sku)
+	h.forget(sku, position)
+	h.skus[sku].defined, h.skus[sku].buried = last.defined, cmp.Or(last.definition, last.buried)
+}
+
 // countHolds counts orders, and not changes: a hold that a failover forgot and a retry
 // made again is in the database twice, but will end only once.
 func (h *history) countHolds() {
@@ -139,7 +150,9 @@ func (h *history) play(e *record.Entry, now int64) {
 	case record.KindCreated, record.KindRules:
 		h.sku(e.Subject).define(e)
 	case record.KindDeleted:
-		h.forget(e.Subject, e.Position)
+		h.bury(e.Subject, e.Position)
+	case record.KindSent, record.KindReceived, record.KindDelivered:
+		h.keepMove(e)
 	case record.KindAdjusted, record.KindRepaired:
 	default:
 		h.playOrder(e, now)

@@ -77,6 +77,11 @@ func (r *restoration) rebuildSKU(v *transfer.View, out *rebuilt) {
 	owner := r.ShardFor(v.SKU)
 	d, stocked := r.define(v, owner, out)
 	if !d.Present() {
+		if h := r.histories[owner]; h != nil && h.sku(v.SKU).buried.Phase != "" {
+			d = h.sku(v.SKU).buried
+			d.Phase = record.PhaseGone
+			out.shares[owner][v.SKU] = record.Share{Definition: d}
+		}
 		return
 	}
 	unplaced, exportedToLost := stocked, int64(0)

@@ -79,6 +79,7 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		w.add("ZADD", k.Expiring, record.Digits(request.forgetAt), k.Suffix(key))
 	}
 	writeOrders(w, k, h.orders)
+	writeMoves(w, k, h.moves)
 
 	// The kept events go back into the journal under their own IDs, so a consumer
 	// that has had one already knows it again.
@@ -97,6 +98,9 @@ func (r *restoration) writeShares(w *writer, sh *shard.Shard, out *rebuilt) {
 	k, h := &sh.Keys, r.histories[sh]
 	for sku, s := range out.shares[sh] {
 		w.add("SET", k.Share(sku), s.String())
+		if !s.Present() {
+			continue
+		}
 		role := record.RoleCopy
 		if r.ShardFor(sku) == sh {
 			role = record.RoleOwner

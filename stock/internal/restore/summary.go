@@ -13,11 +13,13 @@ type Summary struct {
 	SKUs     map[string]SKUSummary // by escaped name
 	// Orders has the last event of each order that is held, or not yet forgotten.
 	Orders []record.Entry
+	// Moves has every step of every move. Like Orders, it is for the caller to keep.
+	Moves []record.Entry
 }
 
 // SKUSummary is a SKU's part of a Summary.
 type SKUSummary struct {
-	Defined string // the record that last defined it, on its owner
+	Defined string // the record that last defined it, on its owner; before Since, if it is deleted
 	Level   record.Level
 	Since   int64            // the position of its last deletion
 	Bought  map[string]int64 // by escaped buyer
@@ -74,8 +76,15 @@ func resume(histories map[int]*history, summaries map[int]*Summary) (generations
 			if err != nil {
 				return nil, err
 			}
+			if e.Position < sku.since {
+				sku.defined, sku.buried = e.Record, e.Definition
+				continue
+			}
 			sku.define(&e)
 			alive[name] = e.Definition.Generation
+		}
+		for j := range s.Moves {
+			h.keepMove(&s.Moves[j])
 		}
 		for j := range s.Orders {
 			h.keepOrder(&s.Orders[j])

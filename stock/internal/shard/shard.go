@@ -60,12 +60,16 @@ func (sh *Shard) Script(script *command.Script, keys []string, args ...string) c
 
 // SKUScript prepares a script that starts with lua/sku.lua. extraKey may be empty.
 func (sh *Shard) SKUScript(script *command.Script, sku, extraKey string, args ...string) command.Command {
-	k := &sh.Keys
-	keys := []string{k.State, k.Journal, k.Peers, k.Catalog, k.Doomed, k.Share(sku), k.Transfers(sku), k.Buyers(sku), k.Expiring}
+	keys := sh.skuKeys(sku)
 	if extraKey != "" {
 		keys = append(keys, extraKey)
 	}
 	return sh.Script(script, keys, append([]string{sku}, args...)...)
+}
+
+func (sh *Shard) skuKeys(sku string) []string {
+	k := &sh.Keys
+	return []string{k.State, k.Journal, k.Peers, k.Catalog, k.Doomed, k.Share(sku), k.Transfers(sku), k.Buyers(sku), k.Expiring}
 }
 
 // The words of an answer.

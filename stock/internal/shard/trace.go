@@ -53,6 +53,8 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 		if !onlyNotes {
 			t.wrote(parts)
 		}
+	case moveScript:
+		t.moved(parts)
 	case RelayReadScript:
 		if Text(parts[0]) == "entries" {
 			t.Saw, _ = parts[len(parts)-2].AsInt64()

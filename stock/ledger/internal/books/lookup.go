@@ -65,6 +65,13 @@ func (b *Books) insertRequests(ctx context.Context, tx *sql.Tx, fresh []*stock.E
 		if e.OrderID == "" {
 			n.sku = e.Lines[0].SKU
 		}
+		if e.Kind == stock.KindReceived { // each sender has IDs of its own
+			entry, err := record.ParseEntry(e.Record)
+			if err != nil {
+				return err
+			}
+			n.buyer = entry.Move.Peer.ID()
+		}
 		rows[n] = []any{b.Name, n.sku, n.buyer, n.orderID, n.kind, n.id, e.Position, []byte(e.Record)}
 	}
 	return b.DB.Insert(ctx, tx, requests, slices.Collect(maps.Values(rows)), b.DB.KeepHigher(requests, "position"))

@@ -31,6 +31,9 @@ func (b *Books) Read(ctx context.Context, lost []int, now int64) (past restore.P
 				return err
 			}
 		}
+		if err := b.readMoves(ctx, tx, past.Summaries); err != nil {
+			return err
+		}
 		live, err := b.entries(ctx, tx, "SELECT record FROM "+orders.Name+" WHERE store = ? AND live_until > ?", b.Name, now)
 		addOrders(past.Summaries, live)
 		return err
@@ -162,6 +165,16 @@ func (b *Books) readBuyers(ctx context.Context, tx *sql.Tx, into *restore.Summar
 		s.Bought[record.Escape(buyer)] = units
 		return nil
 	})
+}
+
+// readMoves adds the steps of all moves. One that is not folded yet comes twice, which does no harm.
+func (b *Books) readMoves(ctx context.Context, tx *sql.Tx, into map[int]*restore.Summary) error {
+	query := "SELECT record FROM " + requests.Name + " WHERE store = ? AND kind IN (?, ?, ?)"
+	steps, err := b.entries(ctx, tx, query, b.Name, string(record.KindSent), string(record.KindReceived), string(record.KindDelivered))
+	for _, e := range steps {
+		into[e.Shard].Moves = append(into[e.Shard].Moves, e)
+	}
+	return err
 }
 
 func addOrders(into map[int]*restore.Summary, lastEvents []record.Entry) {

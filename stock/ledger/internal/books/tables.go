@@ -78,7 +78,8 @@ var orders = sqldb.Table{
 }
 
 // requests has each event that has a request ID, for good. An order's has an
-// empty sku, and a SKU's an empty buyer and order_id.
+// empty sku, and a SKU's an empty buyer and order_id. A move that was received has
+// its sender's ID for a buyer.
 var requests = sqldb.Table{
 	Name: "shopcache_stock_requests",
 	Columns: []sqldb.Column{
