@@ -2,6 +2,8 @@ package stock_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,12 +42,11 @@ func TestOnlyRecreateBringsADeletedSKUBack(t *testing.T) {
 		tv, radio := stock.Item{SKU: "tv", Units: 6}, stock.Item{SKU: "radio", Units: 1}
 		s.create(tv)
 		require.NoError(t, s.Delete(s.ctx, "tv"))
-		waitUntil(t, "nothing is left to expire", func() bool {
-			reply := s.do("EXISTS", s.key(s.shardOf("tv"), "expiring"))
-			keys, err := reply.AsInt64()
-			require.NoError(t, err)
-			return keys == 0
-		})
+		ending := func(suffix string) []string {
+			return slices.DeleteFunc(s.keys(), func(key string) bool { return !strings.HasSuffix(key, suffix) })
+		}
+		waitUntil(t, "nothing is left to expire", func() bool { return len(ending(":expiring")) == 0 })
+		assert.Equal(t, []string{s.key(s.shardOf("tv"), "s:tv")}, ending(":s:tv"))
 
 		s.create(tv)
 		s.create(tv, radio)

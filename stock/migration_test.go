@@ -116,7 +116,7 @@ func TestReleasedStoreMigratesInMidSale(t *testing.T) {
 	})
 }
 
-func TestRequestIDsAndDeletedSKUsAreSweptAndNeverEvictable(t *testing.T) {
+func TestRequestIDsAreSweptAndNeverEvictable(t *testing.T) {
 	eachShop(t, stock.Config{Shards: 1}, func(t *testing.T, s *shop) {
 		s.create(stock.Item{SKU: "tv", Units: 9, OrdersPerSecond: 9}, stock.Item{SKU: "gone"}, stock.Item{SKU: "again"})
 		s.sell(orderOf("ann", "tv", 1))
@@ -128,13 +128,15 @@ func TestRequestIDsAndDeletedSKUsAreSweptAndNeverEvictable(t *testing.T) {
 		assert.Empty(t, s.evictable())
 
 		// The deadlines are brought forward, and XX adds none that is missing.
-		for _, suffix := range []string{"a:tv:a", "r:ann:order:r", "p:tv", "s:gone", "s:again"} {
+		for _, suffix := range []string{"a:tv:a", "r:ann:order:r", "p:tv", "s:gone"} {
 			s.do("ZADD", s.key(0, "expiring"), "XX", "1", suffix)
 		}
+		s.do("ZADD", s.key(0, "expiring"), "1", "s:again") // as a copy of the SKU would have
 		waitUntil(t, "all are swept", func() bool { return !slices.Contains(s.keys(), s.key(0, "expiring")) })
-		for _, suffix := range []string{"a:tv:a", "r:ann:order:r", "p:tv", "s:gone"} {
+		for _, suffix := range []string{"a:tv:a", "r:ann:order:r", "p:tv"} {
 			assert.NotContains(t, s.keys(), s.key(0, suffix))
 		}
+		assert.Contains(t, s.keys(), s.key(0, "s:gone"))
 		s.assertLevel("again", 3, 0, 0)
 	})
 }

@@ -100,7 +100,7 @@ func (s *Sweeper) sweep(ctx context.Context, sh *shard.Shard, outdated chan<- st
 	return max(len(work.Holds), len(work.Keys), forgotten) >= shard.SweepOrders, err
 }
 
-// deleteKeys deletes the request IDs, deleted SKUs and permits whose time is up.
+// deleteKeys deletes the request IDs, copies of deleted SKUs and permits whose time is up.
 func deleteKeys(ctx context.Context, sh *shard.Shard, suffixes []string) error {
 	if len(suffixes) == 0 {
 		return nil
