@@ -7,7 +7,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shopcache/shopcache"
+	"github.com/redis/rueidis"
+
 	"github.com/shopcache/shopcache/examples/shop/internal/report"
 	"github.com/shopcache/shopcache/internal/testkit/faultproxy"
 	"github.com/shopcache/shopcache/internal/testkit/miniserver"
@@ -127,7 +128,10 @@ func (r *regions) open(ctx context.Context) (err error) {
 
 // connect opens a store that does not log, since the outage is meant.
 func (r *regions) connect(address string) (*stock.Store, error) {
-	client, err := shopcache.Connect(address)
+	// miniredis passes for a Cluster, whose client would learn the way around the link.
+	client, err := rueidis.NewClient(rueidis.ClientOption{
+		InitAddress: []string{address}, ForceSingleClient: true, DisableCache: true, AlwaysRESP2: true,
+	})
 	if err != nil {
 		return nil, err
 	}
