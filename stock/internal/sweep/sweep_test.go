@@ -30,7 +30,7 @@ func TestOnePassExpiresOnlyOverdueHolds(t *testing.T) {
 	supplier := transfer.New(finder)
 	orders := order.New(finder, supplier, time.Hour)
 	s := Sweeper{Finder: finder, Orders: orders, Catalog: catalog.New(finder, supplier, orders.Changed)}
-	require.NoError(t, s.Catalog.Create(ctx, record.Item{SKU: "tv", Units: 9}))
+	require.NoError(t, s.Catalog.Create(ctx, catalog.Create, record.Item{SKU: "tv", Units: 9}))
 	for buyer, ttl := range map[string]time.Duration{"ann": time.Millisecond, "bob": time.Hour} {
 		_, err := orders.Place(ctx, true, order.Order{ID: "1", Buyer: buyer, HoldTTL: ttl}, []record.Line{{SKU: "tv", Units: 1}})
 		require.NoError(t, err)
