@@ -42,7 +42,7 @@ func convertLevels[To, From Level | record.Level](levels map[string]From) map[st
 func publicReceipt(r record.Receipt, err error) (Receipt, error) {
 	return Receipt{
 		State: State(r.State), Lines: publicLines(r.Lines), Returned: publicLines(r.Returned),
-		ExpiresAt: r.ExpiresAt, Replayed: r.Replayed, Payload: r.Payload,
+		ExpiresAt: r.ExpiresAt, Replayed: r.Replayed, Payload: r.Payload, Backordered: publicLines(r.Backordered),
 	}, publicError(err)
 }
 

@@ -22,7 +22,8 @@ const (
 
 	KindCreated  Kind = "created"
 	KindAdjusted Kind = "adjusted"
-	KindRules    Kind = "rules"    // SetRules, CloseSale, or a step of Settle or Delete
+	KindCounted  Kind = "counted"  // Lines has the Count's OnHand, and Changes the difference that it made
+	KindRules    Kind = "rules"    // SetRules, SetBackorderLimit, CloseSale, or a step of Settle or Delete
 	KindDeleted  Kind = "deleted"  // one for each shard; its Changes take that shard's totals to zero
 	KindRepaired Kind = "repaired" // Redis was moved toward the database, so it has no Changes
 
@@ -42,13 +43,13 @@ type Event struct {
 
 	Buyer, OrderID string
 	// Lines are the units that an order's event concerns. For a SKU's event there is
-	// one, with the units created, adjusted, moved or repaired, or else 0.
+	// one, with the units created, adjusted, counted, moved or repaired, or else 0.
 	Lines []Line
 	// Changes is what the event did to levels. Adding them up, over all kinds,
 	// gives each SKU's Level.
 	Changes   []Change
 	ExpiresAt time.Time // of a hold
-	RequestID string    // of a Return, an Amendment, an Adjustment or a Move
+	RequestID string    // of a Return, an Amendment, an Adjustment, a Count or a Move
 	Payload   string    // the order's, in each of its events
 
 	Shard    int

@@ -55,6 +55,7 @@ func (w modelWorld) amend(order, id int, lines modelUnits, stale bool) (outcomes
 
 	freed, grown := w, modelUnits{}
 	for i, units := range lines {
+		freed.skus[i].modelShelf = modelShelf{} // an amendment takes no back-orders
 		if units > o.lines[i] {
 			grown[i] = units
 			freed.giveBack(order, i, o.lines[i], true)
@@ -70,6 +71,7 @@ func (w modelWorld) amend(order, id int, lines modelUnits, stale bool) (outcomes
 		after.orders[order] = o
 		amended := &after.orders[order]
 		for i, units := range lines {
+			after.skus[i].modelShelf = w.skus[i].modelShelf
 			if grown[i] > 0 {
 				amended.live[i], amended.counted[i] = true, taken.counted[i]
 			} else {

@@ -59,7 +59,8 @@ func (w modelWorld) placeUnder(rules [len(modelSKUs)]int, order int, o modelOrde
 			s.bought[buyer] += units
 		}
 		*s.column(o.state) += units
-		shut, over, short = shut || rules[i] == modelShut, over || limit > 0 && s.bought[buyer] > limit, short || s.available() < 0
+		shut, over, short = shut || rules[i] == modelShut, over || limit > 0 && s.bought[buyer] > limit, short || units > 0 && s.available() < -s.mostLimit
+		stale = stale || units > 0 && s.available() < -s.leastLimit
 	}
 	switch {
 	case shut:

@@ -104,6 +104,8 @@ func (m *modelRun) step(t *rapid.T) {
 		return
 	case kind < 2:
 		call = modelDrawAmend(t, m.worlds[0])
+	case kind < 5:
+		call = modelDrawShelfCall(t)
 	case kind >= 16: // a caller tries again
 		call = new(*m.calls[len(m.calls)-1-modelPick(t, min(len(m.calls), 4))])
 	default:
@@ -249,7 +251,7 @@ func (m *modelRun) noteShortages(store int, call *modelCall, got modelAnswer, wo
 		left := units
 		for _, w := range worlds {
 			if w.skus[sku].exists {
-				left = min(left, w.skus[sku].available())
+				left = min(left, max(w.skus[sku].available(), 0))
 			}
 		}
 		if shortages := &m.shortages[store][sku]; left < units {
@@ -273,6 +275,7 @@ func (m *modelRun) sellOut(t *rapid.T) {
 		}
 		name := modelSKUs[sku]
 		require.NoError(t, s.SetRules(t.Context(), name, stock.Rules{}))
+		require.NoError(t, s.SetBackorderLimit(t.Context(), name, 0))
 		if level.Available > 0 {
 			_, err := s.Deduct(t.Context(), stock.Order{Buyer: "last", ID: name, Lines: []stock.Line{{SKU: name, Units: level.Available}}})
 			require.NoError(t, err)
@@ -281,6 +284,6 @@ func (m *modelRun) sellOut(t *rapid.T) {
 		require.ErrorIs(t, err, stock.ErrInsufficient)
 		final, err := s.Level(t.Context(), name)
 		require.NoError(t, err)
-		require.Equal(t, stock.Level{Held: level.Held, Sold: level.Sold + level.Available}, final)
+		require.Equal(t, stock.Level{Available: min(level.Available, 0), Held: level.Held, Sold: level.Sold + max(level.Available, 0)}, final)
 	}
 }

@@ -36,6 +36,7 @@ type modelSKU struct {
 	stocked, held, sold int64
 	bought              [len(modelBuyers)]int64
 	adjusted            [4]int64 // the Delta of each ID
+	modelShelf
 }
 
 type modelItem struct {
@@ -124,7 +125,7 @@ func (w modelWorld) adjust(sku, id int, delta int64, stale bool) (outcomes []mod
 		return w.says(nil)
 	case s.adjusted[id] != 0:
 		return w.says(stock.ErrConflict)
-	case s.available() < -delta:
+	case delta < 0 && s.available() < -delta:
 		return w.says(stock.ErrInsufficient)
 	case stale:
 		outcomes = w.says(stock.ErrInsufficient)

@@ -39,6 +39,7 @@ func TestRestore(t *testing.T) {
 			"instances that start after the wipe": ledgerStartsAfterTheWipe,
 			"Create before Restore":               ledgerCreatesTooEarly,
 			"a handler that commits late":         ledgerCommitsLate,
+			"a shortfall and back-orders":         ledgerRestoresAShortfall,
 			"a removed consumer":                  ledgerKeepsAConsumerRemoved,
 			"a sale without its Create":           ledgerLosesACreate,
 			"a hold that was booked twice":        ledgerBooksAHoldTwice,

@@ -62,6 +62,9 @@ type Receipt struct {
 	ExpiresAt time.Time // the hold's deadline, when State is Held or Expired
 	Replayed  bool      // an earlier call had already done it
 	Payload   string    // the order's
+	// Backordered is the part of Lines that was not in stock when the order was
+	// accepted: see [Store.SetBackorderLimit].
+	Backordered []Line
 }
 
 // Return takes back part or all of a sold order.
@@ -79,5 +82,6 @@ type Adjustment struct {
 	Delta   int64
 }
 
-// Level counts a SKU's units. The three add up to what was stocked.
+// Level counts a SKU's units. The three add up to what was stocked. Available is negative
+// after a Count that found less than is held, and while units are back-ordered.
 type Level struct{ Available, Held, Sold int64 }

@@ -126,6 +126,13 @@ func sell(ctx context.Context, s site, store *stock.Store) {
 
 	s.ok(store.Adjust(ctx, stock.Adjustment{ID: "more", SKU: "tart", Delta: 5}))
 	s.ok(store.Adjust(ctx, stock.Adjustment{ID: "fewer", SKU: "tart", Delta: -12}))
+	s.got(store.Count(ctx, stock.Count{ID: "shelf", SKU: "tart", OnHand: 1}))
+	s.ok(store.SetBackorderLimit(ctx, "tart", 1))
+	s.got(store.Deduct(ctx, order("back-ordered", "tart", 2)))
+	s.got(store.Cancel(ctx, "ann", "back-ordered"))
+	for hold, err := range store.Holds(ctx, "bun") {
+		s.got(hold, err)
+	}
 	s.ok(store.SetRules(ctx, "tart", stock.Rules{PerBuyer: 1}))
 	s.got(store.Rules(ctx, "tart"))
 	s.ok(store.CloseSale(ctx, "tart"))

@@ -35,8 +35,9 @@ func (c *Catalog) Levels(ctx context.Context, skus []string) (map[string]record.
 	if err != nil {
 		return nil, err
 	}
+	enter := func(sku string, level record.Level, _ record.Definition) { levels[sku] = level }
 	for chunk := range slices.Chunk(skus, shard.SnapshotSKUs) {
-		if err := set.ReadLevels(ctx, chunk, levels); err != nil {
+		if err := set.ReadLevels(ctx, chunk, enter); err != nil {
 			return nil, err
 		}
 	}

@@ -19,15 +19,21 @@ var errRivals = fault.Unavailable(errors.New("other calls kept changing the SKU"
 
 // Rules does the work of stock.Store.Rules, which describes it.
 func (c *Catalog) Rules(ctx context.Context, sku string) (record.Rules, error) {
+	d, err := c.definition(ctx, sku)
+	return d.Rules, err
+}
+
+// definition reads the definition of a SKU that exists.
+func (c *Catalog) definition(ctx context.Context, sku string) (record.Definition, error) {
 	name, set, err := c.finder.ForSKU(ctx, sku)
 	if err != nil {
-		return record.Rules{}, err
+		return record.Definition{}, err
 	}
 	d, err := set.ShardFor(name).Definition(ctx, name)
 	if err == nil && !d.Exists() {
-		return record.Rules{}, shard.UnknownSKU(name)
+		return record.Definition{}, shard.UnknownSKU(name)
 	}
-	return d.Rules, err
+	return d, err
 }
 
 // SetRules does the work of stock.Store.SetRules, which describes it.

@@ -34,6 +34,9 @@ func checkRange(what string, n, least int64) error {
 	return nil
 }
 
+// Units checks a number of units that may be 0.
+func Units(what string, n int64) error { return checkRange(what, n, 0) }
+
 // OrderName checks the two parts that name an order.
 func OrderName(buyer, orderID string) error {
 	return cmp.Or(Name("the buyer", buyer), Name("the order's ID", orderID))

@@ -72,6 +72,7 @@ func (b *Book) Place(ctx context.Context, hold bool, o Order, lines []record.Lin
 func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) {
 	home, lines, holdFor := p.home, p.call.Lines, p.call.Shape.HoldFor
 	req := b.supplier.Begin(home, p.began, lines)
+	req.Backorders = true
 	var tried permitsTried
 	for call := &p.call; ; {
 		r, err := home.Submit(ctx, call)
@@ -80,9 +81,9 @@ func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) 
 		case err != nil:
 			return record.Receipt{}, withRequested(err, lines)
 		case r.Word == shard.ReplyAccepted && holdFor == 0:
-			return record.Receipt{State: record.Sold, Lines: lines, Payload: p.payload}, nil
+			return record.Receipt{State: record.Sold, Lines: lines, Backordered: backordered(call), Payload: p.payload}, nil
 		case r.Word == shard.ReplyAccepted:
-			return record.Receipt{State: record.Held, Lines: lines, ExpiresAt: record.FromMillis(r.At + holdFor), Payload: p.payload}, nil
+			return record.Receipt{State: record.Held, Lines: lines, Backordered: backordered(call), ExpiresAt: record.FromMillis(r.At + holdFor), Payload: p.payload}, nil
 		case r.Word == shard.ReplyFound && r.Order.Overdue(r.At):
 			// The hold is overdue, and must have ended before the caller is told so.
 			err = b.endOverdue(ctx, &req, call.Key)
@@ -98,7 +99,7 @@ func (b *Book) place(ctx context.Context, p *placement) (record.Receipt, error) 
 		if err != nil {
 			return record.Receipt{}, err
 		}
-		call = &shard.OrderCall{Key: call.Key, Shape: call.Shape, Lines: lines, Notes: notes}
+		call = p.again(notes, req.Passes)
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 
 	KindCreated  Kind = "created"
 	KindAdjusted Kind = "adjusted"
+	KindCounted  Kind = "counted"
 	KindRules    Kind = "rules"
 	KindDeleted  Kind = "deleted"
 	KindRepaired Kind = "repaired"
@@ -158,6 +159,9 @@ func (e *Entry) readSKU(f *Fields) {
 	case string(KindSent), string(KindReceived), string(KindDelivered):
 		change.Available = e.readMove(f)
 		units = e.Move.Units
+	case "counted":
+		change.Available, units = f.Int(), f.Int()
+		e.Kind, e.RequestID, e.Definition = KindCounted, Unescape(f.Word()), f.definition()
 	case "defined":
 		e.Kind, e.Definition = KindRules, f.definition()
 	case "deleted":

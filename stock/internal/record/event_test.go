@@ -21,6 +21,7 @@ var pinnedRecords = []struct {
 	change  Level
 }{
 	{"a+cake created 9 1800000000000001 1 open 2 0 0 0 0 9:2:0:0:0", KindCreated, "", Level{9, 0, 0}},
+	{"a+cake counted -3 7 c%3A1 5 2 open 0 0 0 0 0 10:0:0:0:0 pause=0", KindCounted, "c:1", Level{-3, 0, 0}},
 	{"a+cake adjusted -3 a%3A1", KindAdjusted, "a:1", Level{-3, 0, 0}},
 	{"a+cake defined 1800000000000001 2 closed 2 0 1800000000000 0 0 9:2:0:0:0", KindRules, "", Level{}},
 	{"a+cake deleted 9 0 2", KindDeleted, "", Level{-7, 0, -2}},

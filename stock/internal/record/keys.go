@@ -89,6 +89,9 @@ func (k *Keys) Buyers(sku string) string { return k.Prefix + "b:" + sku }
 // Adjustment is a string that remembers one Adjust.
 func (k *Keys) Adjustment(sku, id string) string { return k.Prefix + "a:" + sku + ":" + id }
 
+// Count is a string that remembers one Count.
+func (k *Keys) Count(sku, id string) string { return k.Prefix + "n:" + sku + ":" + id }
+
 // Returned is a string that remembers one Return.
 func (k *Keys) Returned(order, id string) string { return k.Prefix + "r:" + order + ":" + id }
 

@@ -134,6 +134,7 @@ func (r Order) IsMarker() bool { return r.State == OrderCancelled && len(r.Lines
 // Receipt describes the order to its buyer.
 func (r Order) Receipt(replayed bool) Receipt {
 	receipt := Receipt{State: States[r.State], Lines: r.Lines, Returned: r.Returned, Replayed: replayed, Payload: r.Payload}
+	receipt.Backordered = r.Backordered()
 	if r.State == OrderHeld || r.State == OrderExpired {
 		receipt.ExpiresAt = FromMillis(r.Deadline)
 	}

@@ -51,6 +51,8 @@ type Receipt struct {
 	ExpiresAt time.Time
 	Replayed  bool
 	Payload   string
+
+	Backordered []Line
 }
 
 // Level counts a SKU's units. The three add up to what was stocked.

@@ -147,7 +147,7 @@ func (h *history) play(e *record.Entry, now int64) {
 		sku.level = sku.level.Plus(change.Level)
 	}
 	switch e.Kind {
-	case record.KindCreated, record.KindRules:
+	case record.KindCreated, record.KindRules, record.KindCounted:
 		h.sku(e.Subject).define(e)
 	case record.KindDeleted:
 		h.bury(e.Subject, e.Position)
@@ -159,7 +159,7 @@ func (h *history) play(e *record.Entry, now int64) {
 	}
 }
 
-// rememberRequest keeps the ID of an Adjust or a Return that may still be sent again.
+// rememberRequest keeps the ID of a request that may still be sent again.
 func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
 	forgetAt := e.At.Add(sh.Config.Retention).UnixMilli()
 	if e.RequestID == "" || forgetAt <= now {
@@ -170,6 +170,9 @@ func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
 	case record.KindAdjusted:
 		value := record.Digits(h.sku(e.Subject).definition.Generation) + " " + record.Digits(e.Lines[0].Units)
 		h.requests[sh.Keys.Adjustment(e.Subject, id)] = pastRequest{value, forgetAt}
+	case record.KindCounted:
+		value := record.Digits(e.Definition.Generation) + " " + record.Digits(e.Lines[0].Units)
+		h.requests[sh.Keys.Count(e.Subject, id)] = pastRequest{value, forgetAt}
 	case record.KindReturned:
 		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{e.ReturnRequest(), forgetAt}
 	}

@@ -152,6 +152,9 @@ func (r *restoration) define(v *transfer.View, owner *shard.Shard, out *rebuilt)
 	if d.Phase == record.PhaseGone || d.Phase == record.PhaseDoomed {
 		d.Phase, d.DeleteAt = record.PhaseDoomed, 1 // a sweeper finishes the Delete
 	}
+	if d.BackorderLimit() > 0 && !d.Paused() { // it may have gone below zero, which has no event of its own
+		d = d.Pause()
+	}
 	emit := func(format string, args ...any) {
 		out.events[owner] = append(out.events[owner], v.SKU+" "+fmt.Sprintf(format, args...))
 	}

@@ -3,8 +3,10 @@ package shard
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -17,6 +19,7 @@ import (
 type Shape struct {
 	HoldFor int64  // in milliseconds, or 0 for a sale
 	Text    string // see record.NewOrderText
+	Alone   string // the key of an order with passes, which no other may share
 }
 
 // Note is something that an order brings to a share: see apply_notes in lua/sku.lua.
@@ -24,10 +27,11 @@ type Note struct{ SKU, Text string }
 
 // OrderCall is one attempt to place an order. It does not change once it is queued.
 type OrderCall struct {
-	Key   string
-	Shape Shape
-	Lines []record.Line
-	Notes []Note
+	Key    string
+	Shape  Shape
+	Lines  []record.Line
+	Notes  []Note
+	Passes []record.Pass
 }
 
 // Submit sends a new order with its shard's next batch. Orders that got the same
@@ -168,6 +172,21 @@ func (sh *Shard) noteScripts(calls []*OrderCall) []command.Command {
 	return scripts
 }
 
+// appendPasses ends a plan with the overdraft of each pass, if there are any. Its key is
+// "<the shape's number> <the SKU's number> <generation> <version>".
+func appendPasses(plan []byte, calls []*OrderCall, shapes [][]int, skus *numbering[string]) []byte {
+	var entries []string
+	for i, members := range shapes {
+		for _, p := range calls[members[0]].Passes {
+			entries = append(entries, fmt.Sprintf(`"%d %d %d %d":%d`, i+1, skus.index(p.SKU)+1, p.Generation, p.Version, p.Overdraft))
+		}
+	}
+	if len(entries) == 0 {
+		return plan
+	}
+	return fmt.Appendf(plan, ",{%s}", strings.Join(entries, ","))
+}
+
 // placeScript lays a batch out as lua/place.lua describes.
 func (sh *Shard) placeScript(calls []*OrderCall, shapes [][]int) command.Command {
 	skus := numbering[string]{room: len(shapes)}
@@ -184,6 +203,7 @@ func (sh *Shard) placeScript(calls []*OrderCall, shapes [][]int) command.Command
 		}
 	}
 	plan[0] = '['
+	plan = appendPasses(plan, calls, shapes, &skus)
 
 	k, cfg := &sh.Keys, sh.Config
 	args := append(make([]string, 0, 5+len(shapes)), sh.Set.ID,

@@ -74,12 +74,14 @@ func (set *Set) readOwners(ctx context.Context, lane Lane, skus []string) ([]Own
 // with. A restore drops them, so they do only for a SKU that was created after the last.
 func KnowsCopies(share record.Share, epoch int64) bool { return share.Generation > epoch }
 
-// ReadLevels enters the level of each SKU that exists in a map. Unless all are alone on
+// ReadLevels visits each SKU that exists, with its level and definition. Unless all are alone on
 // their owners, it reads them all on every shard, and so sees each order's lines together.
-func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]record.Level) error {
-	enter := func(name string, level record.Level) {
-		level.Available = max(level.Available, 0)
-		into[record.Unescape(name)] = level
+func (set *Set) ReadLevels(ctx context.Context, skus []string, visit func(sku string, level record.Level, d record.Definition)) error {
+	enter := func(name string, level record.Level, d record.Definition) {
+		if !d.Paused() { // the sum is then below zero only because the shards were read apart
+			level.Available = max(level.Available, 0)
+		}
+		visit(record.Unescape(name), level, d)
 	}
 	names := record.EscapeAll(skus)
 	owned, err := set.readOwners(ctx, set.All[0].Reads, names)
@@ -89,7 +91,7 @@ func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]r
 	if !slices.ContainsFunc(owned, func(o Owned) bool { return o.Exists() && !o.Alone }) {
 		for i, name := range names {
 			if owned[i].Exists() {
-				enter(name, owned[i].Level())
+				enter(name, owned[i].Level(), owned[i].Definition)
 			}
 		}
 		return nil
@@ -100,8 +102,8 @@ func (set *Set) ReadLevels(ctx context.Context, skus []string, into map[string]r
 		return err
 	}
 	for i, name := range names {
-		if snaps[record.ShardOf(name, set.Shards)].Shares[i].Exists() {
-			enter(name, SumLevels(snaps, i))
+		if d := snaps[record.ShardOf(name, set.Shards)].Shares[i].Definition; d.Exists() {
+			enter(name, SumLevels(snaps, i), d)
 		}
 	}
 	return nil

@@ -13,7 +13,7 @@ const (
 	ReplyAccepted = ""
 	ReplyFound    = "found"   // the order, which this call did not change
 	ReplyMissing  = "missing" // lines: the SKUs that the shard has no share of
-	ReplyShort    = "short"   // lines: the SKUs that it is short of, with what it has
+	ReplyShort    = "short"   // lines: the SKUs that it is short of, with what it has, or -1 if that settles nothing
 	ReplyRate     = "rate"    // the SKU, its cap, and the shard's permits
 
 	ReplyStale = "stale" // nothing; the hold that was to be amended has changed

@@ -23,6 +23,8 @@ var (
 	InspectScript = skuScript("sku_inspect")
 	GiveScript    = skuScript("sku_give")
 	AdjustScript  = skuScript("sku_adjust")
+	CountScript   = skuScript("sku_count")
+	PauseScript   = skuScript("sku_pause")
 	PermitScript  = skuScript("sku_permit")
 	RemoveScript  = skuScript("sku_remove")
 	RepairScript  = skuScript("sku_repair")

@@ -77,6 +77,7 @@ const (
 	AnswerDone     = "done"
 	AnswerRepeat   = "repeat"
 	AnswerConflict = "conflict"
+	AnswerChanged  = "changed"
 	AnswerMissing  = "missing"
 	AnswerShort    = "short"
 	AnswerOverflow = "overflow"

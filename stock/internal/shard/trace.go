@@ -55,6 +55,8 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 		}
 	case moveScript:
 		t.moved(parts)
+	case CountScript, PauseScript:
+		t.wrote(parts)
 	case RelayReadScript:
 		if Text(parts[0]) == "entries" {
 			t.Saw, _ = parts[len(parts)-2].AsInt64()

@@ -40,17 +40,19 @@ func New(finder *shard.Finder) *Supplier {
 
 // demand is a caller's need for units on its shard.
 type demand struct {
-	sku   string
-	home  *shard.Shard
-	units int64
-	age   int64
-	first bool // the shard has no copy of the SKU
+	sku       string
+	home      *shard.Shard
+	units     int64
+	age       int64
+	first     bool // the shard has no copy of the SKU
+	backorder bool // the caller takes units below zero too
 }
 
 // supply is a fetch's answer to a demand. Without an error or a shortage, the
 // caller tries its shard again, even if no credit came.
 type supply struct {
 	credits []shard.Note
+	pass    *record.Pass
 	short   bool  // all shards together were short during the fetch
 	left    int64 // the most that they had
 	err     error
@@ -90,34 +92,58 @@ func (s *Supplier) runFetch(ctx context.Context, demands []demand) ([]supply, er
 // the shortage for those that cannot.
 func (s *Supplier) fetch(ctx context.Context, demands []demand) []supply {
 	sku, set := demands[0].sku, demands[0].home.Set
-	largest := slices.MaxFunc(demands, func(a, b demand) int { return cmp.Compare(a.units, b.units) }).units
+	byUnits := func(a, b demand) int { return cmp.Compare(a.units, b.units) }
+	smallest, largest := slices.MinFunc(demands, byUnits).units, slices.MaxFunc(demands, byUnits).units
 	mark, began := s.Shortages.restocks.Load(), time.Now()
 
 	v := s.find(ctx, demands, largest)
-	p := newPlan(v)
-	reachable := p.total
+	if v.paused() {
+		v = v.resume(ctx, smallest)
+	}
 	left, proven, proofErr := int64(0), false, v.Err
+	limit := v.backorderLimit()
 	if len(v.Balances) == set.Shards && v.available() < largest {
 		left, proven, proofErr = atMost(ctx, set, v)
-		if proven {
-			s.Shortages.found(record.Unescape(sku), left, began, mark)
+		if proven && (limit == 0 || left+limit < largest) {
+			s.Shortages.found(record.Unescape(sku), max(left+limit, 0), began, mark)
 		}
 	}
-	for _, d := range demands {
-		if !proven || d.units <= left {
+	supplies := make([]supply, len(demands))
+	for i, d := range demands {
+		supplies[i].left = max(left, 0)
+		if d.backorder {
+			supplies[i].left = max(left+limit, 0)
+		}
+		supplies[i].short = proven && d.units > supplies[i].left
+	}
+
+	var stock int64
+	if v.needsLoan(demands, smallest) {
+		v, stock = v.beginLending(ctx)
+	}
+	p := newPlan(v)
+	reachable, paused, lending := p.total, v.paused(), v.lending
+	for i, d := range demands {
+		switch {
+		case supplies[i].short:
+		case lending && d.backorder:
+			// Until the last units in stock are sold, nobody else goes below zero. If this
+			// order had to try again, they would otherwise be promised to nobody.
+			supplies[i].pass, lending = v.pass(d, stock), stock == 0
+			p.want(v.On(d.home), d.units, d.age)
+		case !paused:
 			p.want(v.On(d.home), d.units, d.age)
 		}
 	}
 	sendErr := v.send(ctx, append(v.forgotten(), p.moves()...))
 
-	supplies := make([]supply, len(demands))
 	credits := v.notes()
 	for i, d := range demands {
-		supplies[i] = supply{credits: credits[d.home], short: proven && d.units > left, left: left}
+		supplies[i].credits = credits[d.home]
 		switch {
 		case supplies[i].short:
 		case d.units > reachable || v.On(d.home) == nil:
-			supplies[i].err = proofErr
+			supplies[i].err = cmp.Or(proofErr, v.Err)
 		case len(credits[d.home]) == 0:
 			supplies[i].err = sendErr
 		}
@@ -137,7 +163,7 @@ func (s *Supplier) find(ctx context.Context, demands []demand, largest int64) *V
 	search.ask(search.set.All...)
 	v = search.awaitBriefly(ctx)
 	homeMissing := slices.ContainsFunc(demands, func(d demand) bool { return v.On(d.home) == nil })
-	if v.Err != nil && (newPlan(v).total < largest || homeMissing) {
+	if v.Err != nil && (newPlan(v).total < largest || homeMissing || v.paused() && v.owner() == nil) {
 		v = search.await(ctx)
 	}
 	v.finishCopies(ctx)
@@ -164,5 +190,5 @@ func atMost(ctx context.Context, set *shard.Set, v *View) (units int64, proven b
 		}
 		units += (after.Inflow - before.Inflow + record.InflowWrap) % record.InflowWrap
 	}
-	return max(units, 0), true, nil
+	return units, true, nil
 }

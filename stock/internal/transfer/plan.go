@@ -22,7 +22,7 @@ func newPlan(v *View) *plan {
 	for _, b := range v.Balances {
 		if b.Present() {
 			due, _ := v.inbound(b)
-			p.spare[b], p.ages[b] = b.Available+due, noClaim
+			p.spare[b], p.ages[b] = b.Available+due+v.overdraftOf(b), noClaim
 			p.total += p.spare[b]
 		}
 	}
@@ -83,7 +83,7 @@ func (v *View) covers(demands []demand) bool {
 	for _, d := range demands {
 		total -= d.units
 	}
-	return total >= 0 && v.Err == nil
+	return total >= 0 && v.Err == nil && !v.paused()
 }
 
 // forgotten returns empty moves that debit a donor again where its receiver has

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
@@ -25,6 +26,9 @@ type Request struct {
 	supplier *Supplier
 	Home     *shard.Shard
 	began    time.Time
+	// With Backorders set, Fetch may bring units that do not exist. The next attempt must have the Passes.
+	Backorders bool
+	Passes     []record.Pass
 
 	rounds  int
 	fetches int
@@ -68,13 +72,16 @@ func (req *Request) Pace(ctx context.Context) error {
 }
 
 // Fetch follows a shard's answer that it is short. It returns ErrInsufficient, or
-// else the notes for the next attempt. short has what the shard has.
+// else the notes for the next attempt. short has what the shard has, or -1 for a SKU that
+// is paused or takes back-orders.
 func (req *Request) Fetch(ctx context.Context, short, wanted []record.Line) ([]shard.Note, error) {
 	s := req.supplier
 	if req.Home.Set.Shards == 1 { // no other shard could help
-		req.proven = short
 		for _, line := range short {
-			s.Shortages.found(line.SKU, line.Units, req.began, req.mark)
+			if line.Units >= 0 {
+				req.proven = append(req.proven, line)
+				s.Shortages.found(line.SKU, line.Units, req.began, req.mark)
+			}
 		}
 	}
 	if len(req.proven) > 0 {
@@ -118,7 +125,7 @@ func (req *Request) Introduce(ctx context.Context, missing, wanted []record.Line
 func (req *Request) ask(ctx context.Context, lacking, wanted []record.Line, first bool) (notes []shard.Note, failed error) {
 	tickets := make([]batch.Ticket[demand, supply], len(lacking))
 	for i, line := range lacking {
-		d := demand{sku: record.Escape(line.SKU), home: req.Home, units: record.UnitsOf(wanted, line.SKU), age: req.age(), first: first}
+		d := demand{sku: record.Escape(line.SKU), home: req.Home, units: record.UnitsOf(wanted, line.SKU), age: req.age(), first: first, backorder: req.Backorders}
 		tickets[i] = req.supplier.fetching[record.ShardOf(d.sku, fetchQueues)].Add(d, 1)
 	}
 	for i, ticket := range tickets {
@@ -128,6 +135,12 @@ func (req *Request) ask(ctx context.Context, lacking, wanted []record.Line, firs
 			req.proven = append(req.proven, record.Line{SKU: lacking[i].SKU, Units: got.left})
 		}
 		notes = append(notes, got.credits...)
+
+		// The attempt before may still be read by its batch, so its passes are copied.
+		req.Passes = slices.DeleteFunc(slices.Clone(req.Passes), func(p record.Pass) bool { return p.SKU == lacking[i].SKU })
+		if got.pass != nil {
+			req.Passes = append(req.Passes, *got.pass)
+		}
 	}
 	return notes, failed
 }

@@ -31,14 +31,16 @@ func (s *Supplier) WatchShortages() {
 	for service.Sleep(ctx, watchEvery) {
 		for skus := range slices.Chunk(s.Shortages.watched(), shard.SnapshotSKUs) {
 			none := &finding{began: time.Now(), mark: s.Shortages.restocks.Load()}
-			levels := map[string]record.Level{}
-			err := s.finder.Found().ReadLevels(ctx, skus, levels)
+			soldOut := map[string]bool{}
+			err := s.finder.Found().ReadLevels(ctx, skus, func(sku string, level record.Level, d record.Definition) {
+				soldOut[sku] = level.Available+d.BackorderLimit() <= 0
+			})
 			trouble.Note(ctx, err)
 			if err != nil {
 				break // the readings lapse by themselves
 			}
 			for _, sku := range skus {
-				if level, exists := levels[sku]; exists && level.Available == 0 {
+				if soldOut[sku] {
 					s.Shortages.get(sku).soldOut.Store(none)
 				} else {
 					s.Shortages.get(sku).soldOut.Store(nil)

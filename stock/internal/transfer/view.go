@@ -37,7 +37,11 @@ type View struct {
 	SKU      string
 	Balances []*Balance
 	Err      error // why a shard is not among them
+	lending  bool  // the owner may go below zero, as far as its limit on back-orders
 }
+
+// fail notes the first step that went wrong.
+func (v *View) fail(err error) { v.Err = cmp.Or(v.Err, fault.TookNothing(err)) }
 
 // NewBalance reads a shard's answer to InspectScript.
 func NewBalance(sh *shard.Shard, a shard.Answer) *Balance {
@@ -99,13 +103,16 @@ type move struct {
 func (v *View) send(ctx context.Context, moves []move) error {
 	calls := make([]shard.Call, len(moves))
 	for i, m := range moves {
-		_, credits := v.inbound(m.from)
+		_, notes := v.inbound(m.from)
+		if overdraft := v.overdraftOf(m.from); overdraft > 0 {
+			notes = append(notes, fmt.Sprintf("overdraft %d %d", m.from.Version, overdraft))
+		}
 		generation := m.to.Generation
 		if !m.to.Present() { // the definition will follow
 			generation = m.from.Generation
 		}
 		args := []string{record.Digits(generation), m.to.peer, record.Digits(m.to.ReceivedFrom(m.from)), record.Digits(m.units), record.Digits(m.age)}
-		calls[i] = m.from.shard.Writes.Start(m.from.shard.SKUScript(shard.GiveScript, v.SKU, "", append(args, credits...)...))
+		calls[i] = m.from.shard.Writes.Start(m.from.shard.SKUScript(shard.GiveScript, v.SKU, "", append(args, notes...)...))
 	}
 	var failed error
 	for i, m := range moves {

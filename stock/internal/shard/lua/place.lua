@@ -8,7 +8,8 @@
 -- ARGV[4]  the number of SKUs
 -- ARGV[5]  the plan, a JSON list of numbers. For each shape: how many orders it has,
 --          the hold's milliseconds or 0 for a sale, and how many lines. Then for each
---          of those lines: the SKU's number, and the units
+--          of those lines: the SKU's number, and the units. If any order has passes, the
+--          list ends with a table of them: see appendPasses in groupcommit.go
 -- Then     for each shape, the end of its orders' record, from the lines on
 -- Replies  {position, journal entry, Redis time, order, answer, order, answer...}
 --          The first two are those of shard.commit, or '' if nothing was written.
@@ -33,11 +34,12 @@ for i = 1, sku_count do
   local rest, rules = ends and sub(raw, ends), plain
   if not rest then
     rules = {absent = true, unreadable = stored[i]}
-  elseif not (find(rest, '- - ', 1, true) and find(rest, 'open 0 0 0 0 ', 1, true)) then
+  elseif not (find(rest, '- - ', 1, true) and find(rest, 'open 0 0 0 0 ', 1, true)) or find(rest, '=', 1, true) then
     local claim, permits, phase, limit, opens, closes, rate =
       match(rest, '^ %S+ %S+ (%S+) (%S+) [^%l]+(%l+) (%d+) (%d+) (%d+) (%d+) ')
     rules = {
       limit = tonumber(limit), rate = rate ~= '0' and rate, opens = opens, closes = closes,
+      paused = find(rest, ' pause=', 1, true), backorders = find(rest, ' back=', 1, true),
       claim = claim, permits = permits, unreadable = not phase,
       absent = not phase or phase == 'gone' or phase == 'doomed' or phase == 'unstocked',
       closed = phase ~= 'open' or now < tonumber(opens) or closes ~= '0' and now >= tonumber(closes),
@@ -77,14 +79,23 @@ local function why_barred(first, last)
   return #missing > 0 and 'missing ' .. table.concat(missing, ',') or closed
 end
 
+-- Returns the units that a shape may take from a share that is paused: none without a pass.
+local function units_by_pass(shape, number)
+  local share, passes = shares[number], plan[#plan]
+  local key = format('%d %d %s', shape - 5, number, match(share[REST], ' (%d+ %d+) %l'))
+  local overdraft = type(passes) == 'table' and passes[key]
+  return overdraft and share[AVAILABLE] + overdraft or 0
+end
+
 -- Returns the refusal for a shape that has no room left, once so many of its orders are taken.
-local function why_full(first, last, taken, backlogged)
+local function why_full(shape, first, last, taken, backlogged)
   local short, capped = {}, nil
   for at = first, last, 2 do
     local share, name = shares[plan[at]], sub(KEYS[4 + plan[at]], name_at)
-    local left = share[AVAILABLE] - taken * plan[at + 1]
+    local paused = share[RULES].paused
+    local left = (paused and units_by_pass(shape, plan[at]) or share[AVAILABLE]) - taken * plan[at + 1]
     if left < plan[at + 1] then
-      short[#short + 1] = format('%s:%d', name, math.max(left, 0))
+      short[#short + 1] = format('%s:%d', name, (paused or share[RULES].backorders) and -1 or math.max(left, 0))
     elseif not capped and share[RULES].rate and use_permits(share[RULES], 0) <= taken then
       capped = {name = name, rate = share[RULES].rate, permits = share[RULES].permits}
     end
@@ -138,7 +149,7 @@ for shape = 6, #ARGV do
       barred, limited = why_barred(first, last), nil
       break
     end
-    local fits = share[AVAILABLE] / plan[line + 1]
+    local fits = (rules.paused and units_by_pass(shape, plan[line]) or share[AVAILABLE]) / plan[line + 1]
     if rules.rate then
       fits = math.min(fits, use_permits(rules, 0))
     end
@@ -176,7 +187,7 @@ for shape = 6, #ARGV do
       end
     end
     if not answer and accepted - earlier + 1 > room then
-      full = full or why_full(first, last, accepted - earlier, accepted >= backlog_room)
+      full = full or why_full(shape, first, last, accepted - earlier, accepted >= backlog_room)
       answer = full
     end
 

@@ -14,6 +14,7 @@ local sku = {
   keys = {peers = KEYS[3], catalog = KEYS[4], doomed = KEYS[5], share = KEYS[6], transfers = KEYS[7], buyers = KEYS[8], extra = KEYS[10]},
   share = false,   -- or a table of the fields that record.Share describes
   present = false, -- there is a share, and it is not that of a deleted SKU
+  overdraft = 0,   -- how far below zero a transfer may take the share
   changed = false, -- a script that changes the share, or wants its writes made, sets this
 }
 do
@@ -64,6 +65,11 @@ do
     local share = sku.share
     share.available, share.inflow = share.available + units, (share.inflow + math.max(units, 0)) % 4503599627370496
     sku.changed = true
+  end
+
+  -- Reports whether a count has paused the SKU, and still has time to finish.
+  function sku.being_counted()
+    return tonumber(match(sku.share.definition, ' pause=(%d+)') or 0) > shard.now
   end
 
   -- Reports whether an older caller has claimed the share's units.
@@ -117,6 +123,7 @@ do
   --   credit <generation> <own epoch> <peer> <the peer's running total>
   --   claim <age> <units>
   --   permits <when they lapse> <the running total of those that lapse then>
+  --   overdraft <the definition's version> <units>
   function sku.apply_notes(first)
     for i = first, #ARGV do
       local kind, one, two, peer, total = match(ARGV[i], '^(%l+) (%d+) (%d+) ?(%S*) ?(%d*)$')
@@ -126,6 +133,8 @@ do
         sku.share.claim, sku.changed = format('%s:%d:%s', one, shard.now + 250, two), true
       elseif kind == 'permits' and tonumber(one) > shard.now then
         permit(one, tonumber(two))
+      elseif kind == 'overdraft' and one == sku.share.version then
+        sku.overdraft = tonumber(two)
       end
     end
   end

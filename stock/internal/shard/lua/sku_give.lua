@@ -26,7 +26,7 @@ local field = 'to ' .. ARGV[4]
 local listed = redis.call('HGET', sku.keys.transfers, field)
 local sent = tonumber(listed or 0)
 local forgotten = math.max(ARGV[5] - sent, 0) -- a debit that a failover lost
-local units = math.max(math.min(tonumber(ARGV[6]), sku.share.available - forgotten), 0)
+local units = math.max(math.min(tonumber(ARGV[6]), sku.share.available + sku.overdraft - forgotten), 0)
 if sku.claimed_against(ARGV[7]) then
   units = 0
 end
