@@ -2,7 +2,6 @@ package backend
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/shopcache/shopcache/internal/sqldb"
 	"github.com/shopcache/shopcache/stock/ledger"
@@ -12,15 +11,16 @@ import (
 // shopcache_demo_events. Call it before the shop starts. Only the first call that finds events imports them.
 func (d *Database) ImportSale(ctx context.Context, name string) error {
 	query := d.Dialect.Bind(`SELECT record FROM shopcache_demo_events WHERE sale = ? ORDER BY position, id`)
-	rows, err := d.QueryContext(ctx, query, []byte(name))
-	if sqldb.NoTable(err) {
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("read the sale's old events in %s: %w", d.Label, err)
-	}
-	defer func() { _ = rows.Close() }()
 	return ledger.Import(ctx, d.DB, name, func(yield func(string, error) bool) {
+		rows, err := d.QueryContext(ctx, query, []byte(name))
+		if sqldb.NoTable(err) {
+			return
+		}
+		if err != nil {
+			yield("", err)
+			return
+		}
+		defer func() { _ = rows.Close() }()
 		for rows.Next() {
 			var record string
 			err := rows.Scan(&record)
