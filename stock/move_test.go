@@ -318,3 +318,23 @@ func resendStep(s *shop, words []string) {
 		}
 	}
 }
+
+func TestAMoveTakesOnlyUnitsThatExist(t *testing.T) {
+	eachShop(t, stock.Config{}, func(t *testing.T, s *shop) {
+		s.scatter(stock.Item{SKU: "cake", Units: 90})
+		d := s.depot()
+		s.hold(orderOf(s.nameOn(s.shardOf("cake")+1), "cake", 5))
+		require.NoError(t, errOf(s.Count(s.ctx, stock.Count{ID: "shelf", SKU: "cake", OnHand: 3})))
+		refusalIn(t, s.Move(s.ctx, d.Store, stock.Move{ID: "1", SKU: "cake", Units: 1}), stock.ErrInsufficient)
+
+		// Units that arrive pay off the shortfall first.
+		require.NoError(t, d.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: "cake", Delta: 3}))
+		require.NoError(t, d.Move(s.ctx, s.Store, stock.Move{ID: "1", SKU: "cake", Units: 3}))
+		refusalIn(t, s.Move(s.ctx, d.Store, stock.Move{ID: "1", SKU: "cake", Units: 2}), stock.ErrInsufficient)
+		s.sell(orderOf("ada", "cake", 1))
+		s.assertLevel("cake", 0, 5, 1)
+
+		require.NoError(t, s.SetBackorderLimit(s.ctx, "cake", 10))
+		refusalIn(t, s.Move(s.ctx, d.Store, stock.Move{ID: "1", SKU: "cake", Units: 1}), stock.ErrInsufficient)
+	})
+}
