@@ -35,7 +35,7 @@ type Config struct {
 // out; a broken promise goes in the section.
 type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
-var scenarios = []scenario{browse, stampede, changePrices, crawl, goViral, fillCarts, warmUp, haveSecondThoughts, sellInTwoRegions}
+var scenarios = []scenario{browse, stampede, changePrices, crawl, goViral, fillCarts, warmUp, takeStock, haveSecondThoughts, sellInTwoRegions}
 
 // stage is what the scenarios play on: the same routes on the same database,
 // served by two instances with the cache and by two without.
