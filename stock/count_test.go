@@ -200,7 +200,8 @@ func TestHoldsListsTheOpenHoldsOfOneSKU(t *testing.T) {
 		assert.Len(t, got, len(want))
 		assert.Equal(t, byBuyer(want), byBuyer(got))
 
-		for range s.Holds(s.ctx, "cake") {
+		for _, err := range s.Holds(s.ctx, "cake") {
+			require.NoError(t, err)
 			break
 		}
 		var last error
