@@ -18,6 +18,7 @@ type Amendment struct {
 // A line that is new or grows must meet the rules of a new order, and is refused in the same
 // ways, with the extra units as Requested. A refusal leaves the hold as it was. A line can
 // always shrink or go, even after its sale has closed, and its units are then on sale again.
+// Amend adds only units that exist, and makes no back-orders.
 //
 // An ID that was accepted before changes nothing: the order comes back as it is now, with
 // Replayed set. So it does for a late retry of the original Reserve. Other lines under a known

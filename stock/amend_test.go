@@ -155,3 +155,20 @@ func TestAmendmentsSurviveARestore(t *testing.T) {
 		s.agree("tea", stock.Level{Available: 7, Sold: 2})
 	})
 }
+
+func TestAnAmendmentTakesOnlyUnitsThatExist(t *testing.T) {
+	eachShop(t, stock.Config{}, func(t *testing.T, s *shop) {
+		s.scatter(stock.Item{SKU: "cake", Units: 90})
+		s.hold(orderOf("ann", "cake", 5))
+		require.NoError(t, errOf(s.Count(s.ctx, stock.Count{ID: "shelf", SKU: "cake", OnHand: 3})))
+		require.ErrorIs(t, errOf(s.Amend(s.ctx, amendmentOf("1", "ann", linesOf("cake", 6)))), stock.ErrInsufficient)
+		s.ok(s.Amend(s.ctx, amendmentOf("2", "ann", linesOf("cake", 1))))
+		s.assertLevel("cake", 2, 1, 0)
+
+		require.NoError(t, s.SetBackorderLimit(s.ctx, "cake", 10))
+		s.ok(s.Amend(s.ctx, amendmentOf("3", "ann", linesOf("cake", 3))))
+		require.ErrorIs(t, errOf(s.Amend(s.ctx, amendmentOf("4", "ann", linesOf("cake", 4)))), stock.ErrInsufficient)
+		s.assertLevel("cake", 0, 3, 0)
+		s.sell(orderOf("bob", "cake", 2))
+	})
+}

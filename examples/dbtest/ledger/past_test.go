@@ -20,8 +20,8 @@ import (
 	"github.com/shopcache/shopcache/stock/ledger"
 )
 
-func refund(id, buyer string, units int64) stock.Return {
-	return stock.Return{ID: id, Buyer: buyer, OrderID: "1", Lines: cakes(buyer, units).Lines, Restock: true}
+func refund(id string, units int64) stock.Return {
+	return stock.Return{ID: id, Buyer: "ann", OrderID: "1", Lines: cakes("ann", units).Lines, Restock: true}
 }
 
 func (s *shop) ok(receipt stock.Receipt, err error) stock.Receipt {
@@ -69,16 +69,16 @@ func TestAnOrderOfAnyAgeIsAsOnTheFirstDay(t *testing.T) {
 		require.ErrorIs(t, failure(store.Lookup(ctx, "cy", "1")), stock.ErrUnknownOrder)
 		require.ErrorIs(t, failure(store.Cancel(ctx, "cy", "1")), stock.ErrUnknownOrder)
 		require.ErrorIs(t, failure(store.Cancel(ctx, "ann", "1")), stock.ErrConfirmed)
-		require.ErrorIs(t, failure(store.Return(ctx, refund("r", "ann", 50))), stock.ErrReturnLimit)
+		require.ErrorIs(t, failure(store.Return(ctx, refund("r", 50))), stock.ErrReturnLimit)
 		assert.False(t, s.ok(store.Cancel(ctx, "bob", "1")).Replayed)
-		assert.False(t, s.ok(store.Return(ctx, refund("r", "ann", 1))).Replayed)
+		assert.False(t, s.ok(store.Return(ctx, refund("r", 1))).Replayed)
 		s.awaitOblivion()
 
-		s.ok(store.Return(ctx, refund("s", "ann", 1)))
-		assert.True(t, s.ok(store.Return(ctx, refund("r", "ann", 1))).Replayed)
+		s.ok(store.Return(ctx, refund("s", 1)))
+		assert.True(t, s.ok(store.Return(ctx, refund("r", 1))).Replayed)
 		assert.True(t, s.ok(store.Cancel(ctx, "bob", "1")).Replayed)
-		require.ErrorIs(t, failure(store.Return(ctx, refund("r", "ann", 2))), stock.ErrConflict)
-		require.ErrorIs(t, failure(store.Return(ctx, refund("t", "ann", 2))), stock.ErrReturnLimit)
+		require.ErrorIs(t, failure(store.Return(ctx, refund("r", 2))), stock.ErrConflict)
+		require.ErrorIs(t, failure(store.Return(ctx, refund("t", 2))), stock.ErrReturnLimit)
 		s.expectLevel(l, stock.Level{Available: 9, Sold: 1})
 
 		s.awaitCompaction()
@@ -133,7 +133,7 @@ func TestTheLedgerDoesNotGuessWhatItHasNotBooked(t *testing.T) {
 		defer cancel()
 		require.ErrorIs(t, failure(l.Store().Cancel(impatient, "ann", "1")), context.DeadlineExceeded)
 		down.Store(false)
-		s.ok(l.Store().Return(ctx, refund("r", "ann", 1)))
+		s.ok(l.Store().Return(ctx, refund("r", 1)))
 		s.expectLevel(l, stock.Level{Available: stocked - 1, Sold: 1})
 	})
 }
@@ -148,7 +148,7 @@ func TestWithoutItsDatabaseALedgerSellsAndDoesNotGuess(t *testing.T) {
 		require.ErrorIs(t, failure(l.Store().Lookup(ctx, "ann", "1")), stock.ErrUnavailable)
 		require.ErrorIs(t, failure(l.Store().Cancel(ctx, "ann", "1")), stock.ErrUnavailable)
 		s.ok(l.Store().Deduct(ctx, cakes("ann", 2)))
-		s.ok(l.Store().Return(ctx, refund("r", "ann", 1)))
+		s.ok(l.Store().Return(ctx, refund("r", 1)))
 		s.open() // it books what is left, which Close would wait for
 	})
 }
@@ -174,9 +174,9 @@ func TestAStalledLateReturnIsDecidedAgain(t *testing.T) {
 		s.awaitOblivion()
 
 		done := make(chan error, 1)
-		go func() { done <- failure(slow.Store().Return(ctx, refund("slow", "ann", 1))) }()
+		go func() { done <- failure(slow.Store().Return(ctx, refund("slow", 1))) }()
 		<-arrived
-		s.ok(l.Store().Return(ctx, refund("quick", "ann", 1)))
+		s.ok(l.Store().Return(ctx, refund("quick", 1)))
 		s.awaitOblivion()
 		close(resume)
 		require.ErrorIs(t, <-done, stock.ErrReturnLimit)
@@ -198,7 +198,7 @@ func TestARestoreCountsTheSaleOfALateReturnOnce(t *testing.T) {
 
 		s.cfg.Stock.Retention = time.Hour
 		second := s.open()
-		s.ok(second.Store().Return(ctx, refund("r", "ann", 1)))
+		s.ok(second.Store().Return(ctx, refund("r", 1)))
 		s.reconcile(second)
 		require.NoError(t, second.Close())
 		s.wipe()
