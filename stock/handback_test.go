@@ -46,6 +46,7 @@ func handsBackEveryOrder(fault redistest.Fault) func(*testing.T) {
 		s.ok(sellers[1].Reserve(s.ctx, ledgerOrder("ada", "paid", "cake", 2)))
 		s.ok(s.Confirm(s.ctx, "ada", "paid"))
 		s.ok(sellers[1].Cancel(s.ctx, "buyer1", "1"))
+		require.NoError(t, errOf(s.Count(s.ctx, stock.Count{ID: "shelf", SKU: "cake", OnHand: 15})))
 		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: "cake", Delta: 10}))
 		s.scene.Strike(t)
 
@@ -56,9 +57,9 @@ func handsBackEveryOrder(fault redistest.Fault) func(*testing.T) {
 		}
 		require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "more", SKU: "cake", Delta: 10}))
 		s.feed()
-		s.agree("cake", stock.Level{Available: 29, Sold: 81})
+		s.agree("cake", stock.Level{Available: 25, Sold: 81})
 		assert.Len(t, s.db.all(stock.KindSold), 80)
-		assert.EqualValues(t, 29, s.sellOut("cake"))
+		assert.EqualValues(t, 25, s.sellOut("cake"))
 	}
 }
 
