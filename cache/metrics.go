@@ -32,7 +32,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Gauge("waiting_repeats", "", "Invalidations that InvalidateAgain has yet to repeat.").Is(s.WaitingRepeats)
 
 	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
-	r.Counter("redis_errors", "", "Commands that were sent and failed.").Is(s.RedisErrors)
+	r.Counter("redis_errors", "", "Commands that failed or timed out.").Is(s.RedisErrors)
 	r.Gauge("open_breakers", "", "Primaries that are being skipped.").Is(s.OpenBreakers)
 	r.Gauge("subscribed", "", "1 while invalidations from other instances are arriving.").IsTrue(s.Subscribed)
 	r.Gauge("local_entries", "", "Entries in process memory.").Is(s.LocalEntries)

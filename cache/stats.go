@@ -39,7 +39,7 @@ type Stats struct {
 	RollCalls       int64 // pauses after a failover, a restart or a wipe, while the instances checked for losses
 	ReplicaTimeouts int64 // batches of invalidations that did not reach the replicas in time
 
-	RedisErrors  int64 // commands that were sent and failed
+	RedisErrors  int64 // commands that failed or timed out
 	OpenBreakers int64 // primaries that are being skipped
 	Subscribed   bool  // invalidations from other instances are arriving
 	LocalEntries int64 // in process memory, outdated ones included

@@ -50,16 +50,44 @@ func (s *Server) Exclusive(ctx context.Context) (*Conn, error) {
 	}
 }
 
+// Spare returns an exclusive connection if one is idle, and otherwise nil. With none open,
+// it dials one for the next time.
+//
+// A connection with one user is quicker than the shared one: rueidis writes and reads
+// it on the caller's goroutine, and so need not wake two others.
+func (s *Server) Spare() *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) == 0 {
+		if len(s.open) == 1 && time.Since(s.spareDialed) > redialAfter {
+			s.spareDialed = time.Now()
+			s.startDial(true)
+		}
+		return nil
+	}
+	select {
+	case s.places <- struct{}{}:
+		return s.takeIdle()
+	default:
+		return nil
+	}
+}
+
 func (s *Server) idleOrDial() (*Conn, *dial) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.idle) == 0 {
 		return nil, s.startDial(true)
 	}
+	return s.takeIdle(), nil
+}
+
+// takeIdle needs the mutex.
+func (s *Server) takeIdle() *Conn {
 	conn := s.idle[len(s.idle)-1]
 	s.idle = s.idle[:len(s.idle)-1]
 	conn.users++
-	return conn, nil
+	return conn
 }
 
 // rest needs the mutex. Connections are taken from the end, so the first has rested longest.

@@ -41,15 +41,16 @@ type Server struct {
 	// vanished is the last time that a replica was seen to leave.
 	vanished atomic.Pointer[departure]
 
-	mu         sync.Mutex
-	addr       string
-	main       *Conn
-	open       map[*Conn]bool // all that are not retired
-	unclosed   map[*Conn]bool // those, and retired ones that are still in use
-	idle       []*Conn        // exclusive ones
-	dialing    *dial          // the latest, while it runs
-	refused    bool           // a dial has failed since the last connection
-	replicated bool           // it has had a replica
+	mu          sync.Mutex
+	addr        string
+	main        *Conn
+	open        map[*Conn]bool // all that are not retired
+	unclosed    map[*Conn]bool // those, and retired ones that are still in use
+	idle        []*Conn        // exclusive ones
+	spareDialed time.Time
+	dialing     *dial // the latest, while it runs
+	refused     bool  // a dial has failed since the last connection
+	replicated  bool  // it has had a replica
 }
 
 func newServer(l *Link, tag, addr string) *Server {

@@ -56,6 +56,9 @@ func (p *Pipeline) connect(ctx context.Context, server *link.Server, durable boo
 	if t.replicas = p.required(server); t.replicas > 0 {
 		t.conn.Release()
 		t.conn, err = server.Exclusive(ctx)
+	} else if spare := server.Spare(); spare != nil {
+		t.conn.Release()
+		t.conn = spare
 	}
 	return t, err
 }
