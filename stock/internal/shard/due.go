@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"time"
 
 	"github.com/shopcache/shopcache/stock/internal/record"
 )
@@ -33,7 +34,8 @@ func (sh *Shard) Due(ctx context.Context) (Work, error) {
 
 // Contested lists up to BatchWeight pinned holds that are overdue or cancelled, after the first skip.
 func (sh *Shard) Contested(ctx context.Context, skip int) ([]string, error) {
-	reply, err := sh.Reads.Do(ctx, sh.Script(contestedScript, []string{sh.Keys.State, sh.Keys.Holds},
-		record.Digits(int64(record.PinnedFrom)), record.Digits(skip), record.Digits(BatchWeight)))
+	from, now := int64(record.PinnedFrom), sh.finder.Pipeline.Link().RedisTime(time.Now())
+	reply, err := sh.Reads.Do(ctx, Plain("ZRANGEBYSCORE", sh.Keys.Holds,
+		record.Digits(from), record.Digits(from+now), "LIMIT", record.Digits(skip), record.Digits(BatchWeight)))
 	return Texts(reply), err
 }

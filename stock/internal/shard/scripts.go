@@ -37,11 +37,10 @@ var (
 	RestoreFenceScript = script("shard", "restore_fence")
 	RestoreWriteScript = script("restore_write")
 
-	dueScript       = script("shard", "due")
-	contestedScript = script("shard", "contested")
-	ForgetScript    = script("shard", "forget")
-	ExpireScript    = script("shard", "expire")
-	MigrateScript   = script("shard", "migrate")
+	dueScript     = script("shard", "due")
+	ForgetScript  = script("shard", "forget")
+	ExpireScript  = script("shard", "expire")
+	MigrateScript = script("shard", "migrate")
 )
 
 func skuScript(name string) *command.Script { return script("shard", "sku", name) }
