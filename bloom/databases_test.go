@@ -61,7 +61,12 @@ func TestSwitchNamesTheGenerationThatItReplaces(t *testing.T) {
 	each(t, func(t *testing.T, f *fleet) {
 		a, heard := f.built(), make(chan string, 10)
 		old, _, _ := strings.Cut(strings.TrimPrefix(f.text("HGET", f.key("settings"), "header"), "v1 "), ":")
-		f.ready(f.on(lossyClient{f.client, func(m string) bool { heard <- m; return true }}))
+		f.ready(f.on(lossyClient{f.client, func(m string) bool {
+			if !strings.HasSuffix(m, " after 0") { // on a Cluster, news of the first build may still be on its way
+				heard <- m
+			}
+			return true
+		}}))
 		require.NoError(t, a.Rebuild(t.Context(), keys()))
 		assert.Equal(t, f.text("HGET", f.key("settings"), "header")+" after "+old, <-heard)
 	})
