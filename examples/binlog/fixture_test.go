@@ -248,12 +248,19 @@ func (b *bench) read(keys ...string) []string {
 	return values[0]
 }
 
-// cached returns the sorted keys that the first cache has in Redis.
+// cached returns the sorted keys that the first cache can read from Redis. An entry that was cleared stays there, unread.
 func (b *bench) cached() []string {
-	prefix := "cache:" + b.name + ".a:"
-	keys := b.redis.Keys(b.t, prefix)
-	for i := range keys {
-		keys[i] = keys[i][len(prefix):]
+	prefix, keys := "cache:"+b.name+".a:", []string{}
+	for _, stored := range b.redis.Keys(b.t, prefix) {
+		key := stored[len(prefix):]
+		if strings.HasPrefix(key, "{") {
+			continue // the roll and the log
+		}
+		in, err := b.loaders[0].Inspect(b.t.Context(), key)
+		require.NoError(b.t, err)
+		if in.InRedis {
+			keys = append(keys, key)
+		}
 	}
 	return keys
 }
