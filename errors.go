@@ -6,13 +6,13 @@ import "github.com/shopcache/shopcache/internal/errs"
 // the failures of all packages to HTTP statuses in one place.
 var (
 	// ErrInvalid means that an argument or a Config was refused. Nothing was changed.
-	ErrInvalid = errs.Invalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrUnavailable means that the call cannot be served now, and may be tried again
 	// later. It also matches cache.ErrOverloaded, lock.ErrQueueFull and stock.ErrLost.
-	ErrUnavailable = errs.Unavailable
+	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown means that the call may have taken effect, or may yet. Send it
 	// again with the same ID.
-	ErrOutcomeUnknown = errs.OutcomeUnknown
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 	// ErrClosed is returned by calls after Close.
-	ErrClosed = errs.Closed
+	ErrClosed = errs.ErrClosed
 )

@@ -17,11 +17,11 @@ var (
 var (
 	// ErrOutcomeUnknown means that the call may have taken effect. Repeat a Merge or
 	// a Delete; repeat an Update only if it has a Once.
-	ErrOutcomeUnknown = errs.New("cart: outcome unknown", errs.OutcomeUnknown)
+	ErrOutcomeUnknown = errs.New("cart: outcome unknown", errs.ErrOutcomeUnknown)
 	// ErrUnavailable means that Redis, or the database when it was needed, failed
 	// or refused, as an ACL can. The call changed no cart. Nor did one that returns
 	// only the error of its ctx, or only ErrClosed.
-	ErrUnavailable = errs.New("cart: unavailable", errs.Unavailable)
+	ErrUnavailable = errs.New("cart: unavailable", errs.ErrUnavailable)
 	// ErrPending means that Redis has changes which the database has not taken yet.
 	// Any running Store keeps trying.
 	ErrPending = errors.New("cart: not saved yet")
@@ -30,9 +30,9 @@ var (
 	// does not touch is reported only after the Update was applied.
 	ErrUnreadable = errors.New("cart: the stored cart is in an unknown format")
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
-	ErrInvalid = errs.New("cart: invalid argument", errs.Invalid)
+	ErrInvalid = errs.New("cart: invalid argument", errs.ErrInvalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
-	ErrClosed = errs.New("cart: closed", errs.Closed)
+	ErrClosed = errs.New("cart: closed", errs.ErrClosed)
 )
 
 // RefusalError gives the facts of a refusal. Fields that do not bear on it are zero.

@@ -81,10 +81,10 @@ func (t *Table) refuseToLeaveCarts(ctx context.Context) error {
 	query := "SELECT 1 FROM " + shopTable.Name + " WHERE shop = ? LIMIT 1"
 	found, err := t.db.Row(ctx, t.db.Pool, query, []any{[]byte(t.name)}, new(int))
 	if found {
-		return errs.Wrapf(errs.Invalid, "%[1]s has carts of %[3]q, and %[2]s exists too: drop %[2]s if it is empty, or else move those rows into it",
+		return errs.Wrapf(errs.ErrInvalid, "%[1]s has carts of %[3]q, and %[2]s exists too: drop %[2]s if it is empty, or else move those rows into it",
 			shopTable.Name, ownTable.Name, t.name)
 	}
-	return errs.Wrap(errs.Unavailable, err)
+	return errs.Wrap(errs.ErrUnavailable, err)
 }
 
 // DDL returns the statements that make the table, for a team that runs its own migrations.

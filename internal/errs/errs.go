@@ -7,13 +7,11 @@ import (
 )
 
 // The classes of error that all packages share. Package shopcache exports and describes them.
-//
-//nolint:revive // the name of the package stands for the prefix Err
 var (
-	Invalid        = errors.New("invalid argument")
-	Unavailable    = errors.New("unavailable")
-	OutcomeUnknown = errors.New("outcome unknown")
-	Closed         = errors.New("closed")
+	ErrInvalid        = errors.New("invalid argument")
+	ErrUnavailable    = errors.New("unavailable")
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrClosed         = errors.New("closed")
 )
 
 // New returns a package's own error, which matches its class as well.

@@ -10,17 +10,17 @@ import (
 )
 
 func TestAFailureMatchesItsKindItsClassAndItsCause(t *testing.T) {
-	down, unknown := errs.New("p: unavailable", errs.Unavailable), errs.New("p: outcome unknown", errs.OutcomeUnknown)
+	down, unknown := errs.New("p: unavailable", errs.ErrUnavailable), errs.New("p: outcome unknown", errs.ErrOutcomeUnknown)
 	err := errs.Wrapf(down, "reading: %w", io.EOF)
 	assert.EqualError(t, err, "p: unavailable: reading: EOF")
-	for _, target := range []error{down, errs.Unavailable, io.EOF} {
+	for _, target := range []error{down, errs.ErrUnavailable, io.EOF} {
 		assert.ErrorIs(t, err, target)
 	}
-	assert.NotErrorIs(t, err, errs.New("q: unavailable", errs.Unavailable))
+	assert.NotErrorIs(t, err, errs.New("q: unavailable", errs.ErrUnavailable))
 
 	err = errs.Relabel(err, unknown)
-	assert.ErrorIs(t, err, errs.OutcomeUnknown)
-	assert.NotErrorIs(t, err, errs.Unavailable)
+	assert.ErrorIs(t, err, errs.ErrOutcomeUnknown)
+	assert.NotErrorIs(t, err, errs.ErrUnavailable)
 	assert.ErrorIs(t, err, io.EOF)
 	assert.NoError(t, errs.Wrap(down, nil))
 }

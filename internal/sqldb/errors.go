@@ -80,7 +80,7 @@ func Refused(err error) bool { return refused.matches(err) }
 
 // Label gives an error of Open, Prepare, Check, Has or DDL a package's own ErrInvalid or ErrUnavailable.
 func Label(err, invalid, unavailable error) error {
-	if errors.Is(err, errs.Invalid) {
+	if errors.Is(err, errs.ErrInvalid) {
 		return errs.Relabel(err, invalid)
 	}
 	return errs.Relabel(err, unavailable)
@@ -89,15 +89,15 @@ func Label(err, invalid, unavailable error) error {
 // classify says whether an error of Open needs a person or only patience.
 func classify(ctx context.Context, err error) error {
 	switch {
-	case err == nil, errors.Is(err, errs.Invalid):
+	case err == nil, errors.Is(err, errs.ErrInvalid):
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case denied.matches(err):
-		return errs.Wrapf(errs.Invalid, "the database user lacks a right: %w", err)
+		return errs.Wrapf(errs.ErrInvalid, "the database user lacks a right: %w", err)
 	case NoTable(err), noColumn.matches(err):
-		return errs.Wrapf(errs.Invalid, "a table is not as the package's DDL makes it: %w", err)
+		return errs.Wrapf(errs.ErrInvalid, "a table is not as the package's DDL makes it: %w", err)
 	default:
-		return errs.Wrap(errs.Unavailable, err)
+		return errs.Wrap(errs.ErrUnavailable, err)
 	}
 }

@@ -37,11 +37,11 @@ type DB struct {
 }
 
 // Open asks the database which kind it is, and makes or upgrades the tables of each schema.
-// It uses one connection at a time. An error matches errs.Invalid if a person must
-// mend its cause, and errs.Unavailable if the database gave no answer.
+// It uses one connection at a time. An error matches errs.ErrInvalid if a person must
+// mend its cause, and errs.ErrUnavailable if the database gave no answer.
 func Open(ctx context.Context, pool *sql.DB, schemas ...Schema) (DB, error) {
 	if pool == nil {
-		return DB{}, errs.Wrapf(errs.Invalid, "the *sql.DB is nil")
+		return DB{}, errs.Wrapf(errs.ErrInvalid, "the *sql.DB is nil")
 	}
 	db := DB{Pool: pool}
 	err := Retry(ctx, func() (err error) {
@@ -102,7 +102,7 @@ func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {
 		if Conflict(notSQLite) || conn.PingContext(ctx) != nil {
 			return "", fmt.Errorf("asking the database for its version: %w", errors.Join(err, notSQLite))
 		}
-		return "", errs.Wrapf(errs.Invalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: asked for its version, it says: %w", err)
+		return "", errs.Wrapf(errs.ErrInvalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: asked for its version, it says: %w", err)
 	}
 	if strings.HasPrefix(version, "PostgreSQL ") {
 		return PostgreSQL, nil
@@ -110,7 +110,7 @@ func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {
 	if mysqlVersion.MatchString(version) && !strings.Contains(version, "TiDB") {
 		return MySQL, nil
 	}
-	return "", errs.Wrapf(errs.Invalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: its version is %.80q", version)
+	return "", errs.Wrapf(errs.ErrInvalid, "the database is not PostgreSQL, MySQL, MariaDB or SQLite: its version is %.80q", version)
 }
 
 // pick returns the text for this kind.

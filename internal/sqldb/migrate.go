@@ -58,7 +58,7 @@ func (m migration) storedVersion(ctx context.Context) (int, error) {
 		return 0, fmt.Errorf("reading %s: %w", versions.Name, err)
 	}
 	if version > m.schema.version() {
-		return 0, errs.Wrapf(errs.Invalid, "the tables of %s are from a later release: they have version %d, and this release knows up to %d",
+		return 0, errs.Wrapf(errs.ErrInvalid, "the tables of %s are from a later release: they have version %d, and this release knows up to %d",
 			m.schema.Name, version, m.schema.version())
 	}
 	return version, nil

@@ -31,7 +31,7 @@ func (s Schema) version() int { return len(s.Upgrades) + 1 }
 func (s Schema) DDL(kind string) (string, error) {
 	k := Kind(kind)
 	if !slices.Contains([]Kind{PostgreSQL, MySQL, SQLite}, k) {
-		return "", errs.Wrapf(errs.Invalid, "the kind of database must be %q, %q or %q, not %.80q", PostgreSQL, MySQL, SQLite, kind)
+		return "", errs.Wrapf(errs.ErrInvalid, "the kind of database must be %q, %q or %q, not %.80q", PostgreSQL, MySQL, SQLite, kind)
 	}
 	if err := s.check(); err != nil {
 		return "", err

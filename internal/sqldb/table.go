@@ -66,7 +66,7 @@ var identifier = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 // CheckIdentifier refuses a name that is not safe to write into a statement.
 func CheckIdentifier(name string) error {
 	if !identifier.MatchString(name) {
-		return errs.Wrapf(errs.Invalid, "the SQL name %.80q must be 1 to 63 of a-z, 0-9 and _, and not start with a digit", name)
+		return errs.Wrapf(errs.ErrInvalid, "the SQL name %.80q must be 1 to 63 of a-z, 0-9 and _, and not start with a digit", name)
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func Retry(ctx context.Context, attempt func() error) error {
 // Transact runs work in a transaction and commits it, under [Retry], so work may run
 // several times. It returns work's error as it is, and rolls back after a panic too.
 // If a commit fails in a way that leaves its outcome open, the error matches
-// errs.OutcomeUnknown. options may be nil.
+// errs.ErrOutcomeUnknown. options may be nil.
 func (db DB) Transact(ctx context.Context, options *sql.TxOptions, work func(*sql.Tx) error) error {
 	return Retry(ctx, func() error {
 		tx, err := db.Pool.BeginTx(ctx, options)
@@ -66,6 +66,6 @@ func (db DB) Transact(ctx context.Context, options *sql.TxOptions, work func(*sq
 		if Conflict(err) || Refused(err) {
 			return err
 		}
-		return errs.Wrap(errs.OutcomeUnknown, err)
+		return errs.Wrap(errs.ErrOutcomeUnknown, err)
 	})
 }

@@ -13,11 +13,11 @@ import (
 // Each is the error of package cache that has its name.
 var (
 	ErrNotFound    = errors.New("cache: not found")
-	ErrOverloaded  = errs.New("cache: too many loads", errs.Unavailable)
+	ErrOverloaded  = errs.New("cache: too many loads", errs.ErrUnavailable)
 	ErrPending     = errors.New("cache: invalidation pending")
-	ErrUnavailable = errs.New("cache: unavailable", errs.Unavailable)
-	ErrClosed      = errs.New("cache: closed", errs.Closed)
-	ErrInvalid     = errs.New("cache: invalid argument", errs.Invalid)
+	ErrUnavailable = errs.New("cache: unavailable", errs.ErrUnavailable)
+	ErrClosed      = errs.New("cache: closed", errs.ErrClosed)
+	ErrInvalid     = errs.New("cache: invalid argument", errs.ErrInvalid)
 )
 
 // Lasting reports whether further keys would fail as this one did, each after a wait.

@@ -31,15 +31,15 @@ var (
 
 // The other errors.
 var (
-	ErrOutcomeUnknown  = errs.New("stock: outcome unknown", errs.OutcomeUnknown)
-	ErrUnavailable     = errs.New("stock: unavailable", errs.Unavailable)
+	ErrOutcomeUnknown  = errs.New("stock: outcome unknown", errs.ErrOutcomeUnknown)
+	ErrUnavailable     = errs.New("stock: unavailable", errs.ErrUnavailable)
 	ErrConflict        = errors.New("stock: conflict")
-	ErrInvalid         = errs.New("stock: invalid argument", errs.Invalid)
-	ErrLost            = errs.New("stock: Redis has lost the store's state", errs.Unavailable)
+	ErrInvalid         = errs.New("stock: invalid argument", errs.ErrInvalid)
+	ErrLost            = errs.New("stock: Redis has lost the store's state", errs.ErrUnavailable)
 	ErrUnreadable      = errors.New("stock: stored data is in an unknown format")
 	ErrUnknownConsumer = errors.New("stock: the consumer was removed")
 	ErrDeadLetters     = errors.New("stock: dead letters must be replayed first")
-	ErrClosed          = errs.New("stock: closed", errs.Closed)
+	ErrClosed          = errs.New("stock: closed", errs.ErrClosed)
 )
 
 // ErrRemoved is the error of a shard or store whose removal has begun.
