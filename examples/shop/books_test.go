@@ -201,12 +201,12 @@ func TestTheBooksSurviveCrashes(t *testing.T) {
 	awaitRows(t, db.DB, fmt.Sprintf("SELECT COUNT(*) > %d FROM shopcache_demo_orders", stored))
 	d.mariadb.Stop()
 	require.NoError(t, wait())
-	wait = sell(3*quarter, orders, false)
 	_, err = store.Reserve(ctx, order(0))
 	require.NoError(t, err)
+	// These come between, since a batch with both of its events would write no row for the hold.
+	require.NoError(t, sell(3*quarter, orders, false)())
 	_, err = store.Confirm(ctx, order(0).Buyer, order(0).ID)
 	require.NoError(t, err)
-	require.NoError(t, wait())
 	for began := time.Now(); strings.Contains(relay.ask(t, "GET /stats", ""), `"RelayErrors":0,`); time.Sleep(20 * time.Millisecond) {
 		require.Less(t, time.Since(began), patience, "the relay never met the outage")
 	}
