@@ -86,21 +86,21 @@ func openIdleLoaders(t *harness.Turn) error {
 		}
 		t.Cleanup(loaders[i].Close)
 	}
-	allSubscribed := func() (bool, error) {
+	allSubscribed := func() bool {
 		for _, loader := range loaders {
 			if !loader.Stats().Subscribed {
-				return false, nil
+				return false
 			}
 		}
-		return true, nil
+		return true
 	}
 	t.Cleanup(func() error {
-		if ok, _ := allSubscribed(); !ok {
+		if !allSubscribed() {
 			return errors.New("an idle Loader lost its subscription")
 		}
 		return nil
 	})
-	return waitUntil("the Loaders subscribed", allSubscribed)
+	return waitUntil("the Loaders subscribed", func() (bool, error) { return allSubscribed(), nil })
 }
 
 func liveMemory() float64 {
