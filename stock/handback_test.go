@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"context"
+	"io"
 	"os/exec"
 	"strings"
 	"sync"
@@ -25,6 +26,7 @@ func TestHandingBack(t *testing.T) {
 		"after a flush":                     handsBackEveryOrder(redistest.Flush),
 		"not what every consumer has":       handsBackNothingDelivered,
 		"the end of an order with no start": handsBackAnOrphan,
+		"the end of a hold that nobody got": handsBackNoUnknownHold,
 		"in the middle of a restore":        handsBackLate,
 		"beside the release":                handsBackBesideTheRelease,
 	})
@@ -147,4 +149,31 @@ func handsBackBesideTheRelease(t *testing.T) {
 	assert.Equal(t, "restored=false created=false sold=false", string(output))
 	assert.True(t, s.restoreWith(s.Store))
 	assert.EqualValues(t, 40, s.sellOut("cake"))
+}
+
+// The replies to two holds are lost. One expires, and the other is cancelled.
+func handsBackNoUnknownHold(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	unlucky := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		send()
+		if ledgerMentions(cmds, ":o:ada:") {
+			return io.ErrUnexpectedEOF
+		}
+		return nil
+	}))
+	before, err := s.Level(s.ctx, "cake")
+	require.NoError(t, err)
+	for _, order := range []stock.Order{ledgerOrder("ada", "cancelled", "cake", 2), withHold(time.Millisecond, ledgerOrder("ada", "expired", "cake", 3))} {
+		require.ErrorIs(t, errOf(unlucky.Reserve(s.ctx, order)), stock.ErrOutcomeUnknown)
+	}
+	require.NoError(t, unlucky.Close())
+	s.ok(s.Cancel(s.ctx, "ada", "cancelled"))
+	waitUntil(t, "the hold has expired", func() bool { return s.Stats().Expired == 1 })
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.newcomer()))
+	s.feed()
+	s.agree("cake", before)
+	assert.Equal(t, stock.Cancelled, s.ok(s.Lookup(s.ctx, "ada", "cancelled")).State)
 }

@@ -129,6 +129,11 @@ func (b *Book) followUp(ctx context.Context, buyer, orderID string, in intent) (
 			call = &shard.ChangeCall{Key: call.Key, RequestKey: call.RequestKey, Intent: late}
 			continue
 		}
+		if err == nil && r.Word == shard.ReplyDone && in.verb == verbCancel && r.Order.Deadline != 0 {
+			// Cancel settles a Reserve whose reply was lost, so no instance may remember the hold.
+			_, err = sh.Recall(ctx, call.Key)
+			return r, fault.HalfDone(err)
+		}
 		if err != nil || r.Word == shard.ReplyDone || r.Order.State == "" {
 			return r, err
 		}

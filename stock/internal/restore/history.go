@@ -16,6 +16,7 @@ type history struct {
 	orders   map[string]pastOrder
 	requests map[string]pastRequest // by key
 	moves    map[string]pastMove    // by field
+	orphans  []int64                // the positions of the events that are left out
 }
 
 type skuHistory struct {
@@ -83,6 +84,9 @@ func readHistories(set *shard.Set, summaries map[int]*Summary, events entries, l
 		case h == nil || e.Position == h.position:
 		case e.Position < h.position:
 			return nil, fault.Invalid("event %s is out of order; sort the records by Position", e.ID)
+		case h.endsUnknownHold(&e):
+			h.position = e.Position
+			h.orphans = append(h.orphans, e.Position)
 		default:
 			h.play(&e, now)
 			h.rememberRequest(set.All[e.Shard], &e, now)
@@ -94,6 +98,17 @@ func readHistories(set *shard.Set, summaries map[int]*Summary, events entries, l
 		histories[set.All[i]] = h
 	}
 	return histories, nil
+}
+
+// endsUnknownHold reports whether an event gives back the units of a hold that no event made.
+//
+// The reply to a Reserve is lost, so no instance remembers it. The hold expires, and the
+// instance that swept it does remember that. If Redis now forgets both, only the end is
+// handed back, and would put units into the books that never left them. Nobody was told of
+// that hold, so it is right that it never was.
+func (h *history) endsUnknownHold(e *record.Entry) bool {
+	ends := e.Word == record.WordExpired || e.Word == record.WordCancelled && !e.Order.IsMarker()
+	return ends && h.orders[e.Subject].hold == nil
 }
 
 // generations has the generation of each SKU that was created and not deleted.

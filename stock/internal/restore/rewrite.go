@@ -88,7 +88,9 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		if err != nil {
 			return err
 		}
-		j.add(e.Position, e.At.UnixMilli(), lineOf(&e))
+		if _, orphan := slices.BinarySearch(h.orphans, e.Position); !orphan {
+			j.add(e.Position, e.At.UnixMilli(), lineOf(&e))
+		}
 	}
 	j.flush()
 	return r.open(w, sh, record.ShardState{Identity: r.Identity, Position: h.position, Events: j.events}, out.events[sh])
