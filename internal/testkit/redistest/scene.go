@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,19 +102,26 @@ func StartScene(tb testing.TB, deployment Deployment, fault Fault, args ...strin
 	return s
 }
 
-// listReplicas waits until the primary tells clients of every replica. It leaves out
-// one that has replicated nothing, or of which it has no such news.
+// listReplicas waits until the primary and its replica tell clients of every replica. A node
+// leaves out one that has replicated nothing, or of which it has no such news. Replicas hear
+// of each other only through the primaries, so two that outlive those as strangers stay
+// strangers, and each sends clients to the other's dead primary for good.
 func (s *Scene) listReplicas(primary *node) error {
-	return poll("list the replicas", func() (bool, error) {
-		reply, err := primary.command("CLUSTER", "SLOTS")
-		listed := true
-		for _, other := range s.Server.primaries {
-			for _, replica := range other.replicas {
-				listed = listed && strings.Contains(reply.String(), ":"+replica.port+",")
-			}
+	var replicas []*node
+	for _, other := range s.Server.primaries {
+		replicas = append(replicas, other.replicas...)
+	}
+	for _, n := range append([]*node{primary}, primary.replicas...) {
+		err := poll("list the replicas", func() (bool, error) {
+			reply, err := n.command("CLUSTER", "SLOTS")
+			unlisted := func(replica *node) bool { return !strings.Contains(reply.String(), ":"+replica.port+",") }
+			return !slices.ContainsFunc(replicas, unlisted), err
+		})
+		if err != nil {
+			return err
 		}
-		return listed, err
-	})
+	}
+	return nil
 }
 
 // Client returns a new client with rueidis's default options, as one instance would have.
