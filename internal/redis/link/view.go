@@ -55,8 +55,16 @@ func (l *Link) Known(ctx context.Context) (*View, error) {
 }
 
 // Refresh reads the layout from Redis, and makes it the view. Concurrent calls share a reading.
+// A caller whose deadline is later than the reading's own gets another.
 func (l *Link) Refresh(ctx context.Context) (topology.Layout, error) {
-	return l.readings.Add(struct{}{}, 1).Wait(ctx)
+	for {
+		began := time.Now()
+		layout, err := l.readings.Add(struct{}{}, 1).Wait(ctx)
+		if _, bounded := ctx.Deadline(); !bounded || ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return layout, err
+		}
+		service.Sleep(ctx, lookRetry-time.Since(began)) // a dial can time out at once
+	}
 }
 
 func (l *Link) read(ctx context.Context, callers []struct{}) ([]topology.Layout, error) {
