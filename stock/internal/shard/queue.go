@@ -12,8 +12,8 @@ import (
 const (
 	// BatchWeight is the most calls in a batch, or lines of new orders.
 	BatchWeight = 255
-	// A script costs as much as some fifteen orders, so one batch at a time is fastest, also
-	// a millisecond away from Redis. A second follows one that takes longer than batchPatience.
+	// A script costs as much as some fifteen orders, so one batch at a time costs Redis
+	// least. A second goes out once it is full, or has waited for batchPatience.
 	eagerBatches  = 1
 	batchPatience = 5 * time.Millisecond
 	maxInFlight   = 4
