@@ -43,6 +43,9 @@ type packet struct {
 }
 
 func (c *farConn) Write(data []byte) (int, error) {
+	if c.open.Err() != nil { // rueidis ends its writer by a write that must fail
+		return 0, net.ErrClosed
+	}
 	select {
 	case c.onTheWay <- packet{bytes.Clone(data), time.Now().Add(c.latency)}:
 		return len(data), nil
