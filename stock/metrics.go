@@ -29,5 +29,5 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 	r.Counter("handed_back", "", "Events that Redis lost and this instance stored again, for Restore.").Is(s.HandedBack)
 	r.Gauge("shards", "", "Shards of the store.").Is(s.Shards)
-	r.Gauge("lost_shards", "", "Shards that refuse their buyers after a loss, until Restore or Reopen.").Is(s.LostShards)
+	r.Gauge("lost_shards", "", "Shards that refuse their buyers after a loss, until they are restored or reopened.").Is(s.LostShards)
 }

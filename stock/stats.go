@@ -38,7 +38,7 @@ type Stats struct {
 
 	// These describe the whole store, as seen within the last second.
 	Shards     int64 // 0 until the store is found in Redis
-	LostShards int64 // closed or gone, until Restore or Reopen
+	LostShards int64 // closed or gone, until they are restored or reopened
 	Backlog    int64 // events that some consumer has yet to get
 }
 

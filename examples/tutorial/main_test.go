@@ -105,3 +105,14 @@ func TestProductsAreServedWithoutRedis(t *testing.T) {
 	send("GET /products/bun", "", 200, "Bun")
 	send("GET /buyers/ada/cart", "", 503, "Service Unavailable")
 }
+
+func TestTheShopStartsWithoutRedis(t *testing.T) {
+	server := miniredis.RunT(t)
+	address := server.Addr()
+	server.Close()
+	send := start(t, address)
+	send("GET /products/bun", "", 404, "not found")
+	send("PUT /buyers/ada/orders/1", "", 503, "Service Unavailable")
+	require.NoError(t, server.Restart())
+	awaitRow(t, "SELECT count(*) = 1 FROM shopcache_stock_stores")
+}

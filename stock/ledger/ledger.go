@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -13,7 +14,6 @@ import (
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/stock"
-	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/input"
 	"github.com/shopcache/shopcache/stock/internal/inside"
 	"github.com/shopcache/shopcache/stock/internal/journal"
@@ -40,6 +40,7 @@ type Ledger struct {
 	court  *verdict.Court
 	logger *slog.Logger
 	counts counts
+	joined atomic.Bool // the books have been compared with Redis, and the background work runs
 }
 
 // Open makes or upgrades the tables, and restores what Redis has lost. Until Close, the
@@ -48,7 +49,10 @@ type Ledger struct {
 //
 // It returns stock.ErrInvalid for an unknown kind of database, missing rights, tables from a
 // later release, or a store whose earlier events the database lacks: see [Import]. It returns
-// stock.ErrUnavailable if Redis or the database gives no answer.
+// stock.ErrUnavailable if the database gives no answer.
+//
+// If Redis gives none, Open succeeds, and the Ledger goes on trying. Until it has got through
+// and restored what was lost, the Store's calls return the reason, such as stock.ErrUnavailable.
 func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*Ledger, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
@@ -58,11 +62,11 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		return nil, err
 	}
 	finder := inside.Of(store).Finder
+	finder.SelfRestoring.Store(true)
 	l := &Ledger{cfg: cfg, svc: service.New(), store: store, finder: finder, logger: finder.Config.Logger}
 	if err := l.open(ctx, db); err != nil {
 		return nil, errors.Join(err, store.Close(), l.svc.Close(service.Shutdown{}))
 	}
-	l.start()
 	return l, nil
 }
 
@@ -76,64 +80,9 @@ func (l *Ledger) open(ctx context.Context, db *sql.DB) (err error) {
 	if err != nil {
 		return err
 	}
-	l.finder.Archive = newArchive(l.finder.Service.Closing, l.books)
-	if err := l.bind(ctx); err != nil {
-		return err
-	}
-	if err := l.restore(ctx); err != nil {
-		return err
-	}
-	return fault.TookNothing(l.store.AddConsumer(ctx, Consumer))
-}
-
-// bind ties new books to the store, which it creates if need be. Books that missed the
-// store's first events would restore too many units, so it refuses those.
-func (l *Ledger) bind(ctx context.Context) error {
-	importing, complete, err := l.books.Load(ctx)
-	if err != nil || complete {
-		return err
-	}
-	if importing.ID != "" {
-		return fault.Invalid("the Import of %s has not finished; call it again", l.books.Name)
-	}
-	set, err := l.finder.Attach(ctx, true)
-	if err != nil {
-		return err
-	}
-	for _, sh := range set.All {
-		missed, err := journal.Missed(ctx, sh, Consumer)
-		if err != nil {
-			return err
-		}
-		if missed {
-			return l.refuseUnlessBound(ctx)
-		}
-	}
-	return l.books.Bind(ctx, set.Identity, true)
-}
-
-// refuseUnlessBound allows for another instance that has opened the books, and booked
-// the first events, since this one looked.
-func (l *Ledger) refuseUnlessBound(ctx context.Context) error {
-	_, complete, err := l.books.Load(ctx)
-	if err != nil || complete {
-		return err
-	}
-	return fault.Invalid("the store %s has had events that this database lacks; use its own database, or call Import first", l.books.Name)
-}
-
-// start runs the background work. It ends with the Store, which Remove can close too.
-func (l *Ledger) start() {
-	l.court = verdict.Start(l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
-	for _, loop := range []func(context.Context){l.relay, l.keepWhole, l.keepCompact, l.keepReconciled, l.followLag} {
-		l.svc.Go(func() {
-			ctx, leave, admitted := l.finder.Service.EnterLong(l.svc.Stopping)
-			if admitted {
-				defer leave()
-				loop(ctx)
-			}
-		})
-	}
+	l.finder.SetArchive(newArchive(l.finder.Service.Closing, l.books))
+	l.court = verdict.New(l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
+	return l.start(ctx)
 }
 
 // Store returns the Store whose books these are. The Ledger closes it.
@@ -183,7 +132,7 @@ func (l *Ledger) Close() error {
 }
 
 func (l *Ledger) drain(ctx context.Context) {
-	if l.finder.Service.Closing.Err() != nil {
+	if !l.joined.Load() || l.finder.Service.Closing.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, drainWithin)

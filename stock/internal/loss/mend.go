@@ -64,7 +64,7 @@ func (w *Witness) Mend(ctx context.Context, loss roll.Loss) error {
 	w.HandedBack.Add(int64(events))
 	w.finder.Explain(fmt.Sprintf("at %s this instance found %d batches of its changes gone after a %s, and closed shards %v",
 		time.Now().UTC().Format(time.RFC3339), batches, loss.Cause, closed))
-	w.finder.Config.Logger.ErrorContext(ctx, "shards are closed because Redis lost their changes; call Restore, or Reopen to accept the loss",
+	w.finder.Config.Logger.ErrorContext(ctx, "shards are closed because Redis lost their changes; "+w.finder.Remedy(),
 		"shards", closed, "cause", loss.Cause, "batches", batches, "events_handed_back", events, "all_remembered", loss.Whole)
 	return nil
 }

@@ -20,8 +20,16 @@ type Archive interface {
 	Request(ctx context.Context, sh *Shard, kind record.Kind, sku, id string) (*record.Entry, error)
 }
 
+// SetArchive is called by a Ledger, before it hands out its Store.
+func (f *Finder) SetArchive(a Archive) { f.archive.Store(&a) }
+
 // Archive returns the store's Archive, or nil if it has no ledger.
-func (sh *Shard) Archive() Archive { return sh.finder.Archive }
+func (sh *Shard) Archive() Archive {
+	if a := sh.finder.archive.Load(); a != nil {
+		return *a
+	}
+	return nil
+}
 
 // Earlier returns the event of a request that was made on an escaped SKU before this call,
 // however long ago. It is nil if there was none since the SKU was created, or if there is no

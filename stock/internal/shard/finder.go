@@ -47,14 +47,16 @@ type Finder struct {
 	Batches atomic.Int64
 
 	Pipeline *pipeline.Pipeline
-	// Archive is set by a Ledger, before it hands out its Store.
-	Archive Archive
+	// SelfRestoring is set by a Ledger, so that nobody is told to call Restore.
+	SelfRestoring atomic.Bool
 
 	clustered     bool
 	found         atomic.Pointer[Set]
 	attaching     *batch.Queue[bool, attachment]
 	reads, writes Lane
 	witness       Witness
+	archive       atomic.Pointer[Archive]
+	barred        atomic.Pointer[error]
 	lastLoss      atomic.Pointer[string]
 }
 
@@ -89,6 +91,9 @@ type attachment struct {
 // Attach finds the store in Redis, and creates it if asked. Once a Store has
 // found it, it never takes an empty Redis for a new store.
 func (f *Finder) Attach(ctx context.Context, create bool) (*Set, error) {
+	if err := f.whyBarred(ctx); err != nil {
+		return nil, err
+	}
 	if set := f.found.Load(); set != nil {
 		return set, nil
 	}

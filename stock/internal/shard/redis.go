@@ -67,7 +67,15 @@ func (f *Finder) advise(lost error) error {
 	if loss := f.lastLoss.Load(); loss != nil {
 		lost = fmt.Errorf("%w (%s)", lost, *loss)
 	}
-	return fmt.Errorf("%w; call Restore, or Reopen to accept what Redis has now", lost)
+	return fmt.Errorf("%w; %s", lost, f.Remedy())
+}
+
+// Remedy says what opens a lost shard again.
+func (f *Finder) Remedy() string {
+	if f.SelfRestoring.Load() {
+		return "the ledger restores the store by itself"
+	}
+	return "call Restore, or Reopen to accept what Redis has now"
 }
 
 func (f *Finder) explained(result rueidis.RedisResult) rueidis.RedisResult {

@@ -15,25 +15,22 @@ import (
 
 // Court gives and carries out the verdicts on one store's pinned holds. Every Ledger has one.
 type Court struct {
-	rows     table
-	set      *shard.Set
+	db       sqldb.DB
 	finder   *shard.Finder
 	orders   *order.Book
 	consumer string
 	expected service.Signal // a verdict has been written, and may commit soon
 }
 
-// Start returns a Court, which works until the store is closed. finder must have
-// found the store, and consumer is the one that books its events in db.
-func Start(db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) *Court {
-	set := finder.Found()
-	c := &Court{
-		rows: table{db, finder.Config.Name, set.ID}, set: set, finder: finder, orders: orders,
-		consumer: consumer, expected: service.NewSignal(),
-	}
-	c.run()
-	return c
+// New returns a Court. consumer is the one that books the store's events in db.
+func New(db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) *Court {
+	return &Court{db: db, finder: finder, orders: orders, consumer: consumer, expected: service.NewSignal()}
 }
+
+// set returns the shards. A Court does nothing before they have been found.
+func (c *Court) set() *shard.Set { return c.finder.Found() }
+
+func (c *Court) rows() table { return table{c.db, c.finder.Config.Name, c.set().ID} }
 
 // Confirm does the work of ledger.Ledger.ConfirmTx, which describes it. It takes no
 // connection from the pool, since the caller may have the only one.
@@ -48,7 +45,7 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 		return err
 	}
 	pinned := order.Pinned{Name: record.OrderName(buyer, orderID), Hold: hold}
-	refused := c.rows.claim(ctx, tx, pinned)
+	refused := c.rows().claim(ctx, tx, pinned)
 	if refused != nil && !errors.Is(refused, fault.ErrExpired) && !errors.Is(refused, fault.ErrCancelled) {
 		return refused
 	}
@@ -56,7 +53,7 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 	// This call may have stalled after the pin, while the opposite verdict was given, carried
 	// and deleted. The key was then free again. But a row is deleted only after its hold has
 	// ended, so if the hold still stands now, ours is the first row, and keeps others out.
-	now, err := c.orders.Reread(ctx, c.set, pinned)
+	now, err := c.orders.Reread(ctx, c.set(), pinned)
 	if err == nil {
 		err = now.EndedAs()
 	}
@@ -67,7 +64,7 @@ func (c *Court) Confirm(ctx context.Context, tx sqldb.Execer, buyer, orderID str
 	case refused != nil:
 		return refused
 	case err != nil:
-		return errors.Join(err, c.rows.withdraw(ctx, tx, pinned))
+		return errors.Join(err, c.rows().withdraw(ctx, tx, pinned))
 	}
 	c.expected.Raise()
 	return nil

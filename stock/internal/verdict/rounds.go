@@ -25,11 +25,12 @@ const (
 	bookingWait = 2 * time.Second
 )
 
-// run starts the rounds. Each can be repeated, and by any number of instances at once.
-func (c *Court) run() {
+// Start begins the rounds, which go on until the store is closed. The finder must have found
+// the store. Each round can be repeated, and by any number of instances at once.
+func (c *Court) Start() {
 	svc := c.finder.Service
 	ctx := svc.Closing
-	for _, sh := range c.set.All {
+	for _, sh := range c.set().All {
 		svc.Go(func() {
 			c.repeat(ctx, "ending pinned holds", idle, func(ctx context.Context) error { return c.oppose(ctx, sh) })
 		})
@@ -40,9 +41,9 @@ func (c *Court) run() {
 
 // Flush carries the verdicts that have committed since the last pass.
 func (c *Court) Flush(ctx context.Context) error {
-	return c.rows.eachPage(ctx, fresh, func(page []order.Verdict) error {
+	return c.rows().eachPage(ctx, fresh, func(page []order.Verdict) error {
 		done, err := c.carry(ctx, page)
-		return cmp.Or(c.rows.markCarried(ctx, done), err)
+		return cmp.Or(c.rows().markCarried(ctx, done), err)
 	})
 }
 
@@ -74,7 +75,7 @@ func (c *Court) keepCarrying(ctx context.Context) {
 
 // carry returns the verdicts that Redis has followed, and the first error of the others.
 func (c *Court) carry(ctx context.Context, verdicts []order.Verdict) (done []order.Verdict, first error) {
-	for i, err := range c.orders.Carry(ctx, c.set, verdicts) {
+	for i, err := range c.orders.Carry(ctx, c.set(), verdicts) {
 		if err == nil {
 			done = append(done, verdicts[i])
 		}
@@ -97,7 +98,7 @@ func (c *Court) oppose(ctx context.Context, sh *shard.Shard) error {
 				verdicts[i].State = record.Cancelled
 			}
 		}
-		err = c.rows.oppose(ctx, verdicts)
+		err = c.rows().oppose(ctx, verdicts)
 		c.expected.Raise()
 		if err != nil || !more {
 			return err
@@ -110,18 +111,18 @@ func (c *Court) oppose(ctx context.Context, sh *shard.Shard) error {
 // Redis may have lost that outcome before it was booked, so each verdict is carried once
 // more. Its event then lies before the state that is read next, unless a restore came between.
 func (c *Court) prune(ctx context.Context) error {
-	return c.rows.eachPage(ctx, carried, func(page []order.Verdict) error {
-		before, unreadable := c.set.Snapshots(ctx)
+	return c.rows().eachPage(ctx, carried, func(page []order.Verdict) error {
+		before, unreadable := c.set().Snapshots(ctx)
 		done, err := c.carry(ctx, page)
 		if err := cmp.Or(unreadable, err); err != nil {
 			return err
 		}
-		after, err := c.set.Snapshots(ctx)
+		after, err := c.set().Snapshots(ctx)
 		if err != nil {
 			return err
 		}
 		unbooked := map[string]bool{}
-		for i, sh := range c.set.All {
+		for i, sh := range c.set().All {
 			if before[i].Shard.Epoch != after[i].Shard.Epoch {
 				return nil
 			}
@@ -129,7 +130,7 @@ func (c *Court) prune(ctx context.Context) error {
 				return err
 			}
 		}
-		return c.rows.remove(ctx, slices.DeleteFunc(done, func(v order.Verdict) bool { return unbooked[v.Name] }))
+		return c.rows().remove(ctx, slices.DeleteFunc(done, func(v order.Verdict) bool { return unbooked[v.Name] }))
 	})
 }
 
