@@ -3,7 +3,9 @@ package faultproxy
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
+	"time"
 )
 
 type direction int
@@ -55,6 +57,7 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 // byte, and leaves the other direction open.
 func (p *Proxy) forward(era context.Context, dir direction, from, to net.Conn) {
 	buf := make([]byte, 32<<10)
+	var late chan struct{} // closed once the delayed bytes have been written
 	for {
 		n, readErr := from.Read(buf)
 		if !p.mayPass(era, dir) {
@@ -62,11 +65,32 @@ func (p *Proxy) forward(era context.Context, dir direction, from, to net.Conn) {
 			_ = to.Close()
 			return
 		}
+		if delay := time.Duration(p.delay.Load()); dir == replies && delay > 0 && readErr == nil {
+			late = p.writeLater(to, slices.Clone(buf[:n]), delay, late)
+			continue
+		}
+		if late != nil {
+			<-late
+		}
 		if _, err := to.Write(buf[:n]); err != nil || readErr != nil {
 			_ = to.(*net.TCPConn).CloseWrite()
 			return
 		}
 	}
+}
+
+// writeLater writes after the delay, and after the earlier write if there is one.
+func (p *Proxy) writeLater(to net.Conn, data []byte, delay time.Duration, earlier chan struct{}) chan struct{} {
+	written := make(chan struct{})
+	p.running.Go(func() {
+		defer close(written)
+		time.Sleep(delay)
+		if earlier != nil {
+			<-earlier
+		}
+		_, _ = to.Write(data) // the other direction finds out that the client has gone
+	})
+	return written
 }
 
 // mayPass waits while the mode keeps bytes back, then reports whether they are

@@ -11,6 +11,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 type mode int
@@ -27,6 +28,7 @@ const (
 // concurrent use.
 type Proxy struct {
 	target   atomic.Pointer[string]
+	delay    atomic.Int64
 	listener net.Listener
 	running  sync.WaitGroup
 
@@ -77,6 +79,9 @@ func (p *Proxy) LoseReplies() { p.set(losingReplies) }
 // Hold keeps bytes back in both directions until Restore delivers them, even
 // those whose sender has hung up since.
 func (p *Proxy) Hold() { p.set(holding) }
+
+// Delay adds d to each round trip, in any mode, until it is set to zero.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Restore makes the proxy forward everything again.
 func (p *Proxy) Restore() { p.set(passing) }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
@@ -67,6 +68,9 @@ func (l *Link) LoseReplies() { l.each((*faultproxy.Proxy).LoseReplies) }
 
 // Hold keeps bytes back in both directions until Restore.
 func (l *Link) Hold() { l.each((*faultproxy.Proxy).Hold) }
+
+// Delay adds d to each round trip, until it is set to zero.
+func (l *Link) Delay(d time.Duration) { l.each(func(p *faultproxy.Proxy) { p.Delay(d) }) }
 
 // Restore ends the fault.
 func (l *Link) Restore() { l.each((*faultproxy.Proxy).Restore) }
