@@ -109,7 +109,8 @@ type Config[K comparable, V any] struct {
 	// It bounds background refreshes too: past it the stale value is served, and a later
 	// read tries again.
 	MaxLoads int
-	// RedisTimeout bounds one Redis call. The default is 500 ms.
+	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary
+	// whose round trips keep taking a fifth of it, and at least 100 ms.
 	RedisTimeout time.Duration
 	// MinReplicas is how many replicas must have an Invalidate, Write, Clear, SetTTL or
 	// Refresh before it returns nil; otherwise it returns ErrPending. The default is all

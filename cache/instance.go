@@ -34,6 +34,7 @@ func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
 	in := &instance{svc: service.New(), keys: entry.NewKeyspace(cfg.Name), report: report.New(cfg.Logger, cfg.Name)}
 	in.redis = remote.New(in.svc, in.keys, pipeline.Config{
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger, MinReplicas: cfg.MinReplicas,
+		WatchesPace: true,
 		Roll: &roll.Config{
 			Mend:     func(ctx context.Context, loss roll.Loss) error { return in.bus.Mend(ctx, loss) },
 			Remember: remote.Remember, Dozes: true,

@@ -40,7 +40,7 @@ type Stats struct {
 	ReplicaTimeouts int64 // batches of invalidations that did not reach the replicas in time
 
 	RedisErrors  int64 // commands that failed or timed out
-	OpenBreakers int64 // primaries that are being skipped
+	OpenBreakers int64 // primaries that are being skipped, as down or slow
 	Subscribed   bool  // invalidations from other instances are arriving
 	LocalEntries int64 // in process memory, outdated ones included
 }

@@ -123,6 +123,10 @@ func (f *Fetcher) send(j *job) {
 		f.withoutLease(j, loadLocally, cacheerr.ErrPending)
 		return
 	}
+	if f.skipsRedis(j) {
+		f.withoutLease(j, loadLocally, nil)
+		return
+	}
 	// The same goes for a Clear, which puts the mirror in doubt and then moves the stamps.
 	mirror := f.cfg.Redis.Log.Current()
 	j.view = cmp.Or(mirror, j.view)

@@ -52,6 +52,9 @@ func (r *Redis) Health() (failures int64, openBreakers int) {
 	return r.pipe.Failures(), r.pipe.OpenBreakers()
 }
 
+// Slow reports whether the key's primary answers too slowly for a reader to wait for it.
+func (r *Redis) Slow(key string) bool { return r.pipe.Slow(key) }
+
 // TimeIn returns Redis's time after d, in Unix milliseconds.
 func (r *Redis) TimeIn(d time.Duration) int64 { return r.Link().RedisTime(time.Now().Add(d)) }
 

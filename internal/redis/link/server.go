@@ -37,7 +37,8 @@ type Server struct {
 	watching sync.Once // from the first dial on
 	facts    atomic.Pointer[Facts]
 	places   chan struct{} // one element for each exclusive connection in use
-	doubted  atomic.Bool   // something has broken, so the next visit is due
+	pings    *batch.Queue[struct{}, Latency]
+	doubted  atomic.Bool // something has broken, so the next visit is due
 	// vanished is the last time that a replica was seen to leave.
 	vanished atomic.Pointer[departure]
 
@@ -57,6 +58,9 @@ func newServer(l *Link, tag, addr string) *Server {
 	s := &Server{Tag: tag, link: l, addr: addr, open: map[*Conn]bool{}, unclosed: map[*Conn]bool{}, places: make(chan struct{}, maxExclusive)}
 	s.Gone, s.stop = context.WithCancel(l.svc.Stopping)
 	s.facts.Store(&Facts{Replaced: make(chan struct{})})
+	s.pings = batch.New(batch.Config[struct{}, Latency]{
+		Send: s.ping, Timeout: pingWithin, MaxWeight: 1, Eager: 1, MaxInFlight: 1, MaxWaiting: 1, Senders: l.svc,
+	})
 	s.followSentinel()
 	return s
 }

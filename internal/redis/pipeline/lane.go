@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -45,19 +46,18 @@ type lane struct {
 	queues  [4]*batch.Queue[command.Command, rueidis.RedisResult]
 	breaker *gobreaker.TwoStepCircuitBreaker[struct{}]
 	open    atomic.Bool // open or half open
+	pace    pace
 }
 
 func newLane(p *Pipeline, server *link.Server) *lane {
 	l := &lane{pipeline: p, server: server}
+	l.pace.limit = max(p.cfg.Timeout/slowShare, leastSlow)
 	l.breaker = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     openFor,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= tripAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			l.open.Store(to != gobreaker.StateClosed)
-			logger := p.cfg.Logger
-			if server != nil && server.Addr() != "" {
-				logger = logger.With("primary", server.Addr())
-			}
+			logger := l.logger()
 			if from == gobreaker.StateClosed {
 				logger.Warn("Redis is not answering; circuit breaker opened")
 				p.svc.Go(l.probe)
@@ -72,6 +72,13 @@ func newLane(p *Pipeline, server *link.Server) *lane {
 	return l
 }
 
+func (l *lane) logger() *slog.Logger {
+	if l.server == nil || l.server.Addr() == "" {
+		return l.pipeline.cfg.Logger
+	}
+	return l.pipeline.cfg.Logger.With("primary", l.server.Addr())
+}
+
 func (l *lane) queueFor(c *command.Command) *batch.Queue[command.Command, rueidis.RedisResult] {
 	i := 0
 	if c.Durable {
@@ -84,6 +91,7 @@ func (l *lane) queueFor(c *command.Command) *batch.Queue[command.Command, rueidi
 }
 
 func (l *lane) sendUnlessOpen(ctx context.Context, commands []command.Command) ([]rueidis.RedisResult, error) {
+	defer l.timed(time.Now())
 	switch {
 	case commands[0].Urgent || l.pipeline.cfg.NoBreaker:
 		results := l.pipeline.Send(ctx, commands...)

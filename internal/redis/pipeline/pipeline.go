@@ -29,6 +29,8 @@ type Config struct {
 	Logger  *slog.Logger
 	// NoBreaker is for owners that have nothing to fall back on, and so must always try.
 	NoBreaker bool
+	// WatchesPace is for owners that ask Slow.
+	WatchesPace bool
 	// MinReplicas is how many replicas a Durable command must reach to succeed. Zero
 	// stands for all that are attached, and a negative number for none.
 	MinReplicas int
@@ -192,7 +194,7 @@ func (p *Pipeline) Failures() int64 { return p.failures.Load() }
 func (p *Pipeline) OpenBreakers() int {
 	open := 0
 	for _, l := range p.current().lanes {
-		if l.open.Load() {
+		if l.open.Load() || l.isSlow() {
 			open++
 		}
 	}

@@ -1,0 +1,82 @@
+package cache_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
+)
+
+func defaultTimeout(c *config) { c.RedisTimeout = 0 }
+
+// slowDown returns once the instance skips its one primary.
+func (f *fixture) slowDown(l *loader, link *redistest.Link, logs *journal) {
+	f.Helper()
+	link.Delay(220 * time.Millisecond)
+	f.await("Redis to count as slow", func() bool {
+		_, _ = l.Inspect(f.Context(), 1)
+		return logs.has("Redis answers slowly, so reads skip it")
+	})
+}
+
+func (j *journal) has(message string) bool {
+	return slices.ContainsFunc(j.all(), func(line journalLine) bool { return strings.Contains(line.text, message) })
+}
+
+func TestSlowRedisIsSkippedByReadsOnly(t *testing.T) {
+	t.Parallel()
+	f, logs := newFixture(t, redistest.Start(t, redistest.Single)), warnings()
+	f.db.fill(2, "v")
+	client, link := f.srv.Link(f)
+	client, sent := f.counting(client, 2)
+	a, b := f.instanceOn(client, defaultTimeout, lastingCopies, logs.attach), f.instance(lastingCopies)
+	f.expect(b.Get, 1, "v1")
+	f.slowDown(a, link, logs)
+
+	f.expect(a.Get, 2, "v2")
+	f.expect(a.Strict().Get, 2, "v2")
+	assert.Zero(f, sent.Load())
+	assert.EqualValues(f, 1, a.Stats().OpenBreakers)
+
+	f.db.set(1, "from a")
+	f.settled(a, a.Invalidate(f.Context(), 1))
+	f.awaitValue(b, 1, "from a")
+	f.expect(a.Get, 1, "from a")
+	f.change(b, "from b")
+	f.expect(a.Strict().Get, 1, "from b")
+	f.awaitValue(a, 1, "from b")
+	f.loggedOnce(logs, "answers slowly")
+
+	link.Delay(40 * time.Millisecond)
+	f.awaitRedisHit(a, 1)
+	assert.Zero(f, a.Stats().OpenBreakers)
+}
+
+func TestSlowBatchesToADistantRedisSkipNothing(t *testing.T) {
+	t.Parallel()
+	f, logs := newFixture(t, redistest.Start(t, redistest.Single)), warnings()
+	client, link := f.srv.Link(f)
+	pinged := make(chan struct{}, 100)
+	a := f.instanceOn(redistest.Tap(client, func(_ context.Context, cmds [][]string, send func()) error {
+		if mentions(cmds, f.id(1)) {
+			time.Sleep(150 * time.Millisecond) // as if behind a long queue
+		}
+		send()
+		if cmds[0][0] == "PING" {
+			pinged <- struct{}{}
+		}
+		return nil
+	}), defaultTimeout, noLocal, logs.attach)
+	link.Delay(40 * time.Millisecond)
+	f.await("several pings", func() bool {
+		f.expect(a.Get, 1, "v1")
+		return len(pinged) > 4
+	})
+	require.False(f, logs.has("Redis answers slowly, so reads skip it"))
+}
