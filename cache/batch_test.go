@@ -138,7 +138,7 @@ func TestBatchGivesUpOnSourceThatTimesOut(t *testing.T) {
 		f.db.fail(context.DeadlineExceeded)
 		for _, l := range []*loader{f.instance(f.batched), f.instance(onePlace)} {
 			assert.ErrorIs(f, f.getMany(l, keys...).failure(), context.DeadlineExceeded)
-			assert.EqualValues(f, 1, l.Stats().Loads)
+			assert.EqualValues(f, 2, l.Stats().Loads, "the first timeout could be one key's")
 		}
 	})
 }

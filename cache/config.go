@@ -20,6 +20,7 @@ const (
 	// maxValueBytes bounds MaxValueSize, at half of what a Redis string can hold.
 	maxValueBytes    = 256 << 20
 	defaultLocalSize = 10_000
+	defaultTTL       = 30 * time.Minute
 )
 
 // Config describes a Loader. Name and one of Load and LoadMany are required;
@@ -76,6 +77,11 @@ type Config[K comparable, V any] struct {
 	// stands for TTL, and a negative result keeps the value out of the cache. The
 	// stale periods follow it as they follow TTL. It may be called on reads too.
 	TTLFor func(key K, value V) time.Duration
+	// MaxTTL lets a value that is read again after its TTL, and reloads unchanged, stay fresh
+	// twice as long each time, up to this. A change, an invalidation, Write, Warm or Refresh puts
+	// it back at TTL. It is off by default, and leaves alone what TTLFor has given a TTL.
+	// An expired value stays in Redis for as long again, five seconds at least, to be compared.
+	MaxTTL time.Duration
 	// NotFoundTTL is how long a missing row is remembered. The default is one
 	// minute; a negative value remembers none.
 	NotFoundTTL time.Duration
@@ -87,14 +93,21 @@ type Config[K comparable, V any] struct {
 	// while it is refreshed behind. It is off by default.
 	StaleWhileRevalidate time.Duration
 	// StaleIfError is how long past its TTL a value is served if the source
-	// fails. It is off by default.
-	// It also covers ErrOverloaded. "Not found" is never served stale.
+	// fails, or is too slow for the caller. It is off by default.
+	// It also covers ErrOverloaded and ErrResting. "Not found" is never served stale.
 	StaleIfError time.Duration
 	// Fallback answers a read that failed with nothing stale to serve. Its value is
 	// never cached, nor is one that another Loader builds on it.
 	// It is not called for ErrNotFound, for Strict reads, for reads inside this
 	// Loader's loads and commits, or once the caller's ctx has ended.
+	// For a load that is only slow, the cause matches context.DeadlineExceeded. If Fallback
+	// then returns any error, the caller goes on waiting for the load.
 	Fallback func(ctx context.Context, key K, cause error) (V, error)
+	// SoftTimeout is how long a caller waits for a load when a stale value or a Fallback could
+	// answer. The load goes on, and fills the cache. By default the caller waits until a fifth of
+	// its time is left, or 100 ms if that is less, and with no deadline to the end.
+	// SoftTimeout does not hurry reads inside a commit, a refresh or a Strict read's load.
+	SoftTimeout time.Duration
 	// InvalidateAgain repeats each invalidation after this long, and invalidates the key of
 	// each Write, for a Load that reads a lagging replica of the database. It is off by default.
 	// Close waits up to three seconds for repeats. Past a million waiting keys, further
@@ -109,6 +122,10 @@ type Config[K comparable, V any] struct {
 	// It bounds background refreshes too: past it the stale value is served, and a later
 	// read tries again.
 	MaxLoads int
+	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
+	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again
+	// by themselves. It is off by default, needs LoadMany, and can be up to a second.
+	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary
 	// whose round trips keep taking a fifth of it, and at least 100 ms.
 	RedisTimeout time.Duration
@@ -173,6 +190,15 @@ func (c *Config[K, V]) complete() error {
 	if c.Load == nil && c.LoadMany == nil {
 		refuse("one of Load and LoadMany is required")
 	}
+	if c.BatchWindow != 0 && c.LoadMany == nil {
+		refuse("BatchWindow needs LoadMany")
+	}
+	if c.BatchWindow > time.Second {
+		refuse("BatchWindow is %v; it can be up to 1s", c.BatchWindow)
+	}
+	if ttl := cmp.Or(c.TTL, defaultTTL); c.MaxTTL > 0 && c.MaxTTL < ttl {
+		refuse("MaxTTL is %v; it must not be below TTL, %v", c.MaxTTL, ttl)
+	}
 	if c.Codec == nil {
 		c.Codec = jsonCodec[V]{}
 	}
@@ -209,7 +235,10 @@ func (c *Config[K, V]) complete() error {
 	}
 	return errors.Join(append(problems,
 		settings.Name("the Codec's name", codecName(c.Codec)),
-		settings.Duration("TTL", &c.TTL, 30*time.Minute),
+		settings.Duration("TTL", &c.TTL, defaultTTL),
+		settings.Duration("MaxTTL", &c.MaxTTL, 0),
+		settings.Duration("SoftTimeout", &c.SoftTimeout, 0),
+		settings.Duration("BatchWindow", &c.BatchWindow, 0),
 		settings.Duration("StaleWhileRevalidate", &c.StaleWhileRevalidate, 0),
 		settings.Duration("StaleIfError", &c.StaleIfError, 0),
 		settings.Duration("LoadTimeout", &c.LoadTimeout, 10*time.Second),

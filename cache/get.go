@@ -17,6 +17,9 @@ import (
 // the source under MaxLoads and keeps the result in memory. A panic in a load
 // becomes an error, and a corrupt entry is a miss.
 //
+// If the load is still running just before ctx's deadline, or after Config.SoftTimeout,
+// Get returns a stale value or the Fallback if there is one.
+//
 // After a failover or a restart of Redis, a read beyond memory waits up to about three
 // seconds while the instances hand back the invalidations that Redis has lost.
 //

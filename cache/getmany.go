@@ -13,7 +13,8 @@ import (
 // Misses go to LoadMany in chunks, or else to up to 64 calls of Load at a time.
 //
 // If some keys fail, it returns the others and the first error. Once the source
-// is overloaded or has timed out, the rest of the batch fails untried.
+// is overloaded, or has timed out twice with no row in between,
+// the rest of the batch fails untried.
 func (l *Loader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	return l.getMany(ctx, keys, false)
 }

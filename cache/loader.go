@@ -57,9 +57,10 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	l.fetcher = fetch.New(in.svc, fetch.Config{
 		Keys: in.keys, Memory: memory, Redis: in.redis, Bus: in.bus, Coder: l.coder, Report: in.report,
 		Replicas: in.replicas(cfg.ReplicaClient, cfg.RedisTimeout),
-		Source:   fetch.Source{Name: cfg.Name, Load: l.loadRows, Batches: cfg.LoadMany != nil, MaxLoads: cfg.MaxLoads, Timeout: cfg.LoadTimeout},
+		Source:   fetch.Source{Name: cfg.Name, Load: l.loadRows, Batches: cfg.LoadMany != nil, MaxLoads: cfg.MaxLoads, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow},
 		Keep:     l.memory.Put,
-		Filter:   cfg.Filter, HotKeys: cfg.HotKeys, LocalHotOnly: cfg.LocalHotOnly, RedisTimeout: cfg.RedisTimeout,
+		Fallback: l.earlyFallback(), SoftTimeout: cfg.SoftTimeout,
+		Filter: cfg.Filter, HotKeys: cfg.HotKeys, LocalHotOnly: cfg.LocalHotOnly, RedisTimeout: cfg.RedisTimeout,
 	})
 	in.svc.OnStop(private.Close)
 	in.start(l.fetcher)
@@ -87,7 +88,7 @@ func (l *Loader[K, V]) newCoder(private *local.Private) *coding.Coder {
 	cfg := &l.cfg
 	coder := &coding.Coder{
 		Lifetimes: coding.Lifetimes{
-			TTL: cfg.TTL, NotFoundTTL: cfg.NotFoundTTL, LocalTTL: cfg.LocalTTL, Jitter: cfg.Jitter,
+			TTL: cfg.TTL, MaxTTL: cfg.MaxTTL, NotFoundTTL: cfg.NotFoundTTL, LocalTTL: cfg.LocalTTL, Jitter: cfg.Jitter,
 			StaleWhileRevalidate: cfg.StaleWhileRevalidate, StaleIfError: cfg.StaleIfError,
 		},
 		Codec: newFidelity(cfg.Codec), Borrows: borrows(cfg.Codec), Encoding: encodingOf(cfg.Schema, cfg.Codec),

@@ -26,6 +26,12 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("checked_entries", "", "Entries that Check compared with the source.").Is(s.Checked)
 	r.Counter("differences", "", "Entries that Check found wrong.").Is(s.Differences)
 
+	r.Counter("early_answers", "", "Keys that got a stale value or the Fallback because their load was slow.").Is(s.EarlyAnswers)
+	r.Counter("batched_misses", "", "Keys that shared a LoadMany with another caller's.").Is(s.BatchedMisses)
+	r.Counter("rested_loads", "", "Loads that were not made because the key or the source keeps failing.").Is(s.RestedLoads)
+	r.Gauge("source_resting", "", "1 while the source is being given rest, for all keys.").IsTrue(s.SourceResting)
+	r.Counter("lengthened_values", "", "Values that reloaded unchanged, and got a longer TTL.").Is(s.Lengthened)
+
 	r.Counter("invalidations", "", "Keys given to Invalidate and Write.").Is(s.Invalidations)
 	r.Gauge("pending_invalidations", "", "Keys whose invalidation Redis has yet to confirm.").Is(s.PendingInvalidations)
 	r.Gauge("pending_clear", "", "1 while Redis has yet to confirm a Clear or InvalidatePrefix.").IsTrue(s.PendingClear)

@@ -40,6 +40,7 @@ func collect(t *testing.T, reader sdk.Reader, name string) map[string]float64 {
 func seriesOf(s cache.Stats) map[string]float64 {
 	flag := map[bool]float64{true: 1}
 	series := map[string]float64{"load_time": s.LoadTime.Seconds(), "pending_clear": flag[s.PendingClear], "subscribed": flag[s.Subscribed]}
+	series["source_resting"] = flag[s.SourceResting]
 	for name, n := range map[string]int64{
 		"reads local_hit": s.LocalHits, "reads redis_hit": s.RedisHits, "reads stale_hit": s.StaleHits,
 		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
@@ -47,6 +48,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "memory_only_values": s.MemoryOnly, "decode_errors": s.DecodeErrors,
 		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
 		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
+		"early_answers": s.EarlyAnswers, "batched_misses": s.BatchedMisses, "rested_loads": s.RestedLoads, "lengthened_values": s.Lengthened,
 		"lost_writes": s.LostWrites, "roll_calls": s.RollCalls, "replica_timeouts": s.ReplicaTimeouts,
 		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,
 	} {

@@ -30,6 +30,12 @@ type Stats struct {
 	RefusedFills int64         // loaded values that an invalidation kept out
 	DecodeErrors int64         // entries that the Codec could not read
 
+	EarlyAnswers  int64 // keys that got a stale value or the Fallback because their load was slow
+	BatchedMisses int64 // keys that shared a LoadMany with another caller's, by BatchWindow
+	RestedLoads   int64 // loads that were not made because the key or the source keeps failing
+	SourceResting bool  // the source is being given rest, for all keys
+	Lengthened    int64 // values that reloaded unchanged, and got a longer TTL under MaxTTL
+
 	Invalidations        int64 // keys given to Invalidate and Write
 	PendingInvalidations int64 // keys that Redis has yet to confirm
 	PendingClear         bool  // a Clear or InvalidatePrefix that Redis has yet to confirm
@@ -48,6 +54,7 @@ type Stats struct {
 // Stats returns the counts since New, and the present state.
 func (l *Loader[K, V]) Stats() Stats {
 	s := l.instance.stats()
+	s.SourceResting = l.fetcher.Resting()
 	s.LocalEntries = int64(l.memory.Size())
 	return s
 }
@@ -75,6 +82,10 @@ func (in *instance) stats() Stats {
 		LoadErrors:           c.LoadErrors.Load(),
 		LoadTime:             time.Duration(c.LoadTime.Load()),
 		Overloads:            c.Overloads.Load(),
+		EarlyAnswers:         c.EarlyAnswers.Load(),
+		BatchedMisses:        c.BatchedMisses.Load(),
+		RestedLoads:          c.RestedLoads.Load(),
+		Lengthened:           c.Lengthened.Load(),
 		RefusedFills:         c.RefusedFills.Load(),
 		DecodeErrors:         c.Undecodable.Load(),
 		Invalidations:        c.Invalidations.Load(),

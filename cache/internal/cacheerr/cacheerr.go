@@ -14,6 +14,7 @@ import (
 var (
 	ErrNotFound    = errors.New("cache: not found")
 	ErrOverloaded  = errs.New("cache: too many loads", errs.ErrUnavailable)
+	ErrResting     = errs.New("cache: the source is resting after repeated failures", errs.ErrUnavailable)
 	ErrPending     = errors.New("cache: invalidation pending")
 	ErrUnavailable = errs.New("cache: unavailable", errs.ErrUnavailable)
 	ErrClosed      = errs.New("cache: closed", errs.ErrClosed)
@@ -21,7 +22,8 @@ var (
 )
 
 // Lasting reports whether further keys would fail as this one did, each after a wait.
+// A rest takes no time, and may be for one key only, whatever its cause.
 func Lasting(err error) bool {
 	kinds := []error{ErrOverloaded, ErrUnavailable, ErrClosed, context.DeadlineExceeded, context.Canceled}
-	return err != nil && slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+	return err != nil && !errors.Is(err, ErrResting) && slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -10,7 +10,7 @@ import (
 
 // Lifetimes decides how long rows are cached. Its fields are those of cache.Config, completed.
 type Lifetimes struct {
-	TTL, NotFoundTTL, LocalTTL         time.Duration
+	TTL, MaxTTL, NotFoundTTL, LocalTTL time.Duration
 	StaleWhileRevalidate, StaleIfError time.Duration
 	Jitter                             float64
 	TTLFor                             func(key, value any) time.Duration // may be nil

@@ -7,7 +7,8 @@
 //
 // The scripts own the three lease fields. Go writes and reads the rest, the
 // content, and hands its start back to the scripts to say what it has seen. The mark
-// names the generation, and is missing from the entries of the first release.
+// names the generation, and is missing from the entries of the first release. Under MaxTTL,
+// "+<streak>" before the mark counts the reloads in a row that left the value unchanged.
 package entry
 
 import (
@@ -47,6 +48,7 @@ type Entry struct {
 	Encoding   string // schema, codec, shape and compression
 	Body       string
 	Mark       string
+	Streak     uint8
 	// Era is not stored. It ties the Witness of an entry with no Mark to one generation.
 	Era string
 }
@@ -58,12 +60,17 @@ type Fill struct {
 	Encoding    string // up to the compression
 	Compression string
 	Fresh, Kept time.Duration
+	Streak      uint8
 	Body        []byte
 }
 
 // Text returns the entry that holds the result and no lease.
 func (f Fill) Text(freshUntil int64) string {
-	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + " @" + f.Mark + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
+	var streak string
+	if f.Streak > 0 {
+		streak = " +" + strconv.Itoa(int(f.Streak))
+	}
+	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + streak + " @" + f.Mark + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
 }
 
 // Encoding returns the start of an entry's encoding, up to its compression. A
@@ -95,6 +102,11 @@ func Parse(raw string) Entry {
 	until, encoding, _ := strings.Cut(header, " ")
 	if !ok || kind != KindValue && kind != KindNotFound {
 		return e
+	}
+	if counted, ok := strings.CutPrefix(encoding, "+"); ok {
+		counted, encoding, _ = strings.Cut(counted, " ")
+		streak, _ := strconv.ParseUint(counted, 10, 8)
+		e.Streak = uint8(streak)
 	}
 	var mark string
 	if marked, ok := strings.CutPrefix(encoding, "@"); ok {

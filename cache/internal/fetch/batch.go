@@ -1,13 +1,15 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/flight"
-	"github.com/shopcache/shopcache/cache/internal/scope"
 )
 
 const (
@@ -19,15 +21,31 @@ const (
 
 // ReadMany is Read for any number of requests.
 func (f *Fetcher) ReadMany(ctx context.Context, requests []Request, strict bool) {
+	who := f.arrive(ctx, requests, strict)
 	workers := f.source.MaxLoads
-	if scope.Of(ctx).HoldsSlot(f.cfg.Redis.Origin()) {
+	if who.parent.HoldsSlot(f.cfg.Redis.Origin()) {
 		workers = 1 // the parent's one slot
 	}
-	inChunks(requests, f.source.Batches, workers, func(chunk []Request) { f.Read(ctx, chunk, strict) })
+	pursue := func(ctx context.Context) {
+		inChunks(requests, f.source.Batches, workers, func(chunk []Request) { f.pursue(ctx, chunk, who) })
+	}
+	if patience, ok := f.patience(ctx, who); ok {
+		patient, cancel := context.WithTimeout(ctx, patience)
+		pursue(patient)
+		cancel()
+		f.answerEarly(ctx, requests)
+	}
+	if slices.ContainsFunc(requests, Request.open) {
+		pursue(ctx)
+	}
+	f.account(ctx, requests, who)
 }
 
-// inChunks has answer give the requests their outcomes, a source call's worth at
-// a time. After a lasting failure the rest get that.
+// inChunks has answer work on the open requests, a source call's worth at a time.
+// After a lasting failure the rest get that.
+//
+// One timeout is not yet such a failure, since a single key may hang. It takes
+// a second in a row, with no row loaded for any part of the batch in between.
 //
 // Without LoadMany a key is leased only when a load can start for it. Leasing
 // ahead would block others, and a Load that needs a later key, behind this batch.
@@ -37,25 +55,35 @@ func inChunks(requests []Request, batches bool, workers int, answer func([]Reque
 		size, workers = ChunkKeys, 1
 	}
 	var (
-		taken   atomic.Int64
-		stop    atomic.Pointer[flight.Outcome]
-		running sync.WaitGroup
+		taken, loaded atomic.Int64
+		stop          atomic.Pointer[flight.Outcome]
+		running       sync.WaitGroup
 	)
 	work := func() {
+		loadedAtTimeout := int64(-1)
 		for {
 			end := int(taken.Add(int64(size)))
 			if end-size >= len(requests) {
 				return
 			}
 			chunk := requests[end-size : min(end, len(requests))]
+			if !slices.ContainsFunc(chunk, Request.open) {
+				continue
+			}
 			if failed := stop.Load(); failed != nil {
 				for i := range chunk {
-					chunk[i].Outcome = failed
+					chunk[i].Outcome = cmp.Or(chunk[i].Outcome, failed)
 				}
 				continue
 			}
 			answer(chunk)
-			if err := LastingFailure(chunk); err != nil {
+			if slices.ContainsFunc(chunk, Request.loaded) {
+				loaded.Add(1)
+			}
+			switch err := LastingFailure(chunk); {
+			case errors.Is(err, context.DeadlineExceeded) && loaded.Load() > loadedAtTimeout:
+				loadedAtTimeout = loaded.Load()
+			case err != nil:
 				stop.Store(&flight.Outcome{Err: err})
 			}
 		}
@@ -68,9 +96,9 @@ func inChunks(requests []Request, batches bool, workers int, answer func([]Reque
 }
 
 // LastingFailure returns an error with which further keys would fail too, or nil.
-func LastingFailure(answered []Request) error {
-	for _, r := range answered {
-		if cacheerr.Lasting(r.Outcome.Err) {
+func LastingFailure(requests []Request) error {
+	for _, r := range requests {
+		if !r.open() && cacheerr.Lasting(r.Outcome.Err) {
 			return r.Outcome.Err
 		}
 	}

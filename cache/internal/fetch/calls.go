@@ -12,6 +12,7 @@ import (
 type sourceCall struct {
 	ctx    context.Context
 	cancel context.CancelFunc
+	ids    []string
 	began  time.Time
 	then   func(answer)
 

@@ -7,11 +7,13 @@
 //   - load.go loads the row, through source.go, and fills the entry.
 //
 // refresh.go and hot.go start flights that no reader waits for, and write.go fills
-// an entry from a commit.
+// an entry from a commit. early.go answers a reader who cannot wait for its flight,
+// and window.go lets separate flights share a load.
 package fetch
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
@@ -22,6 +24,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
+	"github.com/shopcache/shopcache/cache/internal/rest"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -48,6 +51,8 @@ type Config struct {
 	HotKeys      HotKeys // may be nil
 	LocalHotOnly bool
 	RedisTimeout time.Duration
+	SoftTimeout  time.Duration
+	Fallback     Fallback // may be nil
 }
 
 // Fetcher runs the flights of one Loader. It is the Receiver of that Loader's Bus.
@@ -59,6 +64,9 @@ type Fetcher struct {
 	source    *limitedSource
 	refreshes refreshes
 	commits   commits
+	windows   windows
+	// staleTrip is how long Redis last took to send a stale entry, as a Duration.
+	staleTrip atomic.Int64
 }
 
 // New returns a Fetcher that works until the owner closes.
@@ -72,7 +80,7 @@ func New(owner *service.Service, cfg Config) *Fetcher {
 		source: &limitedSource{
 			Source: cfg.Source, svc: owner, flights: flights, report: cfg.Report,
 			owner: cfg.Redis.Origin(), slots: make(chan struct{}, cfg.Source.MaxLoads),
-			calls: sourceCalls{open: map[*sourceCall]struct{}{}},
+			calls: sourceCalls{open: map[*sourceCall]struct{}{}}, rest: rest.New(time.Now),
 		},
 		refreshes: refreshes{ids: map[string]bool{}},
 		commits:   commits{ids: map[string]int{}},
@@ -101,10 +109,14 @@ func (f *Fetcher) Admit(ctx context.Context) error {
 // Sample returns up to n keys that were fetched lately, at random.
 func (f *Fetcher) Sample(n int) []entry.Key { return f.flights.Sample(n) }
 
+// Resting reports whether the whole source is being given rest.
+func (f *Fetcher) Resting() bool { return f.source.rest.Resting() }
+
 // Forget outdates the id's copy, and whatever its flights have learnt so far.
 func (f *Fetcher) Forget(id string) {
 	f.cfg.Memory.Outdate(id)
 	f.flights.Supersede(id)
+	f.source.rest.Forgive(id)
 }
 
 // ForgetAll is Forget for every id.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/coding"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
 	"github.com/shopcache/shopcache/cache/internal/generation"
@@ -39,6 +40,7 @@ const (
 	background                // the entry is stale, or hot and near its end
 	warm                      // the entry may be missing, or not fresh for long enough
 	forced                    // the entry is to be replaced, however fresh
+	peek                      // a reader has waited long enough, and takes the entry as it is
 )
 
 // waits reports whether such a job waits for another holder, or leaves the key to it.
@@ -65,6 +67,7 @@ type job struct {
 	witness uint64 // for loadPrivate
 	seen    string // the fingerprint of the content last found wanting
 	stale   *staleRow
+	before  *coding.Stored // the entry that the load will replace, for MaxTTL
 
 	holder    string // of the lease being waited for
 	heldSince time.Duration
@@ -80,6 +83,13 @@ func appendFlights(flights []*flight.Flight, jobs []*job) []*flight.Flight {
 		flights = append(flights, j.Flight)
 	}
 	return flights
+}
+
+func appendIDs(ids []string, jobs []*job) []string {
+	for _, j := range jobs {
+		ids = append(ids, j.ID)
+	}
+	return ids
 }
 
 // checkpoint is taken just before a step that will show an answer to be current.

@@ -15,7 +15,7 @@ const maxRereads = 8
 // judge finishes the job with the entry if it will do, and otherwise has it ask for the lease.
 func (f *Fetcher) judge(ctx context.Context, j *job, e entry.Entry, due *[]dueKey) {
 	j.seen = e.Fingerprint()
-	j.stale = nil
+	j.stale, j.before = nil, nil
 	j.next = acquire
 	if f.mustLookAgain(j, e) {
 		j.seen = "" // so that Redis sends the entry once more
@@ -23,15 +23,21 @@ func (f *Fetcher) judge(ctx context.Context, j *job, e entry.Entry, due *[]dueKe
 		f.useEntry(ctx, j, f.cfg.Coder.Open(j.ID, e), due)
 	}
 	j.rereads++
+	if j.purpose == peek && j.next != finished {
+		f.endPeek(j)
+	}
 	if j.rereads > maxRereads && j.next.asksRedis() {
 		f.withoutLease(j, loadUnshared, nil)
 	}
 }
 
 func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]dueKey) {
+	if f.cfg.Coder.MaxTTL > 0 {
+		j.before = new(e)
+	}
 	left := f.cfg.Redis.FreshFor(e.Entry)
 	fresh := left > j.wanted
-	mayServeStale := j.Mode != flight.Strict && j.purpose == read && -left < f.cfg.Coder.StaleFor(e.Kind == entry.KindValue)
+	mayServeStale := (!j.insists() || j.purpose == peek) && -left < f.cfg.Coder.StaleFor(e.Kind == entry.KindValue)
 	if !fresh && !mayServeStale {
 		return
 	}
@@ -41,6 +47,7 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 		f.useFresh(j, e.Entry, row, left, due)
 	case ok:
 		j.stale = &staleRow{Row: row, since: e.FreshUntil}
+		f.staleTrip.Store(int64(f.cfg.Memory.Now() - j.asked.at))
 		if j.Mode == flight.Plain && -left < f.cfg.Coder.StaleWhileRevalidate {
 			f.finish(j, j.stale.outcome(j.asked))
 			*due = append(*due, dueKey{Key: j.Key, seen: j.seen})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
@@ -28,18 +29,35 @@ type loaded struct {
 }
 
 // load reads the jobs' keys from the source in one call, settles them, and calls done.
-// A source that hangs keeps this goroutine, and the rest then happens on another.
+// That may happen on another goroutine: with a BatchWindow, or if the source hangs and keeps this one.
 func (f *Fetcher) load(ctx context.Context, jobs []*job, done func()) {
-	if len(jobs) == 0 {
+	switch {
+	case len(jobs) == 0:
 		done()
-		return
+	case f.mayShare(ctx, jobs):
+		f.share(part{ctx, jobs, done})
+	default:
+		f.loadNow(ctx, jobs, done, nil)
+	}
+}
+
+// loadNow is load without a window. If the source's answer is of no use to
+// some job, and retry is not nil, it leaves all of them to that.
+func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done, retry func()) {
+	insists := slices.ContainsFunc(jobs, (*job).insists)
+	if insists {
+		ctx = insist(ctx)
 	}
 	var room [1]*flight.Flight
 	flights := appendFlights(room[:0], jobs)
 	results := make([]loaded, len(jobs))
-	tookSlot, err := f.source.takeSlot(flights)
+	tookSlot, err := f.source.admit(jobs, flights)
 	began := f.flights.BeginLoad(flights)
 	then := func(got answer) {
+		if retry != nil && err == nil && (got.err != nil || got.degraded && insists) {
+			retry()
+			return
+		}
 		defer done()
 		f.settle(ctx, jobs, results, got, began)
 	}
@@ -70,7 +88,10 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 		case !got.degraded:
 			r.row = got.rows[i]
 			r.fill, r.err = f.cfg.Coder.Encode(ctx, j.Key, &r.row)
-		case j.purpose == read && j.Mode != flight.Strict:
+			if r.err == nil && j.purpose != warm {
+				f.cfg.Coder.Lengthen(ctx, j.Key, j.before, r.row, &r.fill)
+			}
+		case !j.insists():
 			r.row = got.rows[i]
 			r.degraded = true
 		default:

@@ -246,6 +246,8 @@ func (f *Fetcher) withoutLease(j *job, how step, failure error) {
 	switch {
 	case j.purpose == read:
 		j.next = how
+	case j.purpose == peek:
+		f.endPeek(j)
 	case j.purpose == warm && failure != nil:
 		f.finish(j, flight.Outcome{Err: failure})
 	default:

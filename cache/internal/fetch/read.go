@@ -22,7 +22,14 @@ type Request struct {
 	entry.Key
 	Outcome *flight.Outcome // nil until it is answered
 
-	ticket flight.Ticket
+	ticket flight.Ticket // of the flight that it waits for, if any
+	retry  bool          // it could not accept the outcome of its first flight
+}
+
+func (r Request) open() bool { return r.Outcome == nil }
+
+func (r Request) loaded() bool {
+	return !r.open() && r.Outcome.Err == nil && r.Outcome.From == flight.FromSource
 }
 
 // reader is a call that has gone beyond process memory.
@@ -30,12 +37,24 @@ type reader struct {
 	arrived uint64 // a tick
 	parent  *scope.Scope
 	mode    flight.Mode
-	retry   bool // it could not accept the outcome of its first flight
 	alone   bool // it has waited long for others, who may be waiting for its parent
 }
 
 // Read gives every request an outcome. They are at most one call of the source; ReadMany takes more.
 func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
+	who := f.arrive(ctx, requests, strict)
+	if patience, ok := f.patience(ctx, who); ok {
+		patient, cancel := context.WithTimeout(ctx, patience)
+		f.pursue(patient, requests, who)
+		cancel()
+		f.answerEarly(ctx, requests)
+	}
+	f.pursue(ctx, requests, who)
+	f.account(ctx, requests, who)
+}
+
+// arrive notes a new call, and answers what the filter can.
+func (f *Fetcher) arrive(ctx context.Context, requests []Request, strict bool) reader {
 	who := reader{arrived: f.flights.Tick(), parent: scope.Of(ctx)}
 	if strict {
 		who.mode = flight.Strict
@@ -51,16 +70,27 @@ func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
 			r.Outcome = filtered
 		}
 	}
+	return who
+}
+
+// pursue answers the open requests, unless ctx ends or the Loader closes. A
+// second call goes on where the first has stopped.
+func (f *Fetcher) pursue(ctx context.Context, requests []Request, who reader) {
 	if who.parent.MayDeadlock() {
 		patient, cancel := context.WithTimeout(ctx, deadlockPatience)
-		who.alone = f.resolve(patient, requests, who) != nil
+		f.resolve(patient, requests, who)
 		cancel()
+		who.alone = true
 	}
-	err := f.resolve(ctx, requests, who)
+	f.resolve(ctx, requests, who)
+}
+
+// account fails the requests that are still open, and counts all.
+func (f *Fetcher) account(ctx context.Context, requests []Request, who reader) {
 	for i := range requests {
 		r := &requests[i]
 		if r.Outcome == nil {
-			r.Outcome = &flight.Outcome{Err: err}
+			r.Outcome = &flight.Outcome{Err: f.Admit(ctx)}
 		}
 		if r.Outcome.Degraded {
 			who.parent.Degrade()
@@ -79,14 +109,10 @@ func (f *Fetcher) filteredOut(ctx context.Context, id string, who reader) bool {
 	return !f.cfg.Filter.MayContain(ctx, f.cfg.Keys.Spelled(id)) && f.svc.Closing.Err() == nil
 }
 
-// resolve answers the open requests, or says why it stopped. A caller that
-// cannot accept a flight's answer joins another. That one starts after
-// the caller arrived, so there is never a third.
-func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) error {
-	for slices.ContainsFunc(requests, func(r Request) bool { return r.Outcome == nil }) {
-		if err := f.Admit(ctx); err != nil {
-			return err
-		}
+// resolve waits for the open requests' flights. A caller that cannot accept a flight's
+// answer joins another. That one starts after the caller arrived, so there is never a third.
+func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) {
+	for slices.ContainsFunc(requests, Request.open) && f.Admit(ctx) == nil {
 		f.join(ctx, requests, who)
 		for i := range requests {
 			r := &requests[i]
@@ -94,13 +120,14 @@ func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) e
 				continue
 			}
 			o := f.flights.Wait(ctx, r.ticket)
-			if o != nil && f.acceptable(o, who) {
+			switch {
+			case o != nil && f.acceptable(o, who):
 				r.Outcome = o
+			case o != nil || ctx.Err() == nil:
+				r.ticket, r.retry = flight.Ticket{}, true
 			}
 		}
-		who.retry = true
 	}
-	return nil
 }
 
 // join puts each open request on a flight, and starts the flights that it leads.
@@ -109,7 +136,7 @@ func (f *Fetcher) join(ctx context.Context, requests []Request, who reader) {
 	led := room[:0]
 	for i := range requests {
 		r := &requests[i]
-		if r.Outcome != nil {
+		if r.Outcome != nil || r.ticket.Flight != nil && !who.alone {
 			continue
 		}
 		first := readAnywhere
@@ -127,7 +154,7 @@ func (f *Fetcher) join(ctx context.Context, requests []Request, who reader) {
 			r.Outcome = &flight.Outcome{Err: err}
 			continue
 		}
-		if who.retry {
+		if r.retry {
 			r.ticket.Retry()
 		}
 		if who.parent.HoldsSlot(f.cfg.Redis.Origin()) {

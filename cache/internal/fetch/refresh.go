@@ -108,9 +108,25 @@ func (r *refreshes) release(claimed []dueKey) {
 	}
 }
 
-// refreshInBackground reloads keys while their readers get what is cached. With
-// MaxLoads refreshes under way it does nothing, and a later read tries again.
+// refreshInBackground reloads keys while their readers get what is cached.
 func (f *Fetcher) refreshInBackground(ctx context.Context, due []dueKey) {
+	f.inBackground(ctx, due, (*Fetcher).refresh)
+}
+
+// warmInBackground loads the keys of a batch whose caller has left before their turn.
+func (f *Fetcher) warmInBackground(ctx context.Context, due []dueKey) {
+	f.inBackground(ctx, due, func(f *Fetcher, ctx context.Context, claimed []dueKey) {
+		requests := make([]Request, len(claimed))
+		for i, key := range claimed {
+			requests[i].Key = key.Key
+		}
+		f.reload(ctx, requests, job{next: acquire, purpose: background})
+	})
+}
+
+// inBackground has work done on the keys that no other background work has. With
+// MaxLoads of it under way it does nothing, and a later read tries again.
+func (f *Fetcher) inBackground(ctx context.Context, due []dueKey, work func(*Fetcher, context.Context, []dueKey)) {
 	if len(due) == 0 || !f.svc.Enter() {
 		return
 	}
@@ -121,19 +137,25 @@ func (f *Fetcher) refreshInBackground(ctx context.Context, due []dueKey) {
 	}
 	f.svc.Continue(func() {
 		defer f.refreshes.release(claimed)
-		ctx := scope.Outside(context.WithoutCancel(ctx))
-		tickets := make([]flight.Ticket, len(claimed))
-		jobs := make([]*job, len(claimed))
-		var pause time.Duration
-		for i, key := range claimed {
-			tickets[i] = f.flights.Solo(key.Key, flight.Plain)
-			jobs[i] = &job{Flight: tickets[i].Flight, next: acquire, purpose: background, seen: key.seen}
-			pause = max(pause, key.pause)
-		}
-		f.loadAside(ctx, f.run(ctx, jobs))
-		gotNoRow := func(t flight.Ticket) bool { return f.flights.Wait(ctx, t).Terms == local.Terms{} }
-		if slices.ContainsFunc(tickets, gotNoRow) {
-			service.Sleep(f.svc.Closing, pause)
-		}
+		work(f, scope.Outside(context.WithoutCancel(ctx)), claimed)
 	})
+}
+
+func (f *Fetcher) refresh(ctx context.Context, due []dueKey) {
+	tickets := make([]flight.Ticket, len(due))
+	jobs := make([]*job, len(due))
+	var pause time.Duration
+	for i, key := range due {
+		tickets[i] = f.flights.Solo(key.Key, flight.Plain)
+		jobs[i] = &job{Flight: tickets[i].Flight, next: acquire, purpose: background, seen: key.seen}
+		if f.cfg.Coder.MaxTTL > 0 {
+			jobs[i].seen = "" // so that Redis sends the entry, to compare the new row with
+		}
+		pause = max(pause, key.pause)
+	}
+	f.loadAside(ctx, f.run(ctx, jobs))
+	gotNoRow := func(t flight.Ticket) bool { return f.flights.Wait(ctx, t).Terms == local.Terms{} }
+	if slices.ContainsFunc(tickets, gotNoRow) {
+		service.Sleep(f.svc.Closing, pause)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
 	"github.com/shopcache/shopcache/cache/internal/report"
+	"github.com/shopcache/shopcache/cache/internal/rest"
 	"github.com/shopcache/shopcache/cache/internal/scope"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/service"
@@ -30,6 +31,8 @@ type Source struct {
 	Batches  bool
 	MaxLoads int
 	Timeout  time.Duration
+	// Window is how long a load waits for others to share its call.
+	Window time.Duration
 }
 
 // limitedSource holds the calls of a Source to its limits.
@@ -41,6 +44,7 @@ type limitedSource struct {
 	owner   string        // of the scopes that it opens
 	slots   chan struct{} // one element for each running load
 	calls   sourceCalls
+	rest    *rest.Breaker
 }
 
 // answer is what one call of the source gave.
@@ -50,8 +54,28 @@ type answer struct {
 	err      error
 }
 
-// longest returns how long takeSlot and read can take together.
-func (s *limitedSource) longest() time.Duration { return slotWait + s.Timeout }
+// longest returns how long a load can take, with all its waits.
+func (s *limitedSource) longest() time.Duration {
+	call := slotWait + s.Timeout
+	if s.Window > 0 {
+		return s.Window + 2*call // a shared call that fails is followed by one for each part
+	}
+	return call
+}
+
+// admit is takeSlot, unless the load is to rest. Warm and Refresh are
+// not driven by readers, and go ahead: the application has asked for just those loads.
+func (s *limitedSource) admit(jobs []*job, flights []*flight.Flight) (tookSlot bool, _ error) {
+	if p := jobs[0].purpose; p == warm || p == forced {
+		return s.takeSlot(flights)
+	}
+	var room [1]string
+	if cause := s.rest.Admit(appendIDs(room[:0], jobs)); cause != nil {
+		s.report.Counts.RestedLoads.Add(1)
+		return false, errs.Wrapf(cacheerr.ErrResting, "%s last failed with: %w", s.Name, cause)
+	}
+	return s.takeSlot(flights)
+}
 
 // takeSlot waits for a slot under MaxLoads, and reports whether it took one.
 // A load that has been lent one needs none.
@@ -92,6 +116,7 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, took
 	for _, f := range flights {
 		keys, ids = append(keys, f.Key), append(ids, f.ID)
 	}
+	c.ids = ids
 	ctx, inside := scope.Enter(ctx, s.owner, ids, true)
 	c.ctx, c.cancel = context.WithDeadline(ctx, c.began.Add(s.Timeout))
 	s.report.Counts.Loads.Add(1)
@@ -123,11 +148,23 @@ func (s *limitedSource) end(c *sourceCall, a answer) {
 	}
 	c.cancel()
 	s.report.Counts.LoadTime.Add(int64(time.Since(c.began)))
+	s.note(c.ids, a.err)
 	if a.err != nil {
 		s.report.Counts.LoadErrors.Add(1)
 		a = answer{err: s.failure(a.err)}
 	}
 	c.then(a)
+}
+
+// note tells the breaker of a call's end. ErrNotFound from LoadMany is left
+// out, or a rest would pass it on to keys that have a row.
+func (s *limitedSource) note(ids []string, err error) {
+	switch {
+	case err == nil:
+		s.rest.Succeeded(ids)
+	case !errors.Is(err, cacheerr.ErrNotFound):
+		s.rest.Failed(ids, err)
+	}
 }
 
 // watch ends the calls that outlast the timeout, and at last those that outlast Close.

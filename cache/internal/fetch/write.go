@@ -77,7 +77,7 @@ func (f *Fetcher) runCommit(ctx context.Context, id string, commit Commit) (valu
 	f.commits.add(id, 1)
 	defer f.commits.add(id, -1)
 	f.cfg.Memory.Outdate(id)
-	ctx, inside := scope.Enter(ctx, f.cfg.Redis.Origin(), []string{id}, false)
+	ctx, inside := scope.Enter(insist(ctx), f.cfg.Redis.Origin(), []string{id}, false)
 	defer inside.End()
 	value, err = commit(ctx)
 	return value, inside.Degraded(), err

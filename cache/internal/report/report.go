@@ -22,6 +22,8 @@ type Counts struct {
 	RefusedFills, Undecodable, Invalidations atomic.Int64
 	Fallbacks, ReplicaReads, Refreshes       atomic.Int64
 	Oversized, MemoryOnly, Checked, Differed atomic.Int64
+
+	EarlyAnswers, BatchedMisses, RestedLoads, Lengthened atomic.Int64
 }
 
 // Reporter is shared by the parts of one cache. It is safe for concurrent use.
