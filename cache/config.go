@@ -122,6 +122,12 @@ type Config[K comparable, V any] struct {
 	// It bounds background refreshes too: past it the stale value is served, and a later
 	// read tries again.
 	MaxLoads int
+	// MaxFleetLoads bounds the concurrent loads of all instances together, which share it by
+	// their need. A load waits for it within the same second as for MaxLoads. It is off by default.
+	// A dead instance's part comes back within two seconds. Without Redis, an instance runs an even
+	// part for the number of instances that it last saw, and at least one load; if it never saw
+	// any, the whole. A read inside one of this Loader's loads counts with that load.
+	MaxFleetLoads int
 	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
 	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again
 	// by themselves. It is off by default, needs LoadMany, and can be up to a second.
@@ -244,6 +250,7 @@ func (c *Config[K, V]) complete() error {
 		settings.Duration("LoadTimeout", &c.LoadTimeout, 10*time.Second),
 		settings.Duration("LocalTTL", &c.LocalTTL, 30*time.Second),
 		settings.Count("MaxLoads", &c.MaxLoads, 128, 1_000_000),
+		settings.Count("MaxFleetLoads", &c.MaxFleetLoads, 0, 1_000_000),
 		settings.Count("MaxValueSize", &c.MaxValueSize, 1<<20, maxValueBytes),
 		settings.Count("LocalBytes", &c.LocalBytes, 0, 1<<40),
 	)...)

@@ -8,7 +8,7 @@ import (
 var (
 	// ErrNotFound means that there is no such row. Load returns it, and Get passes it on.
 	ErrNotFound = cacheerr.ErrNotFound
-	// ErrOverloaded means that the source is at MaxLoads and there is nothing to serve instead.
+	// ErrOverloaded means that the source is at MaxLoads or MaxFleetLoads and there is nothing to serve instead.
 	// It is also returned when 262,144 keys are being fetched at once.
 	ErrOverloaded = cacheerr.ErrOverloaded
 	// ErrResting means that the source was not asked, because it keeps failing: five times in a

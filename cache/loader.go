@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/cache/internal/budget"
 	"github.com/shopcache/shopcache/cache/internal/coding"
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/local"
@@ -54,10 +55,14 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	}
 	l.plainHits = cfg.HotKeys == nil && cfg.Logger == nil && l.custody.copyOut == nil && !l.custody.keysCanChange
 	l.coder = l.newCoder(private)
+	fleet := budget.New(in.svc, in.redis.Pipeline(), in.keys, cfg.MaxFleetLoads, in.report.Logger)
 	l.fetcher = fetch.New(in.svc, fetch.Config{
 		Keys: in.keys, Memory: memory, Redis: in.redis, Bus: in.bus, Coder: l.coder, Report: in.report,
 		Replicas: in.replicas(cfg.ReplicaClient, cfg.RedisTimeout),
-		Source:   fetch.Source{Name: cfg.Name, Load: l.loadRows, Batches: cfg.LoadMany != nil, MaxLoads: cfg.MaxLoads, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow},
+		Source: fetch.Source{
+			Name: cfg.Name, Load: l.loadRows, Batches: cfg.LoadMany != nil,
+			MaxLoads: cfg.MaxLoads, Fleet: fleet, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow,
+		},
 		Keep:     l.memory.Put,
 		Fallback: l.earlyFallback(), SoftTimeout: cfg.SoftTimeout,
 		Filter: cfg.Filter, HotKeys: cfg.HotKeys, LocalHotOnly: cfg.LocalHotOnly, RedisTimeout: cfg.RedisTimeout,

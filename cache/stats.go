@@ -21,7 +21,7 @@ type Stats struct {
 	Loads        int64         // calls of Load and LoadMany
 	LoadErrors   int64         // those that failed, panicked or timed out
 	LoadTime     time.Duration // spent in them all
-	Overloads    int64         // loads that found no slot under MaxLoads
+	Overloads    int64         // loads that found no slot under MaxLoads or MaxFleetLoads
 	Refreshes    int64         // keys loaded with no reader waiting: stale, hot, warmed or given to Refresh
 	Oversized    int64         // values over MaxValueSize
 	MemoryOnly   int64         // values that would not survive the Codec, and were kept out of Redis

@@ -26,6 +26,8 @@ func limitOf(c class) limit {
 	switch {
 	case c.part == "roll": // two fields for each instance of the last day
 		return limit{}
+	case c.part == "fleet", c.part == "permits", c.part == "debts": // one for each running instance
+		return limit{}
 	case c.owner == ownerBloom:
 		return limit{256 << 10, 100, adviceNotOurs + " Then Rebuild the filter."}
 	case c.owner == ownerHotkey:

@@ -19,7 +19,7 @@ func useCache(s site) running {
 	ctx, errSource := s.Context(), errors.New("the source is down")
 	var version atomic.Int64
 	l, err := cache.New(s.client, cache.Config[string, string]{
-		Name: name, MeterProvider: s.meters, RedisTimeout: patience, MaxValueSize: 100, StaleIfError: time.Hour,
+		Name: name, MeterProvider: s.meters, RedisTimeout: patience, MaxValueSize: 100, MaxFleetLoads: 100, StaleIfError: time.Hour,
 		Load: func(_ context.Context, key string) (string, error) {
 			switch key {
 			case "absent":

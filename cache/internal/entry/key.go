@@ -24,7 +24,10 @@ func (s Keyspace) Prefix() string { return s.prefix }
 func (s Keyspace) Channel() string { return s.prefix + "events" }
 
 // Log returns the key of the cache's log.
-func (s Keyspace) Log() string { return s.prefix + "{" + s.prefix + "}:log" }
+func (s Keyspace) Log() string { return s.Own("log") }
+
+// Own returns the key of something that the cache keeps for itself. All such keys share a slot.
+func (s Keyspace) Own(part string) string { return s.prefix + "{" + s.prefix + "}:" + part }
 
 // IsID tells an entry's key from the log and the rolls, which have a brace.
 func (s Keyspace) IsID(key string) bool { return !strings.Contains(key, "{") }

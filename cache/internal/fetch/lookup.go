@@ -235,7 +235,7 @@ func (f *Fetcher) queueBehind(j *job, holder string) {
 	}
 	overdue := j.asked.at-j.heldSince > f.source.longest()+remote.LeaseTTL
 	j.next = awaitLease
-	if !j.purpose.waits() || lost >= maxLostLeases || overdue {
+	if !j.purpose.waits() || lost >= maxLostLeases || overdue || f.mayStarveHolder(j) {
 		f.withoutLease(j, loadUnshared, nil)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shopcache/shopcache/cache/internal/budget"
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
@@ -26,7 +27,8 @@ var errExited = errors.New("its goroutine exited")
 type Source struct {
 	Name string
 	// Load returns a row for each key, which is the Loader's own copy. It may panic.
-	Load func(ctx context.Context, keys []entry.Key) ([]entry.Row, error)
+	Load  func(ctx context.Context, keys []entry.Key) ([]entry.Row, error)
+	Fleet *budget.Budget // nil without MaxFleetLoads
 	// Batches says that Load takes more than one key.
 	Batches  bool
 	MaxLoads int
@@ -77,9 +79,9 @@ func (s *limitedSource) admit(jobs []*job, flights []*flight.Flight) (tookSlot b
 	return s.takeSlot(flights)
 }
 
-// takeSlot waits for a slot under MaxLoads, and reports whether it took one.
+// takeLocalSlot waits for a slot under MaxLoads, and reports whether it took one.
 // A load that has been lent one needs none.
-func (s *limitedSource) takeSlot(flights []*flight.Flight) (bool, error) {
+func (s *limitedSource) takeLocalSlot(flights []*flight.Flight) (bool, error) {
 	lent := func() bool { return slices.ContainsFunc(flights, (*flight.Flight).HasSlot) }
 	if lent() {
 		return false, nil
@@ -127,7 +129,7 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, took
 		inside.End()
 		a.degraded = inside.Degraded()
 		if tookSlot {
-			<-s.slots
+			s.freeSlot()
 		}
 		if !watched || s.calls.take(c) {
 			s.end(c, a)

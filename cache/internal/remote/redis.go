@@ -44,6 +44,9 @@ func New(owner *service.Service, keys entry.Keyspace, cfg pipeline.Config) *Redi
 // Origin tells this Loader from all others, in messages and in scopes.
 func (r *Redis) Origin() string { return r.origin }
 
+// Pipeline returns the way to Redis for what is not an entry.
+func (r *Redis) Pipeline() *pipeline.Pipeline { return r.pipe }
+
 // Link returns what all users of the client share.
 func (r *Redis) Link() *link.Link { return r.pipe.Link() }
 
