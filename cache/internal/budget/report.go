@@ -79,7 +79,7 @@ func New(owner *service.Service, pipe *pipeline.Pipeline, keys entry.Keyspace, l
 	})
 	pipe.Link().OnStop(owner, func() {
 		<-stopped
-		_, _ = r.send(context.Background(), report{}, 0, leaveWithin) // or else its lease runs out
+		_, _ = r.send(report{}, 0, leaveWithin) // or else its lease runs out
 	})
 	return r.Budget
 }
@@ -96,7 +96,7 @@ func (r *reporter) run(ctx context.Context, logger *slog.Logger) {
 	}
 	for ctx.Err() == nil {
 		began, sent := time.Now(), r.prepare()
-		got, err := r.send(ctx, sent, lease, answerWithin)
+		got, err := r.send(sent, lease, answerWithin)
 		if err != nil {
 			if !r.fail(began) {
 				service.Sleep(ctx, retryEvery)
@@ -140,8 +140,9 @@ func (r *reporter) prepare() report {
 	return report{held: max(r.running, r.allowed), need: need, wish: wish}
 }
 
-func (r *reporter) send(ctx context.Context, sent report, lasts, within time.Duration) (verdict, error) {
-	ctx, cancel := context.WithTimeout(ctx, within)
+// send is not cut short by Close, or the report could overtake the one with which the instance leaves.
+func (r *reporter) send(sent report, lasts, within time.Duration) (verdict, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	r.serial++
 	args := []string{r.name, r.channel}
