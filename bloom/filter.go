@@ -39,13 +39,8 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	if err != nil {
 		return nil, errs.Wrap(ErrInvalid, err)
 	}
-	f := &Filter{
-		cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
-		turn: make(chan struct{}, 1), retry: service.NewSignal(),
-		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: service.NewSignal()},
-	}
+	f := newFilter(service.New(), cfg, shape)
 	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
-	f.svc = service.New()
 	if err := metrics.Register(f.svc, cfg.MeterProvider, source); err != nil {
 		return nil, errs.Wrap(ErrInvalid, err)
 	}
@@ -53,22 +48,35 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 		return f, nil
 	}
 
-	keys := newKeyspace(cfg.Name)
-	f.redis = &remote{keys: keys, logger: f.logger, Pipeline: pipeline.New(f.svc, pipeline.Config{
+	f.connect(client)
+	f.redis.subscriber = f.redis.Link().Subscribe(f.svc, link.Listener{
+		Prefix: "bloom:" + cfg.Name + ":", Channel: f.redis.keys.channel(), Logger: f.logger,
+		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },
+	})
+	f.svc.Go(f.follow)
+	f.redis.Enrol()
+	return f, nil
+}
+
+func newFilter(svc *service.Service, cfg Config, shape geometry) *Filter {
+	return &Filter{
+		svc: svc, cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
+		turn: make(chan struct{}, 1), retry: service.NewSignal(),
+		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: service.NewSignal()},
+	}
+}
+
+// connect makes the Filter able to add to Redis, once it has enrolled.
+func (f *Filter) connect(client rueidis.Client) {
+	cfg := &f.cfg
+	f.redis = &remote{keys: newKeyspace(cfg.Name), logger: f.logger, Pipeline: pipeline.New(f.svc, pipeline.Config{
 		// Heartbeats go through every primary, so their keys must not have the filter's tag.
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: "bloom:" + cfg.Name + ":", Logger: f.logger, NoBreaker: true,
 		MinReplicas: cfg.MinReplicas, Roll: &roll.Config{Mend: f.mend, Remember: remember, Dozes: true},
 	})}
 	f.redis.known.Store(&header{})
-	f.redis.subscriber = f.redis.Link().Subscribe(f.svc, link.Listener{
-		Prefix: "bloom:" + cfg.Name + ":", Channel: keys.channel(), Logger: f.logger,
-		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },
-	})
-	f.svc.Go(f.follow)
 	trouble := &service.Trouble{Logger: f.logger, Begins: "adds are pending", Ends: "pending adds are being delivered"}
 	f.svc.Retry(f.retry, trouble, f.memory.hasPending, f.deliver)
-	f.redis.Enrol()
-	return f, nil
 }
 
 // MayContain returns false only if the key is surely absent. It answers from

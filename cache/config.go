@@ -113,6 +113,12 @@ type Config[K comparable, V any] struct {
 	// Close waits up to three seconds for repeats. Past a million waiting keys, further
 	// ones become one Clear.
 	InvalidateAgain time.Duration
+	// Regions are clients for up to 16 other regions' Redis. Every invalidation and Write of this
+	// Loader invalidates the cache of this Name there too, in the background, and adds its keys to
+	// the Filter there. A call there may take two seconds, or RedisTimeout if that is longer.
+	// Past 100,000 undelivered keys a region gets a Clear in their place. So it does from another
+	// instance with Regions, if this one stops before it has delivered them.
+	Regions []rueidis.Client
 
 	// LoadTimeout bounds one call of Load or LoadMany. The default is 10 seconds.
 	// A load that ignores its ctx keeps its slot under MaxLoads until it returns.
@@ -182,7 +188,7 @@ type Config[K comparable, V any] struct {
 func (c *Config[K, V]) shared() InvalidatorConfig {
 	return InvalidatorConfig{
 		Name: c.Name, Filter: c.Filter, InvalidateAgain: c.InvalidateAgain, RedisTimeout: c.RedisTimeout,
-		MinReplicas: c.MinReplicas, Logger: c.Logger, MeterProvider: c.MeterProvider,
+		Regions: c.Regions, MinReplicas: c.MinReplicas, Logger: c.Logger, MeterProvider: c.MeterProvider,
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
+	"github.com/shopcache/shopcache/cache/internal/region"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
 	"github.com/shopcache/shopcache/internal/errs"
@@ -27,11 +28,17 @@ type instance struct {
 	report *report.Reporter
 	redis  *remote.Redis
 	bus    *invalidation.Bus
+
+	regions *region.Regions // nil without any
 }
 
 // newInstance takes a completed config. The caller starts it.
 func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
-	in := &instance{svc: service.New(), keys: entry.NewKeyspace(cfg.Name), report: report.New(cfg.Logger, cfg.Name)}
+	return assemble(service.New(), client, cfg, report.New(cfg.Logger, cfg.Name), cfg.Filter)
+}
+
+func assemble(svc *service.Service, client rueidis.Client, cfg InvalidatorConfig, reporter *report.Reporter, filter invalidation.Filter) *instance {
+	in := &instance{svc: svc, keys: entry.NewKeyspace(cfg.Name), report: reporter}
 	in.redis = remote.New(in.svc, in.keys, pipeline.Config{
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger, MinReplicas: cfg.MinReplicas,
 		WatchesPace: true,
@@ -40,8 +47,9 @@ func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
 			Remember: remote.Remember, Dozes: true,
 		},
 	})
+	in.regions = in.openRegions(cfg)
 	in.bus = invalidation.New(in.svc, invalidation.Config{
-		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: cfg.Filter, Again: cfg.InvalidateAgain,
+		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: filter, Again: cfg.InvalidateAgain, Abroad: in.regions,
 	})
 	return in
 }

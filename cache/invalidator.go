@@ -22,6 +22,7 @@ type InvalidatorConfig struct {
 	// Filter must be set if they have one, or an inserted row stays hidden from them.
 	Filter          Filter
 	InvalidateAgain time.Duration
+	Regions         []rueidis.Client
 	RedisTimeout    time.Duration
 	MinReplicas     int
 	Logger          *slog.Logger
@@ -35,6 +36,7 @@ func (c *InvalidatorConfig) complete() error {
 	problems := []error{
 		settings.Name("Name", c.Name),
 		settings.MinReplicas(c.MinReplicas),
+		checkRegions(c.Regions),
 		settings.Duration("RedisTimeout", &c.RedisTimeout, 500*time.Millisecond),
 		settings.Duration("InvalidateAgain", &c.InvalidateAgain, 0),
 	}

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"slices"
+
 	"github.com/shopcache/shopcache/internal/metrics"
 )
 
@@ -36,6 +38,7 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Gauge("pending_invalidations", "", "Keys whose invalidation Redis has yet to confirm.").Is(s.PendingInvalidations)
 	r.Gauge("pending_clear", "", "1 while Redis has yet to confirm a Clear or InvalidatePrefix.").IsTrue(s.PendingClear)
 	r.Gauge("waiting_repeats", "", "Invalidations that InvalidateAgain has yet to repeat.").Is(s.WaitingRepeats)
+	r.Gauge("region_lag", "s", "How far the slowest of the Regions is behind.").IsFloat(slices.Max(s.RegionLag[:]).Seconds())
 
 	r.Safety(s.LostWrites, s.RollCalls, s.ReplicaTimeouts)
 	r.Counter("redis_errors", "", "Commands that failed or timed out.").Is(s.RedisErrors)

@@ -40,6 +40,9 @@ type Stats struct {
 	PendingInvalidations int64 // keys that Redis has yet to confirm
 	PendingClear         bool  // a Clear or InvalidatePrefix that Redis has yet to confirm
 	WaitingRepeats       int64 // invalidations that InvalidateAgain has yet to repeat
+	// RegionLag has, in the order of Regions, how long the oldest invalidation has
+	// waited that the region has yet to confirm. It is 0 for one that has all.
+	RegionLag [16]time.Duration
 
 	LostWrites      int64 // times that Redis was found to have lost this instance's invalidations
 	RollCalls       int64 // pauses after a failover, a restart or a wipe, while the instances checked for losses
@@ -64,7 +67,10 @@ func (in *instance) stats() Stats {
 	backlog := in.bus.Backlog()
 	failures, openBreakers := in.redis.Health()
 	safety := in.redis.Safety()
+	var lags [maxRegions]time.Duration
+	copy(lags[:], in.regions.Lags())
 	return Stats{
+		RegionLag:            lags,
 		LocalHits:            c.LocalHits.Load(),
 		RedisHits:            c.RedisHits.Load(),
 		StaleHits:            c.StaleHits.Load(),

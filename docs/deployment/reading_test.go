@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/bloom"
@@ -62,6 +63,11 @@ func useCache(s site) running {
 	s.ok(l.Clear(ctx))
 	require.Zero(s, l.Stats().PendingInvalidations)
 
+	abroad, err := cache.NewInvalidator(s.client, cache.InvalidatorConfig{Name: name, RedisTimeout: patience, Regions: []rueidis.Client{s.client}})
+	s.ok(err)
+	s.ok(abroad.Invalidate(ctx, "b"))
+	s.ok(abroad.Close())
+
 	return running{close: l.Close, figures: func() map[string]float64 {
 		n := l.Stats()
 		return map[string]float64{
@@ -74,7 +80,7 @@ func useCache(s site) running {
 			"oversized_values": float64(n.Oversized), "memory_only_values": float64(n.MemoryOnly), "decode_errors": float64(n.DecodeErrors),
 			"checked_entries": float64(n.Checked), "differences": float64(n.Differences),
 			"invalidations": float64(n.Invalidations), "pending_invalidations": float64(n.PendingInvalidations),
-			"pending_clear": flag(n.PendingClear), "waiting_repeats": float64(n.WaitingRepeats),
+			"pending_clear": flag(n.PendingClear), "waiting_repeats": float64(n.WaitingRepeats), "region_lag": n.RegionLag[0].Seconds(),
 			"redis_errors": float64(n.RedisErrors), "open_breakers": float64(n.OpenBreakers),
 			"subscribed": flag(n.Subscribed), "local_entries": float64(n.LocalEntries),
 		}

@@ -29,6 +29,7 @@ type Config struct {
 	Report *report.Reporter
 	Filter Filter        // may be nil
 	Again  time.Duration // 0 repeats nothing
+	Abroad Abroad
 }
 
 // Bus is one instance's end of a cache's invalidations.
@@ -39,12 +40,16 @@ type Bus struct {
 	subscriber *link.Subscriber
 	pending    *pending
 	repeats    repeats
+	arrivals   arrivals
 }
 
 // New returns a Bus that is of no use before Start.
 func New(owner *service.Service, cfg Config) *Bus {
 	all := cfg.Keys.Prefix()
-	return &Bus{cfg: cfg, svc: owner, pending: newPending(all), repeats: repeats{delay: cfg.Again, all: all, changed: service.NewSignal()}}
+	return &Bus{
+		cfg: cfg, svc: owner, pending: newPending(all),
+		repeats: repeats{delay: cfg.Again, all: all, changed: service.NewSignal()}, arrivals: arrivals{added: service.NewSignal()},
+	}
 }
 
 // Start tells the receiver of every invalidation, this instance's included, until the owner stops.
@@ -55,6 +60,9 @@ func (b *Bus) Start(receiver Receiver) {
 	})
 	trouble := &service.Trouble{Logger: b.cfg.Report.Logger, Begins: "invalidations are pending", Ends: "pending invalidations were delivered"}
 	b.svc.Retry(b.pending.added, trouble, b.pending.some.Load, b.deliver)
+	if b.cfg.Filter != nil {
+		b.svc.Go(func() { b.filterArrivals(b.svc.Stopping) })
+	}
 	if b.cfg.Again > 0 {
 		b.svc.Go(func() { b.sendRepeats(b.svc.Stopping) })
 	}
@@ -90,7 +98,7 @@ func (b *Bus) Close(begin func()) error {
 
 func (b *Bus) flush(ctx context.Context, repeatBy time.Time) error {
 	early := b.repeats.hurry(repeatBy)
-	service.Until(ctx, func() bool { return b.Backlog() == Backlog{} })
+	service.Until(ctx, func() bool { return b.Backlog() == Backlog{} && !b.cfg.Abroad.Owed() })
 
 	switch left := b.Backlog(); {
 	case left.Clear:
@@ -99,6 +107,8 @@ func (b *Bus) flush(ctx context.Context, repeatBy time.Time) error {
 		return errs.Wrapf(cacheerr.ErrPending, "%s closed with %d keys undelivered", b.cfg.Name, left.Keys)
 	case early > 0 || left.Repeats > 0:
 		return errs.Wrapf(cacheerr.ErrPending, "%s closed before %d repeats were due", b.cfg.Name, max(early, left.Repeats))
+	case b.cfg.Abroad.Owed():
+		return errs.Wrapf(cacheerr.ErrPending, "%s closed before a region had caught up; the next instance with Regions clears it", b.cfg.Name)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package invalidation
 
 import (
+	"strings"
+
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/redis/link"
 )
@@ -48,6 +50,9 @@ func (b *Bus) onMessage(text string) {
 	case m.Verb == remote.VerbDrop:
 		b.receiver.Forget(m.ID)
 		b.cfg.Report.Trace(b.svc.Closing, "invalidate", m.ID, "heard from another instance")
+		if b.cfg.Filter != nil && m.Unfiltered() && strings.HasPrefix(m.ID, b.cfg.Keys.Prefix()) {
+			b.arrivals.add(m.ID)
+		}
 	default:
 		b.forgetAll()
 	}

@@ -31,12 +31,14 @@ func (b *Bus) Replaced(ctx context.Context, id string) error {
 	b.receiver.Forget(id)
 	b.cfg.Report.Trace(ctx, "write", id, "stored")
 	ids := []string{id}
+	b.cfg.Abroad.Keys(ids)
 	b.repeats.add(repeat{ids: ids})
 	return b.addToFilter(ctx, ids)
 }
 
 // Invalidate removes the ids everywhere, once. What Redis does not confirm becomes pending.
 func (b *Bus) Invalidate(ctx context.Context, ids []string) error {
+	b.cfg.Abroad.Keys(ids)
 	openings := b.cfg.Redis.Openings()
 	receipt := b.cfg.Redis.Invalidate(ctx, ids)
 	for range maxResends {
@@ -72,6 +74,7 @@ func (b *Bus) Clear(ctx context.Context, start string) error {
 }
 
 func (b *Bus) clearOnce(ctx context.Context, start string) error {
+	b.cfg.Abroad.Clear(start)
 	defer b.forgetAll()
 	clearing := newClear()
 	err := b.sendClear(ctx, start, clearing)

@@ -11,6 +11,16 @@ const (
 	VerbClear = "clear" // every entry was invalidated; it has no id
 )
 
+// unfiltered starts the origin of an instance in another region, which cannot reach this region's Filter.
+const unfiltered = "far:"
+
+// LeaveFiltersToReceivers has those who hear this instance's invalidations add the keys to
+// their Filters. It must come before any other use.
+func (r *Redis) LeaveFiltersToReceivers() { r.origin = unfiltered + r.origin }
+
+// Unfiltered reports whether it is up to the receiver to add the id to its Filter.
+func (m Message) Unfiltered() bool { return strings.HasPrefix(m.Origin, unfiltered) }
+
 // Message is what instances tell each other on a cache's channel.
 type Message struct{ Verb, Origin, ID string }
 

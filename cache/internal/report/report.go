@@ -45,6 +45,11 @@ func New(logger *slog.Logger, name string) *Reporter {
 	return r
 }
 
+// About returns the Reporter of a part that counts for itself and traces nothing. Its log has the attributes.
+func (r *Reporter) About(attributes ...any) *Reporter {
+	return &Reporter{Logger: r.Logger.With(attributes...)}
+}
+
 // Trace logs one step of a key at debug level.
 func (r *Reporter) Trace(ctx context.Context, step, id, result string) {
 	if r.Tracing(ctx) {

@@ -1,0 +1,37 @@
+package bloom
+
+import (
+	"context"
+
+	"github.com/shopcache/shopcache/internal/outpost"
+)
+
+// Outpost is for package cache, which adds keys through it to the filter of this Name in
+// each of its Regions. Applications have no use for it.
+func (f *Filter) Outpost(at outpost.Place) outpost.Filter {
+	if f.redis == nil {
+		return nil
+	}
+	cfg := f.cfg
+	cfg.RedisTimeout = max(cfg.RedisTimeout, at.Timeout)
+	far := newFilter(at.Owner, cfg, f.geometry)
+	far.logger = far.logger.With("client", "region")
+	far.connect(at.Client)
+	far.redis.Enrol()
+	return sender{far}
+}
+
+// sender is a Filter that follows nothing, and so never has a copy.
+type sender struct{ far *Filter }
+
+func (s sender) Add(ctx context.Context, keys ...string) error { return s.far.Add(ctx, keys...) }
+
+func (s sender) Pending() bool { return s.far.memory.hasPending() }
+
+func (s sender) Lose() {
+	m := &s.far.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dropped++
+	s.far.retry.Raise()
+}

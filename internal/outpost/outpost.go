@@ -1,0 +1,34 @@
+// Package outpost is how a cache reaches the filter of another region, without either package importing the other.
+package outpost
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/service"
+)
+
+// Filter adds to the filter in one region's Redis. It keeps no copy, and answers no question.
+type Filter interface {
+	// Add keeps trying by itself after an error.
+	Add(ctx context.Context, keys ...string) error
+	// Lose says that keys are missing which nobody can name. The filter there will say "maybe" until it is rebuilt.
+	Lose()
+	// Pending reports whether Redis has yet to confirm a failed Add, or a Lose.
+	Pending() bool
+}
+
+// Place is where a Filter is wanted, and for how long.
+type Place struct {
+	Client  rueidis.Client
+	Owner   *service.Service
+	Timeout time.Duration // the least for one call
+}
+
+// Opener is a filter that has counterparts in other regions.
+type Opener interface {
+	// Outpost returns nil if the filter is not kept in Redis.
+	Outpost(at Place) Filter
+}
