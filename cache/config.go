@@ -135,8 +135,8 @@ type Config[K comparable, V any] struct {
 	// any, the whole. A read inside one of this Loader's loads counts with that load.
 	MaxFleetLoads int
 	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
-	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again
-	// by themselves. It is off by default, needs LoadMany, and can be up to a second.
+	// That call's ctx has the first caller's values. If it fails or times out, each caller's keys are
+	// loaded again by themselves. It is off by default, needs LoadMany, and can be up to a second.
 	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary
 	// whose round trips keep taking a fifth of it, and at least 100 ms.

@@ -38,21 +38,19 @@ func TestBadKeyRestsAlone(t *testing.T) {
 		keys, rows := f.db.fill(5, "v")
 		a := f.instance(onePlace, func(c *config) {
 			c.Load = func(ctx context.Context, key int) (string, error) {
-				if value, err := f.db.load(ctx, key); key > 2 || value == "mended" {
+				if value, err := f.db.load(ctx, key); key != 1 || value == "mended" {
 					return value, err
 				}
 				return "", context.DeadlineExceeded
 			}
 		})
 		for reads := 0; a.Stats().RestedLoads < 100; reads++ {
-			require.Less(f, reads, 100)
+			require.Less(f, reads, 200)
 			_, _ = a.Get(f.Context(), 1)
-			_, _ = a.Get(f.Context(), 2)
 		}
 		got, err := f.getMany(a, keys...).result()
 		assert.ErrorIs(f, err, context.DeadlineExceeded)
 		delete(rows, 1)
-		delete(rows, 2)
 		assert.Equal(f, rows, got)
 
 		f.change(a, "mended")

@@ -60,18 +60,16 @@ func TestSlowLoadIsCoveredBeforeTheDeadline(t *testing.T) {
 
 func TestFallbackComesBeforeTheDeadlineThoughRedisIsSilent(t *testing.T) {
 	everywhere(t, func(f *fixture) {
-		client, reply := f.delayReply(f.client)
-		slow, release := f.stalled()
-		a := f.instanceOn(client, slow, func(c *config) {
+		a, link := f.linked(func(c *config) {
 			c.Fallback = func(ctx context.Context, _ int, cause error) (string, error) {
 				assert.ErrorIs(f, cause, context.DeadlineExceeded)
 				return "stand-in", ctx.Err()
 			}
 		})
+		link.Hold()
 		f.expect(within(time.Second, a.Get), 1, "stand-in")
 		assert.EqualValues(f, 1, a.Stats().Fallbacks)
-		reply.open()
-		release()
+		link.Restore()
 		f.expect(a.Get, 1, "v1")
 	})
 }

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -8,10 +9,16 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/internal/errs"
 )
 
 func TestLastingFailureEndsABatch(t *testing.T) {
-	for failure, wantCalls := range map[error]int{cacheerr.ErrOverloaded: 1, errors.New("one bad row"): 3} {
+	for failure, wantCalls := range map[error]int{
+		cacheerr.ErrOverloaded:                                   1,
+		context.DeadlineExceeded:                                 2,
+		errors.New("one bad row"):                                3,
+		errs.Wrap(cacheerr.ErrResting, context.DeadlineExceeded): 3,
+	} {
 		requests := make([]Request, 2*ChunkKeys+1)
 		calls := 0
 		inChunks(requests, true, 1, func(chunk []Request) {

@@ -118,6 +118,16 @@ func (f *Fetcher) peek(ctx context.Context, requests []Request, indexes []int) {
 	}
 }
 
+// continuePeek follows an entry that was not fresh. A peek takes no lease: it reads
+// again if it could not judge the entry, as just after a roll call, and otherwise ends.
+func (f *Fetcher) continuePeek(j *job) {
+	if j.seen == "" {
+		j.next = readOnly
+		return
+	}
+	f.endPeek(j)
+}
+
 // endPeek finishes a peek that has found no fresh entry.
 func (f *Fetcher) endPeek(j *job) {
 	if j.stale == nil {

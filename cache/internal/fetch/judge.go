@@ -24,7 +24,7 @@ func (f *Fetcher) judge(ctx context.Context, j *job, e entry.Entry, due *[]dueKe
 	}
 	j.rereads++
 	if j.purpose == peek && j.next != finished {
-		f.endPeek(j)
+		f.continuePeek(j)
 	}
 	if j.rereads > maxRereads && j.next.asksRedis() {
 		f.withoutLease(j, loadUnshared, nil)
