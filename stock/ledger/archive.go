@@ -10,6 +10,7 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/journal"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
+	"github.com/shopcache/shopcache/stock/internal/verdict"
 	"github.com/shopcache/shopcache/stock/ledger/internal/books"
 )
 
@@ -21,12 +22,13 @@ var errArchiveSlow = errors.New("the ledger has not caught up, or its database g
 // archive is the shard.Archive of a Ledger's Store.
 type archive struct {
 	books   *books.Books
+	court   *verdict.Court
 	turns   chan struct{}
 	closing context.Context // ends when the Store closes
 }
 
-func newArchive(closing context.Context, b *books.Books) archive {
-	return archive{books: b, closing: closing, turns: make(chan struct{}, archiveQueries)}
+func newArchive(closing context.Context, b *books.Books, court *verdict.Court) archive {
+	return archive{books: b, court: court, closing: closing, turns: make(chan struct{}, archiveQueries)}
 }
 
 // Order is part of shard.Archive.
@@ -46,6 +48,24 @@ func (a archive) Request(ctx context.Context, sh *shard.Shard, kind record.Kind,
 		return err
 	})
 	return e, err
+}
+
+// ProvesLoss is part of shard.Archive. The database is read first, since Redis only moves on.
+func (a archive) ProvesLoss(ctx context.Context, sh *shard.Shard) (bool, error) {
+	booked, err := a.books.Booked(ctx, sh.Set.ID, sh.Index)
+	if err != nil {
+		return false, err
+	}
+	reply, err := sh.Reads.Urgent().Do(ctx, shard.Plain("GET", sh.Keys.State))
+	state, _ := record.ParseShard(shard.Text(reply))
+	switch {
+	case err != nil || state.Status != record.StatusOpen:
+		return false, err
+	case state.Position < booked:
+		return true, nil
+	}
+	proven, err := a.court.ProvesLoss(ctx, sh)
+	return proven, books.Label(ctx, err)
 }
 
 // read runs a query once the books have all that the shard has journaled so far. Redis

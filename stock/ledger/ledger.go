@@ -80,8 +80,8 @@ func (l *Ledger) open(ctx context.Context, db *sql.DB) (err error) {
 	if err != nil {
 		return err
 	}
-	l.finder.SetArchive(newArchive(l.finder.Service.Closing, l.books))
 	l.court = verdict.New(l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
+	l.finder.SetArchive(newArchive(l.finder.Service.Closing, l.books, l.court))
 	return l.start(ctx)
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/stock/internal/journal"
 	"github.com/shopcache/shopcache/stock/internal/restore"
+	"github.com/shopcache/shopcache/stock/internal/verdict"
+	"github.com/shopcache/shopcache/stock/ledger/internal/books"
 )
 
 const (
@@ -57,8 +59,26 @@ func (l *Ledger) keepWhole(ctx context.Context) {
 	}
 }
 
+// withSales is the books together with the verdicts that they have yet to get.
+type withSales struct {
+	*books.Books
+	court *verdict.Court
+}
+
+// Read is part of restore.Books.
+func (w withSales) Read(ctx context.Context, lost []int, now int64) (restore.Past, error) {
+	id, _ := w.Identity(ctx)
+	sales, err := w.court.Sales(ctx, id.ID)
+	if err != nil {
+		return restore.Past{}, books.Label(ctx, err)
+	}
+	past, err := w.Books.Read(ctx, lost, now)
+	past.Sales = sales
+	return past, err
+}
+
 func (l *Ledger) restore(ctx context.Context) error {
-	restored, err := restore.Run(ctx, l.finder, l.books)
+	restored, err := restore.Run(ctx, l.finder, withSales{l.books, l.court})
 	if restored {
 		l.counts.restores.Add(1)
 	}

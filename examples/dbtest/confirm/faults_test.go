@@ -199,19 +199,12 @@ func TestARestoreBringsPinsBack(t *testing.T) {
 	})
 }
 
-// The test takes the pins out of Redis, as a failover would that their instance did not survive.
 func TestACommittedVerdictOutlivesItsPin(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.reserve("held", 0)
 		s.reserve("cancelled", 0)
 		tx := s.confirming("held", "cancelled")
-		for _, key := range s.srv.Keys(t, "stock:shop:") {
-			if strings.Contains(key, "}:o:") {
-				stored, err := s.client.Do(s.ctx, s.client.B().Get().Key(key).Build()).ToString()
-				require.NoError(t, err)
-				s.srv.OnEach(t, "SET", key, strings.Replace(stored, " pin=open", "", 1))
-			}
-		}
+		s.losePins()
 		require.NoError(t, errOf(s.Cancel(s.ctx, "cancelled", "1")))
 		require.NoError(t, tx.Commit())
 		s.settles(2)

@@ -26,6 +26,20 @@ func (r Remains) noteDoubt(ctx context.Context) error {
 	return err
 }
 
+// Audit closes the shard if a ledger's database proves a loss, and reports whether it did.
+func (r Remains) Audit(ctx context.Context) (closed bool, err error) {
+	sh := r.shard
+	if sh.Archive() == nil {
+		return false, nil
+	}
+	proven, err := sh.Archive().ProvesLoss(ctx, sh)
+	if err != nil || !proven {
+		return false, err
+	}
+	sh.Config.Logger.ErrorContext(ctx, "a shard is closed because the database has changes that Redis lost", "shard", sh.Index)
+	return true, r.Close(ctx)
+}
+
 // ReadDoubts returns the shard's doubts.
 func (r Remains) ReadDoubts(ctx context.Context) ([]Doubt, error) {
 	reply, err := r.shard.Reads.Do(ctx, shard.Plain("ZRANGEBYSCORE", r.Doubts, "0", "0"))

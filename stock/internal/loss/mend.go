@@ -11,6 +11,9 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
+// auditWithin is how long a roll call waits for a ledger's database.
+const auditWithin = 500 * time.Millisecond
+
 // damage is what one instance knows a shard to have had, before a loss.
 type damage struct {
 	batches int            // that changed it
@@ -137,6 +140,7 @@ func (w *Witness) noteDoubts(ctx context.Context, loss roll.Loss) error {
 	if set == nil || !set.Journal {
 		return err
 	}
+	var doubted []*shard.Shard
 	for _, sh := range set.All {
 		if !loss.Serves(sh.Keys.State) {
 			continue
@@ -144,6 +148,16 @@ func (w *Witness) noteDoubts(ctx context.Context, loss roll.Loss) error {
 		if err := Of(sh).noteDoubt(ctx); err != nil {
 			return err
 		}
+		doubted = append(doubted, sh)
 	}
+
+	// Nobody sells yet, so a loss that is proven now does no harm. But orders must not wait
+	// for a database that is down. The doubts stay, for the ledger to settle when it is back.
+	ctx, cancel := context.WithTimeout(ctx, auditWithin)
+	defer cancel()
+	_ = shard.InParallel(doubted, func(sh *shard.Shard) error {
+		_, err := Of(sh).Audit(ctx)
+		return err
+	})
 	return nil
 }

@@ -41,15 +41,24 @@ func (b *Book) Carry(ctx context.Context, set *shard.Set, verdicts []Verdict) []
 	return failures
 }
 
+func (v Verdict) intent(home *shard.Shard, retake bool) intent {
+	return intent{verb: verbVerdict, retention: home.Config.Retention.Milliseconds(), verdict: v.State, hold: v.Hold.String(), retake: retake}
+}
+
 func (v Verdict) start(set *shard.Set, retake bool) shard.Change {
 	home := v.Home(set)
-	in := intent{verb: verbVerdict, retention: home.Config.Retention.Milliseconds(), verdict: v.State, hold: v.Hold.String(), retake: retake}
-	return home.StartChange(&shard.ChangeCall{Key: home.Keys.Order(v.Name), Intent: in})
+	return home.StartChange(&shard.ChangeCall{Key: home.Keys.Order(v.Name), Intent: v.intent(home, retake)})
+}
+
+// Steps returns what the verdict does to the order that its shard has at a time.
+func (v Verdict) Steps(home *shard.Shard, order record.Order, now int64) []*record.Step {
+	return v.intent(home, true).carry(shard.Stored{Order: order, Now: now}).Steps()
 }
 
 // retake sells an order whose transaction committed, although Redis has lost its pin or
-// the whole hold, and no instance lived to hand that back. The units may have gone to
-// other buyers meanwhile. The shard then owes them, and gets what the others have.
+// the whole hold, and no instance lived to hand that back. A restore does this before anyone
+// can buy, so it is left for a loss that the database could not prove in time. The units may
+// have gone to other buyers meanwhile. The shard then owes them, and gets what the others have.
 func (b *Book) retake(ctx context.Context, set *shard.Set, v Verdict) error {
 	eachSKU := func(do func(context.Context, *shard.Set, string) error) error {
 		return shard.InParallel(v.Hold.Lines, func(line record.Line) error {
@@ -87,10 +96,15 @@ var endings = map[record.State]struct {
 // of two causes. Once Retention has passed since the hold was placed, it may have ended
 // and been forgotten, and its name may be in use again: the verdict is then about nothing.
 // Before that, Redis must have lost writes, and a verdict of sold still stands.
+//
+// If Redis lost the pin, the hold may have been amended since. It then has another position
+// and other lines, but the same deadline. The transaction committed with the lines that it
+// saw, so those are sold. The amended hold ends in the same script, or another buyer could
+// take the units in between.
 func (in intent) carry(stored shard.Stored) shard.Decision {
 	order, hold := stored.Order, (&record.Fields{Rest: in.hold}).Order()
 	same := order.Position == hold.Position
-	lost := in.verdict == record.Sold && (same || stored.Now < hold.Position/1000+in.retention)
+	lost := in.verdict == record.Sold && (same || order.Deadline == hold.Deadline || stored.Now < hold.Position/1000+in.retention)
 	ending, forgetAt := endings[in.verdict], stored.Now+in.retention
 
 	switch {
@@ -98,10 +112,16 @@ func (in intent) carry(stored shard.Stored) shard.Decision {
 		d := finish(order, ending.state, ending.word, forgetAt)
 		d.Step.Late = true
 		return d
-	case !lost || order.State != "" && order.EndedAs() == nil:
+	case !lost || record.States[order.State] == record.Sold:
 		return shard.Decision{Reply: shard.Reply{Word: shard.ReplyFound, Order: order}}
 	case !in.retake:
 		return shard.Decision{Reply: shard.Reply{Word: shard.ReplyMissing}}
 	}
-	return finish(hold, record.OrderConfirmed, record.WordSold, forgetAt)
+	d := finish(hold, record.OrderConfirmed, record.WordSold, forgetAt)
+	d.Step.Late = true
+	if order.State == record.OrderHeld {
+		d.First = finish(order, record.OrderCancelled, record.WordCancelled, forgetAt).Step
+		d.First.Late = true
+	}
+	return d
 }

@@ -52,5 +52,17 @@ func (s *Step) Event() string {
 	return FormatLines(s.Moved) + " -"
 }
 
+// Line returns the step's event for an order, as the journal has it. gone reports whether a
+// SKU has been deleted since the order was placed. It is what lua/order_change.lua writes.
+func (s *Step) Line(order string, gone func(sku string) bool) string {
+	marks := []byte(s.Marks)
+	for i, line := range s.Moved {
+		if gone(line.SKU) {
+			marks[i] = markGone
+		}
+	}
+	return order + " " + s.Word + " " + string(marks) + " " + s.Event() + " " + s.After.String()
+}
+
 // ReturnRequest is what is remembered of a return, so that a resend can be told from a conflict.
 func ReturnRequest(restock bool, lines string) string { return Flag(restock) + " " + lines }

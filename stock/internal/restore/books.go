@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/shopcache/shopcache/stock/internal/order"
 	"github.com/shopcache/shopcache/stock/internal/record"
 )
 
@@ -24,6 +25,9 @@ type Past struct {
 	Records iter.Seq2[string, error]
 	// DeadLetters are among those events or the older ones, and must be delivered again.
 	DeadLetters []record.Event
+	// Sales are the committed verdicts of ConfirmTx, whose events may be missing. They
+	// must have been read before the events, since one is deleted once its event is booked.
+	Sales []order.Verdict
 }
 
 // Records is the Books of a database that keeps every event.

@@ -17,6 +17,7 @@ type history struct {
 	requests map[string]pastRequest // by key
 	moves    map[string]pastMove    // by field
 	orphans  []int64                // the positions of the events that are left out
+	sales    []string               // the lines of new events, which carry out committed verdicts
 }
 
 type skuHistory struct {
@@ -143,6 +144,9 @@ func (h *history) bury(sku string, position int64) {
 // countHolds counts orders, and not changes: a hold that a failover forgot and a retry
 // made again is in the database twice, but will end only once.
 func (h *history) countHolds() {
+	for _, sku := range h.skus {
+		sku.held = 0
+	}
 	for _, order := range h.orders {
 		if order.hold == nil {
 			continue

@@ -64,6 +64,19 @@ func settleDoubts(ctx context.Context, set *shard.Set, books Books) error {
 		return err
 	}
 
+	for i, sh := range set.All {
+		if len(doubts[i]) == 0 {
+			continue
+		}
+		closed, err := loss.Of(sh).Audit(ctx)
+		if err != nil {
+			return err
+		}
+		if closed {
+			doubts[i] = nil
+		}
+	}
+
 	past, err := books.Read(ctx, nil, 0)
 	if err != nil {
 		return err
@@ -158,7 +171,10 @@ func (r *restoration) readPast(ctx context.Context, books Books) error {
 		sources = append(sources, loss.Of(sh).Kept(ctx))
 	}
 	r.histories, err = readHistories(r.Set, past.Summaries, merge(sources), r.lost, r.now)
-	return err
+	if err != nil {
+		return err
+	}
+	return r.playSales(past.Sales)
 }
 
 // salvage keeps the events of a closed shard that some consumer has yet to take, before

@@ -93,7 +93,7 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		}
 	}
 	j.flush()
-	return r.open(w, sh, record.ShardState{Identity: r.Identity, Position: h.position, Events: j.events}, out.events[sh])
+	return r.open(w, sh, record.ShardState{Identity: r.Identity, Position: h.position, Events: j.events}, slices.Concat(h.sales, out.events[sh]))
 }
 
 func (r *restoration) writeShares(w *writer, sh *shard.Shard, out *rebuilt) {

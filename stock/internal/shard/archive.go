@@ -18,6 +18,9 @@ type Archive interface {
 	Order(ctx context.Context, sh *Shard, name, returnID string) (last, returned *record.Entry, err error)
 	// Request returns a SKU's latest event of a kind with a request ID, or nil.
 	Request(ctx context.Context, sh *Shard, kind record.Kind, sku, id string) (*record.Entry, error)
+	// ProvesLoss reports whether the database has a change that the open shard lacks. Unlike
+	// the others it waits for no event, and it can be called during a roll call.
+	ProvesLoss(ctx context.Context, sh *Shard) (bool, error)
 }
 
 // SetArchive is called by a Ledger, before it hands out its Store.

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
@@ -35,8 +36,14 @@ type Decision struct {
 	Err   error
 
 	Step   *record.Step // nil to leave the order as it is
+	First  *record.Step // made just before Step and in the same script, or nil
 	Unlist bool         // with no step: the order has a deadline among the holds, and should not
 	Again  bool         // the step only prepares the call, which is then decided anew
+}
+
+// Steps returns the decision's steps, in their order.
+func (d Decision) Steps() []*record.Step {
+	return slices.DeleteFunc([]*record.Step{d.First, d.Step}, func(step *record.Step) bool { return step == nil })
 }
 
 // ChangeCall is one call on an order that should exist.

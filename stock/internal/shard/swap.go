@@ -57,15 +57,21 @@ type swapList struct {
 }
 
 func (l *swapList) add(v *verdict) {
+	if v.First != nil {
+		l.addStep(v, v.First)
+	}
+	l.addStep(v, v.Step)
+}
+
+func (l *swapList) addStep(v *verdict, step *record.Step) {
 	s := swap{Orders: len(v.members), Before: v.order, Unlist: v.Unlist}
-	if v.Step != nil {
-		l.describe(&s, v)
+	if step != nil {
+		l.describe(&s, v, step)
 	}
 	l.swaps, l.members, l.moves = append(l.swaps, s), append(l.members, v.members...), l.moves+len(s.Moves)
 }
 
-func (l *swapList) describe(s *swap, v *verdict) {
-	step := v.Step
+func (l *swapList) describe(s *swap, v *verdict, step *record.Step) {
 	s.Word, s.Event, s.After, s.Position = step.Word, step.Event(), step.After.String(), step.After.Position
 	s.Basis = step.Basis
 

@@ -3,7 +3,8 @@
 -- buyers' counts, the deadlines and the journal in step with it.
 --
 -- KEYS     the shard, the journal, the holds, the ended orders, the expiring keys; each
---          SKU's share; each order, swap by swap and none twice; each SKU's buyers; requests
+--          SKU's share; each order, swap by swap; each SKU's buyers; requests. An order in two
+--          swaps is compared both times with what was stored before the script
 -- ARGV[2]  Retention in milliseconds
 -- ARGV[3]  the number of SKUs
 -- ARGV[4]  the number of orders

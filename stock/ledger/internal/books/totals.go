@@ -20,6 +20,13 @@ func (b *Books) Level(ctx context.Context, sku string) (level stock.Level, err e
 	return level, err
 }
 
+// Booked returns the highest position that is booked of a store's shard, or 0. It needs no Load.
+func (b *Books) Booked(ctx context.Context, storeID string, shard int) (position int64, err error) {
+	query := "SELECT booked FROM " + shards.Name + " WHERE store = ? AND shard = ? AND store_id = ?"
+	_, err = b.row(ctx, query, []any{b.Name, shard, storeID}, &position)
+	return position, err
+}
+
 // Totals is stock.Books.Totals. It takes the few events since the position off the levels.
 func (b *Books) Totals(ctx context.Context, shard int, position int64, skus []string) (totals map[string]stock.Level, err error) {
 	err = b.snapshot(ctx, func(ctx context.Context, tx *sql.Tx) error {
