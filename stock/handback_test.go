@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os/exec"
 	"strings"
@@ -25,7 +26,7 @@ func TestHandingBack(t *testing.T) {
 		"after a failover":                  handsBackEveryOrder(redistest.CutOffReplica),
 		"after a flush":                     handsBackEveryOrder(redistest.Flush),
 		"not what every consumer has":       handsBackNothingDelivered,
-		"the end of an order with no start": handsBackAnOrphan,
+		"the beginnings of what it changed": handsBackBeginnings,
 		"the end of a hold that nobody got": handsBackNoUnknownHold,
 		"in the middle of a restore":        handsBackLate,
 		"beside the release":                handsBackBesideTheRelease,
@@ -92,15 +93,32 @@ func handsBackNothingDelivered(t *testing.T) {
 	s.agree("cake", stock.Level{Available: 87, Sold: 13})
 }
 
-func handsBackAnOrphan(t *testing.T) {
+// Other instances begin four orders and leave. The database is down, and Redis is wiped.
+func handsBackBeginnings(t *testing.T) {
 	s := stage(t, redistest.Flush, stock.Config{Journal: true})
 	require.ErrorIs(t, s.prepare()(), context.Canceled)
 	s.sellAndLeave(5)
+	gone := s.newcomer()
+	for _, id := range []string{"paid", "amended", "returned"} {
+		s.ok(gone.Reserve(s.ctx, ledgerOrder("ada", id, "cake", 2)))
+	}
+	for _, units := range []int64{3, 4} {
+		lines := []stock.Line{{SKU: "cake", Units: units}}
+		s.ok(gone.Amend(s.ctx, stock.Amendment{ID: fmt.Sprint(units), Buyer: "ada", OrderID: "amended", Lines: lines}))
+	}
+	s.ok(gone.Confirm(s.ctx, "ada", "returned"))
+	require.NoError(t, gone.Close())
+
 	s.ok(s.Cancel(s.ctx, "buyer13", "1"))
+	s.ok(s.Confirm(s.ctx, "ada", "paid"))
+	s.ok(s.Confirm(s.ctx, "ada", "amended"))
+	s.ok(s.Return(s.ctx, stock.Return{ID: "r", Buyer: "ada", OrderID: "returned", Lines: []stock.Line{{SKU: "cake", Units: 1}}, Restock: true}))
 	s.scene.Strike(t)
 
 	assert.True(t, s.restoreWith(s.Store))
-	assert.EqualValues(t, 88, s.sellOut("cake"))
+	s.feed()
+	s.agree("cake", stock.Level{Available: 81, Sold: 19})
+	assert.EqualValues(t, 81, s.sellOut("cake"))
 }
 
 // An instance is cut off for longer than the roll waits, and comes back when a restore has read the events.

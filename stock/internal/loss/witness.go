@@ -47,6 +47,7 @@ func (w *Witness) Remember(c *command.Command, reply *rueidis.RedisResult) strin
 	}
 	if t.Entry != "" {
 		w.shards[t.Shard].pending.Store(true)
+		set.All[t.Shard].Remembered(t)
 	}
 	return record.Digits(t.Shard) + " " + record.Flag(t.Changed) + " " + record.Digits(t.Saw) + " " + t.Entry
 }

@@ -36,7 +36,7 @@ func (r Order) Amended(id string, lines []Line) Order {
 		r.Amendments = Amendments(digest(FormatLines(r.Lines)))
 	}
 	r.Amendments += Amendments("," + digest(id) + ":" + digest(FormatLines(lines)))
-	r.Lines = lines
+	r.Lines, r.Extra = lines, withWord(r.Extra, "was", Digits(r.Position)) // for lua/recall.lua
 	return r
 }
 

@@ -39,11 +39,12 @@ const PinnedFrom = 1 << 50
 
 // Order is an order: "<state> <position> <deadline> <forget at> <marks> <lines> <returned>",
 // and perhaps extra words. This release writes "payload=<base64>", "pin=<pin>",
-// "amended=<amendments>" and "revived=1". With a journal, the script that changes an order
+// "amended=<amendments>", "was=<its position before>" and "revived=1". With a journal, the script that changes an order
 // also adds "at=<position>", for lua/recall.lua.
 type Order struct {
 	State              string
 	Position           int64 // at which it was placed, or last amended
+	ChangedAt          int64 // the position of its last other change, or 0; String leaves it out
 	Deadline, ForgetAt int64
 	Marks              string
 	Lines, Returned    []Line
@@ -71,7 +72,8 @@ func (f *Fields) Order() Order {
 			r.Amendments = Amendments(text)
 		case "revived":
 			r.Revived = true
-		case "at": // it is out of date with the next change
+		case "at":
+			r.ChangedAt = (&Fields{Rest: text}).Int()
 		default:
 			r.Extra += " " + word
 		}

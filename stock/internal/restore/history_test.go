@@ -53,3 +53,11 @@ func TestHoldThatWasBookedTwiceCountsOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 2, histories[set.All[0]].sku("cake").held)
 }
+
+func TestASaleThatIsMissingBeforeItsReturnIsAssumed(t *testing.T) {
+	e, err := record.ParseEntry("v1 abc 1 1 0 12 1 ada:1 restocked + cake:1 r1 D 11 0 900 + cake:3 cake:1")
+	require.NoError(t, err)
+	h := newHistory()
+	h.play(&e, 0)
+	require.Equal(t, record.Level{Available: -2, Sold: 2}, h.sku("cake").level)
+}

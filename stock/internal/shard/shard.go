@@ -30,6 +30,7 @@ type Shard struct {
 	orders  *batch.Queue[*OrderCall, *outcome]
 	changes *batch.Queue[*ChangeCall, *outcome]
 	recalls *batch.Queue[string, bool]
+	own     ownWrites
 	Writes  Lane // waits for the replicas, and is counted so that its loss can be proven
 	Reads   Lane // does not, and also carries housekeeping that is safe to lose
 

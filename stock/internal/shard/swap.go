@@ -134,7 +134,9 @@ func (sh *Shard) swap(ctx context.Context, calls []*ChangeCall, verdicts []*verd
 		scripts[i] = list.script(sh, calls)
 	}
 
-	for i, result := range sh.Send(ctx, scripts...) {
+	// The recall fails only where the swaps do, and its reply is for the Witness alone.
+	recall := sh.recallBefore(calls, verdicts)
+	for i, result := range sh.Send(ctx, append(recall, scripts...)...)[len(recall):] {
 		reply, err := result.ToMessage()
 		err = fault.Classify(err)
 		letters := Text(items(reply, 3)[2])
