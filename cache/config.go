@@ -139,7 +139,7 @@ type Config[K comparable, V any] struct {
 	// loaded again by themselves. It is off by default, needs LoadMany, and can be up to a second.
 	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary
-	// whose round trips keep taking a fifth of it, and at least 100 ms.
+	// whose round trips keep taking a fifth of it, and at least 100 ms. Above five seconds, they skip none.
 	RedisTimeout time.Duration
 	// MinReplicas is how many replicas must have an Invalidate, Write, Clear, SetTTL or
 	// Refresh before it returns nil; otherwise it returns ErrPending. The default is all

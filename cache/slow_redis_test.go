@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
@@ -53,6 +54,12 @@ func TestSlowRedisIsSkippedByReadsOnly(t *testing.T) {
 	f.awaitValue(a, 1, "from b")
 	f.loggedOnce(logs, "answers slowly")
 
+	f.db.set(3, "v3")
+	f.expect(b.Get, 3, "v3")
+	f.db.fail(errSource)
+	f.expect(a.Get, 3, "v3") // a slow answer is better than none
+	f.db.fail(nil)
+
 	link.Delay(40 * time.Millisecond)
 	f.awaitRedisHit(a, 1)
 	assert.Zero(f, a.Stats().OpenBreakers)
@@ -79,4 +86,25 @@ func TestSlowBatchesToADistantRedisSkipNothing(t *testing.T) {
 		return len(pinged) > 4
 	})
 	require.False(f, logs.has("Redis answers slowly, so reads skip it"))
+}
+
+func TestInvalidationsAreDeliveredWhileRedisNearlyTimesOut(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Single))
+	a, link := f.linked(defaultTimeout)
+	b := f.instance(lastingCopies)
+	f.change(b, "v1") // Redis then has the script
+	f.expect(b.Get, 1, "v1")
+	link.Cut()
+	f.await("the breaker", func() bool {
+		_, _ = a.Inspect(f.Context(), 1)
+		return a.Stats().OpenBreakers == 1
+	})
+	f.db.set(1, "v2")
+	require.ErrorIs(f, a.Invalidate(f.Context(), 1), cache.ErrPending)
+
+	link.Delay(400 * time.Millisecond)
+	link.Restore()
+	f.awaitValue(b, 1, "v2")
+	link.Delay(0)
 }

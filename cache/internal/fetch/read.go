@@ -50,6 +50,7 @@ func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
 		f.answerEarly(ctx, requests)
 	}
 	f.pursue(ctx, requests, who)
+	f.askAfterAll(ctx, requests, who)
 	f.account(ctx, requests, who)
 }
 

@@ -11,7 +11,7 @@ import (
 
 const (
 	// pingWithin bounds one measurement, with any dial that it needs.
-	pingWithin = 5 * time.Second
+	pingWithin = 2 * time.Second
 	// glanceEvery is how often a measurement looks whether its reply is there.
 	glanceEvery = 10 * time.Millisecond
 )

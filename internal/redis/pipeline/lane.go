@@ -127,8 +127,9 @@ func (l *lane) probe() {
 		if l.server == nil {
 			continue // the link is trying to read the layout
 		}
+		l.clearWay()
 		probe := probeScript.Call([]string{p.cfg.Prefix + l.server.Tag})
-		probe.Urgent = true
+		probe.Urgent, probe.WithSource = true, true
 		probes.Add(probe, 1).Ready(p.svc.Stopping)
 	}
 }

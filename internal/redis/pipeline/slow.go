@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,8 @@ const (
 	// A round trip is slow if it takes a fifth of the timeout, and at least leastSlow.
 	slowShare = 5
 	leastSlow = 100 * time.Millisecond
+	// mostSlow is the highest limit that pings can prove, since they time out themselves.
+	mostSlow = time.Second
 	// slowAfter is how many slow pings in a row make a primary slow.
 	slowAfter = 3
 	// It takes leastCalm quick pings to end that. Each relapse doubles the number, up to mostCalm.
@@ -20,6 +23,8 @@ const (
 	mostCalm  = 256
 	// relapseWithin is how soon a primary must be slow again for that to count as a relapse.
 	relapseWithin = 30 * time.Second
+	// clearWithin bounds the wait before a probe.
+	clearWithin = 3 * time.Second
 )
 
 // pace judges whether a primary that answers is too slow to be worth asking.
@@ -88,8 +93,10 @@ func (l *lane) isSlow() bool { return l.pace.slow.Load() }
 
 // timed takes the time at which a batch left, once it has ended.
 func (l *lane) timed(left time.Time) {
-	suspect := l.pipeline.cfg.WatchesPace && l.server != nil && time.Since(left) >= l.pace.limit
-	if suspect && l.pace.watching.CompareAndSwap(false, true) {
+	if !l.pipeline.cfg.WatchesPace || l.server == nil || l.pace.limit > mostSlow {
+		return
+	}
+	if time.Since(left) >= l.pace.limit && l.pace.watching.CompareAndSwap(false, true) {
 		l.pipeline.svc.Go(l.watchPace)
 	}
 }
@@ -112,4 +119,22 @@ func (l *lane) watchPace() {
 			service.Sleep(p.svc.Stopping, probeEvery)
 		}
 	}
+}
+
+// clearWay comes before a breaker's probe, and matters only on a slow way.
+//
+// There a dial would use up the probe's time. The probe would time out, which drops the new
+// connection, and so on for as long as the way is slow. And a breaker that closed before
+// the pings have spoken would let the reads back for a moment.
+func (l *lane) clearWay() {
+	ctx, cancel := context.WithTimeout(l.pipeline.svc.Stopping, clearWithin)
+	defer cancel()
+	began := time.Now()
+	conn, err := l.server.Conn(ctx)
+	if err != nil {
+		return
+	}
+	conn.Release()
+	l.timed(began)
+	service.Until(ctx, func() bool { return l.isSlow() || !l.pace.watching.Load() })
 }
