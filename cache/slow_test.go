@@ -92,6 +92,21 @@ func TestSoftTimeoutPrefersWhatRedisHolds(t *testing.T) {
 	})
 }
 
+// A new instance checks the roll of each primary. What it has read of the log
+// before the slowest has answered does not count, and it has to read the entry again.
+func TestNewInstanceServesAStaleValueEarly(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		f.leaveStale()
+		slow, _ := f.stalled()
+		for node := range len(f.client.Nodes()) {
+			client, link := f.srv.Link(f)
+			f.instanceOn(client, func(c *config) { c.Name += "-other" }) // so that the client's link is up
+			link.Node(node).Delay(50 * time.Millisecond)
+			f.expect(f.start(client, slow, hurried, staleIfError, standIn).Get, 1, "v1")
+		}
+	})
+}
+
 func TestInvalidatedValueIsNotServedEarly(t *testing.T) {
 	eachChange(t, func(f *fixture, change func(*loader)) {
 		f.leaveStale()

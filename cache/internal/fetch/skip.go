@@ -7,9 +7,11 @@ import (
 )
 
 // skipsRedis reports whether a reader waits for the job, and its next step would wait for
-// a slow primary. Work that nobody waits for goes on using that primary.
+// a slow primary. Work that nobody waits for goes on using that primary, and so does a
+// peek that may find a stale value, which nothing else can give.
 func (f *Fetcher) skipsRedis(j *job) bool {
-	if j.purpose != read {
+	peeksInVain := j.purpose == peek && f.cfg.Coder.StaleFor(true) == 0
+	if j.purpose != read && !peeksInVain {
 		return false
 	}
 	redis := f.cfg.Redis
