@@ -22,6 +22,10 @@ func (f *fixture) listing(name string, get getFunc) *loader {
 	})
 }
 
+func untracked(get getFunc) getFunc {
+	return func(ctx context.Context, key int) (string, error) { return get(cache.Untracked(ctx), key) }
+}
+
 func oneOfMany(l *loader) getFunc {
 	return func(ctx context.Context, key int) (string, error) {
 		rows, err := l.GetMany(ctx, []int{key})
@@ -52,13 +56,14 @@ func TestNothingIsBuiltOnAnOlderRead(t *testing.T) {
 		f.expect(f.instance().Get, 1, "v1")
 		client, reply := f.delayReply(f.lagging())
 		products := f.instanceOn(client)
-		early := f.get(f.listing("early", products.Get).Get, 1)
+		// Tracking would have the reads talk to Redis, and wait, before the steps that are arranged here.
+		early := f.get(f.listing("early", untracked(products.Get)).Get, 1)
 		reply.await()
 		f.change(f.instance(), "v2")
 		asking := make(chan struct{})
 		late := f.get(f.listing("late", func(ctx context.Context, key int) (string, error) {
 			// Done is first asked for once the read has joined the flight that waits for its reply.
-			return products.Get(watchedContext{ctx, sync.OnceFunc(func() { close(asking) })}, key)
+			return products.Get(watchedContext{cache.Untracked(ctx), sync.OnceFunc(func() { close(asking) })}, key)
 		}).Get, 1)
 		receive(f.T, asking)
 		reply.open()

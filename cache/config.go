@@ -31,7 +31,8 @@ type Config[K comparable, V any] struct {
 	Name string
 	// Load reads one row, and returns ErrNotFound if there is none. Its ctx has
 	// the first caller's values and ends after LoadTimeout. Pass it on to reads of
-	// any Loader, which then use no copy from before this load.
+	// any Loader, which then use no copy from before this load, and whose invalidation
+	// reaches this row too: see Untracked.
 	// With LoadMany too, a lone miss goes here. A nil pointer, an empty string and a zero
 	// are values like any other. If a read inside it gets a stale value or a Fallback, the
 	// result is returned but not cached, and a Strict read, Warm or Refresh fails.
@@ -70,6 +71,11 @@ type Config[K comparable, V any] struct {
 	// SharedValues turns copying off. Callers, Load and TTLFor then promise never to
 	// change a value, or anything that it points to.
 	SharedValues bool
+	// Tags labels a value, so that InvalidateTags can reach it without knowing its key. Tags
+	// belong to this Name, and a row that was not found has none. A value with more than
+	// 4,096 tags, or 64 KiB of them, ends with any tag's invalidation. Raise Schema when
+	// Tags changes, since the cached values keep the tags that they were given.
+	Tags func(key K, value V) []string
 
 	// TTL is how long a value is fresh. The default is 30 minutes.
 	TTL time.Duration

@@ -1,7 +1,12 @@
 package cache
 
 import (
+	"time"
+
+	"github.com/redis/rueidis"
+
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/invalidation"
 )
 
 // DescribeStats lets a test report figures of its own choice.
@@ -13,4 +18,14 @@ func EntryWith[V any](codec Codec[V], freshUntil int64, compression, body string
 		codec = jsonCodec[V]{}
 	}
 	return entry.Fill{Kind: entry.KindValue, Encoding: encodingOf(0, codec), Compression: compression, Body: []byte(body)}.Text(freshUntil)
+}
+
+// NewStranger returns an Invalidator that acts as if it ran in another process: the
+// other instances learn of its invalidations only through Redis.
+func NewStranger(client rueidis.Client, name string) *Invalidator {
+	in := newInstance(client, InvalidatorConfig{Name: name, RedisTimeout: time.Minute})
+	in.redis.Log.KeepApart()
+	in.bus.Start(invalidation.Nobody{})
+	in.redis.Enrol(in.svc)
+	return &Invalidator{in}
 }

@@ -116,7 +116,7 @@ func (f *fixture) entry(key int) string {
 // entryKeys returns the keys with a prefix, but for logs and rolls.
 func entryKeys(tb testing.TB, srv *redistest.Server, prefix string) []string {
 	return slices.DeleteFunc(srv.Keys(tb, prefix), func(key string) bool {
-		return strings.HasSuffix(key, "}:roll") || strings.HasSuffix(key, "}:log")
+		return strings.HasSuffix(key, "}:roll") || strings.HasSuffix(key, "}:log") || strings.HasSuffix(key, "}:read")
 	})
 }
 

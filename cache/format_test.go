@@ -48,8 +48,8 @@ func TestFormatOfEntries(t *testing.T) {
 		require.NoError(t, err)
 		after := time.Now().Add(30 * time.Minute).UnixMilli()
 		value := formatStored(t, client, prefix+"loaf")
-		require.Regexp(t, `^v1 - 0 - value \d{13} @\w+\.\w+ 7 json/9ac270ad7742 -\n"rye"$`, value)
-		assert.Regexp(t, `^v1 - 0 - absent \d{13} @\w+\.\w+ 7 json/9ac270ad7742 -\n$`, formatStored(t, client, prefix+"missing"))
+		require.Regexp(t, `^v1 - 0 - value \d{13} @\w+\.\w+,\w+ 7 json/9ac270ad7742 -\n"rye"$`, value)
+		assert.Regexp(t, `^v1 - 0 - absent \d{13} @\w+\.\w+,\w+ 7 json/9ac270ad7742 -\n$`, formatStored(t, client, prefix+"missing"))
 		assert.GreaterOrEqual(t, entry.Parse(value).FreshUntil, before)
 		assert.LessOrEqual(t, entry.Parse(value).FreshUntil, after)
 
@@ -102,11 +102,12 @@ func TestFormatOfMessages(t *testing.T) {
 			t.Helper()
 			require.NoError(t, err)
 			require.Eventually(t, func() bool { return len(heard) > 0 }, time.Minute, time.Millisecond)
-			assert.Equal(t, want, <-heard)
+			assert.Regexp(t, "^"+want+"$", <-heard)
 		}
 
 		origin, id := l.instance.redis.Origin(), prefix+"a %7Bb}"
 		assert.Regexp(t, `^\w+$`, origin)
+		origin += `\.\w*`
 		expect("drop "+origin+" "+id, l.Invalidate(t.Context(), "a {b}"))
 		expect("drop "+origin+" "+id, l.Write(t.Context(), "a {b}", func(context.Context) (string, error) { return "rye", nil }))
 		expect("clear "+origin+" ", l.Clear(t.Context()))

@@ -2,15 +2,21 @@ package cache
 
 import (
 	"context"
+	"iter"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/peers"
+	"github.com/shopcache/shopcache/cache/internal/ref"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
-// Inspection says where a key is cached.
+// Inspection says where a key is cached, and why.
 type Inspection struct {
 	InMemory bool          // of this instance
 	LocalTTL time.Duration // left there
@@ -21,6 +27,63 @@ type Inspection struct {
 	Compressed bool
 
 	NotFound bool // what is cached is that there is no such row
+
+	// Age is the time since the entry in Redis was loaded or written, even if it no longer counts.
+	Age time.Duration
+	// Reason says why that entry counts or does not, such as which tag or dependency
+	// was invalidated. It is empty if there is none. It is for people, and its words may change.
+	Reason string
+
+	cache, basis string // as text, so that Inspections can be compared
+}
+
+// Tags returns the tags of this cache whose invalidation ends the entry in Redis: its
+// own, and those of the entries that it was built on. Past their limit there are none,
+// and Dependencies has the whole cache.
+func (in Inspection) Tags() (tags []string) {
+	for r := range in.refs() {
+		if cache, kind, tag, _ := r.Parts(); cache == in.cache && kind == ref.Tag {
+			tags = append(tags, tag)
+		}
+	}
+	slices.Sort(tags)
+	return slices.Compact(tags)
+}
+
+// Dependencies returns all else that the entry in Redis was built on, at any depth.
+func (in Inspection) Dependencies() (refs []Ref) {
+	for r := range in.refs() {
+		if cache, kind, _, _ := r.Parts(); cache != in.cache || kind != ref.Tag {
+			refs = append(refs, Ref(r))
+		}
+	}
+	return refs
+}
+
+func (in Inspection) refs() iter.Seq[ref.Ref] {
+	return func(yield func(ref.Ref) bool) {
+		for _, g := range basis.Decode(in.basis) {
+			if len(g.Names) == 0 && !yield(wholeRef(g.Cache)) {
+				return
+			}
+			for _, name := range g.Names {
+				if !yield(namedRef(g.Cache, name)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func wholeRef(start string) ref.Ref { return ref.New(entry.CacheName(start), ref.All, "") }
+
+func namedRef(start, name string) ref.Ref {
+	cache := entry.CacheName(start)
+	if tag, ok := strings.CutPrefix(name, entry.TagStart); ok {
+		return ref.New(cache, ref.Tag, tag)
+	}
+	keys := entry.NewKeyspace(cache)
+	return ref.New(cache, ref.Key, keys.Spelled(keys.Prefix()+name))
 }
 
 // Inspect looks at one key without loading it or counting a read. If Redis
@@ -41,15 +104,59 @@ func (l *Loader[K, V]) Inspect(ctx context.Context, key K) (Inspection, error) {
 		return in, errs.Wrap(ErrUnavailable, err)
 	}
 	e, err := remote.AwaitEntry(ctx, l.instance.redis.Read(id))
-	e = view.Sift(e)
-	if compression, ok := l.coder.Readable(e); ok {
+	if err != nil {
+		return in, err
+	}
+	if e.Loaded != 0 {
+		in.Age = time.Duration(max(l.instance.redis.TimeIn(0)-e.Loaded, 0)) * time.Millisecond
+	}
+	stored := l.coder.Open(id, view.Sift(e))
+	if builtOn := stored.BuiltOn(); builtOn != nil {
+		in.cache, in.basis = l.cfg.Name, builtOn.Encode()
+	}
+	compression, readable := l.coder.Readable(stored.Entry)
+	switch verdict := l.fetcher.Stands(ctx, stored); {
+	case e.Kind == "":
+	case stored.Kind == "":
+		in.Reason = "the cache was cleared"
+	case verdict.Cause != peers.None:
+		in.Reason = explain(verdict)
+	case e.IsInMemory():
+		in.Reason = "the value would not survive the Codec, so each instance keeps its own"
+	case !readable:
+		in.Reason = "the entry has another Schema, Codec, type of value or use of Tags"
+	default:
 		in.InRedis = true
 		in.TTL = l.instance.redis.FreshFor(e)
 		in.NotFound = e.Kind == entry.KindNotFound
 		in.Size = len(e.Body)
 		in.Compressed = compression != entry.None
+		in.Reason = "the entry is fresh, and nothing has invalidated it"
+		if in.TTL <= 0 {
+			in.Reason = "the entry is past its TTL, and nothing has invalidated it"
+		}
 	}
-	return in, err
+	return in, ctx.Err()
+}
+
+func explain(v peers.Verdict) string {
+	whole := wholeRef(v.Cache).String()
+	what := "something in " + whole
+	if v.Name != "" {
+		what = namedRef(v.Cache, v.Name).String()
+	}
+	switch v.Cause {
+	case peers.Invalidated:
+		return what + " was invalidated"
+	case peers.Pending:
+		return "the invalidation of " + what + " is pending"
+	case peers.Cleared:
+		return whole + " was cleared, has lost invalidations, or is on a Redis that this process does not use"
+	case peers.Forgotten:
+		return "the log of " + whole + " no longer reaches back to the entry's load"
+	default:
+		return "the log of " + whole + " cannot be read"
+	}
 }
 
 // SetTTL makes a cached key fresh for ttl from now, which may be longer or shorter

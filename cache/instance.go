@@ -10,6 +10,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 	"github.com/shopcache/shopcache/cache/internal/region"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
@@ -28,6 +29,7 @@ type instance struct {
 	report *report.Reporter
 	redis  *remote.Redis
 	bus    *invalidation.Bus
+	peer   *peers.Peer
 
 	regions *region.Regions // nil without any
 }
@@ -51,6 +53,7 @@ func assemble(svc *service.Service, client rueidis.Client, cfg InvalidatorConfig
 	in.bus = invalidation.New(in.svc, invalidation.Config{
 		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: filter, Again: cfg.InvalidateAgain, Abroad: in.regions,
 	})
+	in.peer = &peers.Peer{Keys: in.keys, Redis: in.redis, Bus: in.bus}
 	return in
 }
 
@@ -58,6 +61,8 @@ func assemble(svc *service.Service, client rueidis.Client, cfg InvalidatorConfig
 func (in *instance) start(receiver invalidation.Receiver) {
 	in.bus.Start(receiver)
 	in.redis.Enrol(in.svc)
+	in.peer.Join()
+	in.svc.OnStop(in.peer.Leave)
 }
 
 // replicas returns nil for a nil client.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/budget"
 	"github.com/shopcache/shopcache/cache/internal/coding"
+	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/internal/counter"
@@ -64,6 +65,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 			MaxLoads: cfg.MaxLoads, Fleet: fleet, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow,
 		},
 		Keep:     l.memory.Put,
+		Checker:  in.checker(client, cfg.shared()),
 		Fallback: l.earlyFallback(), SoftTimeout: cfg.SoftTimeout,
 		Filter: cfg.Filter, HotKeys: cfg.HotKeys, LocalHotOnly: cfg.LocalHotOnly, RedisTimeout: cfg.RedisTimeout,
 	})
@@ -103,6 +105,10 @@ func (l *Loader[K, V]) newCoder(private *local.Private) *coding.Coder {
 		coder.TTLFor = func(key, value any) time.Duration {
 			return cfg.TTLFor(unbox[K](key), l.custody.give(unbox[V](value)))
 		}
+	}
+	if cfg.Tags != nil {
+		coder.Encoding = entry.Tagged(coder.Encoding)
+		coder.Tags = func(key, value any) []string { return cfg.Tags(unbox[K](key), l.custody.give(unbox[V](value))) }
 	}
 	return coder
 }

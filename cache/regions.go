@@ -59,6 +59,7 @@ func (in *instance) openRegion(cfg InvalidatorConfig, i int) region.Far {
 	if filter == nil {
 		far.redis.LeaveFiltersToReceivers()
 	}
+	far.redis.Log.KeepApart()
 	far.bus.Start(invalidation.Nobody{})
 	far.redis.Enrol(owner)
 

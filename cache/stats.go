@@ -36,7 +36,7 @@ type Stats struct {
 	SourceResting bool  // the source is being given rest, for all keys
 	Lengthened    int64 // values that reloaded unchanged, and got a longer TTL under MaxTTL
 
-	Invalidations        int64 // keys given to Invalidate and Write
+	Invalidations        int64 // keys and tags given to Invalidate, InvalidateTags and Write
 	PendingInvalidations int64 // keys that Redis has yet to confirm
 	PendingClear         bool  // a Clear or InvalidatePrefix that Redis has yet to confirm
 	WaitingRepeats       int64 // invalidations that InvalidateAgain has yet to repeat

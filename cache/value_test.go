@@ -161,7 +161,7 @@ func TestCompressedFormatIsPinned(t *testing.T) {
 
 		require.NoError(f, a.Write(f.Context(), 1, f.commit(value)))
 		header, body, _ := strings.Cut(f.entry(1), "\n")
-		assert.Regexp(f, `^v1 - 0 - value \d{13} @\w+\.\w+ 0 raw/\w{12} s2$`, header)
+		assert.Regexp(f, `^v1 - 0 - value \d{13} @\w+\.\w+,\w+ 0 raw/\w{12} s2$`, header)
 		plain, err := s2.Decode(nil, []byte(body))
 		require.NoError(f, err)
 		assert.Equal(f, value, string(plain))

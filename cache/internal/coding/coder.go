@@ -5,11 +5,13 @@ package coding
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/cache/internal/report"
@@ -37,6 +39,7 @@ type Coder struct {
 	Encoding      string // see entry.Encoding
 	CompressAbove int    // negative for never
 	MaxValueSize  int
+	Tags          func(key, value any) []string // may be nil
 	Private       *local.Private
 	Report        *report.Reporter
 }
@@ -47,7 +50,11 @@ func (c *Coder) Encode(ctx context.Context, key entry.Key, row *entry.Row) (fill
 	defer service.Recover(&err, "TTLFor or the Codec")
 	fill = entry.Fill{Kind: row.Kind(), Encoding: c.Encoding, Compression: entry.None}
 	fill.Fresh, fill.Kept = c.draw(key, *row)
-	if !row.Found || fill.Kept == 0 {
+	if !row.Basis.Provable() {
+		fill.Kept = 0 // no other instance could tell whether it still stands
+	}
+	fill.Basis = row.Basis.Encode()
+	if !row.Found || fill.Fresh == 0 {
 		return fill, nil
 	}
 	body, loss := c.Codec.Marshal(row.Value)
@@ -61,7 +68,7 @@ func (c *Coder) Encode(ctx context.Context, key entry.Key, row *entry.Row) (fill
 
 	if loss != "" {
 		c.Report.MemoryOnly(ctx, key.ID, loss)
-		fill.Body, fill.Compression = token.Append(nil), entry.InMemory
+		fill.Basis, fill.Body, fill.Compression = "", token.Append(nil), entry.InMemory
 		return fill, nil
 	}
 	if c.CompressAbove >= 0 && size > c.CompressAbove {
@@ -70,6 +77,19 @@ func (c *Coder) Encode(ctx context.Context, key entry.Key, row *entry.Row) (fill
 		}
 	}
 	return fill, nil
+}
+
+// TagNames returns the names of a row's tags. It fails only by a panic.
+func (c *Coder) TagNames(ctx context.Context, key entry.Key, row entry.Row) (names []string, err error) {
+	if c.Tags == nil || !row.Found {
+		return nil, nil
+	}
+	defer func() { c.Report.Panicked(ctx, "Tags", key.ID, err) }()
+	defer service.Recover(&err, "Tags")
+	for _, tag := range c.Tags(key.Typed, row.Value) {
+		names = append(names, entry.TagStart+tag)
+	}
+	return names, nil
 }
 
 // Readable reports whether an entry has a result in this Loader's Schema, codec
@@ -93,6 +113,14 @@ func (c *Coder) Open(id string, e entry.Entry) Stored {
 		s.private = c.Private.Under(id, &s.Entry)
 	}
 	return s
+}
+
+// BuiltOn returns the basis of the entry's row, as the caller's own.
+func (s *Stored) BuiltOn() basis.Basis {
+	if s.private != nil {
+		return slices.Clone(s.private.Basis)
+	}
+	return basis.Decode(s.Basis)
 }
 
 // Decode returns the row, or false if this Loader has no use for the entry.

@@ -1,9 +1,9 @@
 // Package entry is the stored format: how a key is spelled in Redis, and what is
 // kept under it. It does no I/O.
 //
-// An entry is one Redis string: a line of text, then the encoded value.
+// An entry is one Redis string: a line of text, then the basis if it has one, then the encoded value.
 //
-//	v1 <lease token> <lease until> <waited> <kind> <fresh until> @<mark> <schema> <codec>/<shape> <compression>
+//	v1 <lease token> <lease until> <waited> <kind> <fresh until> @<mark>,<loaded>[,<length of the basis>] <schema> <codec>/<shape> <compression>
 //
 // The scripts own the three lease fields. Go writes and reads the rest, the
 // content, and hands its start back to the scripts to say what it has seen. The mark
@@ -12,6 +12,7 @@
 package entry
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ type Entry struct {
 	Body       string
 	Mark       string
 	Streak     uint8
+	Loaded     int64  // Redis time, or 0 if the entry does not say
+	Basis      string // see basis.Encode
 	// Era is not stored. It ties the Witness of an entry with no Mark to one generation.
 	Era string
 }
@@ -61,6 +64,7 @@ type Fill struct {
 	Compression string
 	Fresh, Kept time.Duration
 	Streak      uint8
+	Basis       string
 	Body        []byte
 }
 
@@ -70,7 +74,13 @@ func (f Fill) Text(freshUntil int64) string {
 	if f.Streak > 0 {
 		streak = " +" + strconv.Itoa(int(f.Streak))
 	}
-	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + streak + " @" + f.Mark + " " + f.Encoding + f.Compression + "\n" + string(f.Body)
+	var room [32]byte
+	numbers := strconv.AppendInt(room[:0], freshUntil-f.Fresh.Milliseconds(), 36)
+	if f.Basis != "" {
+		numbers = strconv.AppendInt(append(numbers, ','), int64(len(f.Basis)), 36)
+	}
+	return version + " - 0 - " + f.Kind + " " + strconv.FormatInt(freshUntil, 10) + streak + " @" + f.Mark + "," + string(numbers) +
+		" " + f.Encoding + f.Compression + "\n" + f.Basis + string(f.Body)
 }
 
 // Encoding returns the start of an entry's encoding, up to its compression. A
@@ -78,6 +88,10 @@ func (f Fill) Text(freshUntil int64) string {
 func Encoding(schema int, codec, shape string) string {
 	return strconv.Itoa(schema) + " " + codec + "/" + shape + " "
 }
+
+// Tagged returns the encoding of a Loader that has Tags. It must not use the entries
+// of one that has none, which no tag's invalidation would reach.
+func Tagged(encoding string) string { return strings.TrimSuffix(encoding, " ") + "+tags " }
 
 // Lease returns an entry that holds only a lease, which lasts as long as the key.
 func Lease(token string) string { return version + " " + token + " 0 - " + kindLease + "\n" }
@@ -115,9 +129,27 @@ func Parse(raw string) Entry {
 	// 48 bits hold eight thousand years, and keep later sums from overflowing.
 	if freshUntil, err := strconv.ParseUint(until, 10, 48); err == nil {
 		e.Kind, e.FreshUntil, e.Encoding, e.Body = kind, int64(freshUntil), encoding, body
-		e.Mark = mark
+		e.readMark(mark)
 	}
 	return e
+}
+
+// readMark takes the word after the @, and parts the basis from the body.
+func (e *Entry) readMark(word string) {
+	e.Mark, word, _ = strings.Cut(word, ",")
+	loaded, length, hasBasis := strings.Cut(word, ",")
+	if at, err := strconv.ParseUint(cmp.Or(loaded, "0"), 36, 48); err == nil {
+		e.Loaded = int64(at)
+	}
+	if !hasBasis {
+		return
+	}
+	n, err := strconv.ParseUint(length, 36, 31)
+	if err != nil || int(n) > len(e.Body) {
+		e.Kind, e.Encoding, e.Body = "", "", ""
+		return
+	}
+	e.Basis, e.Body = e.Body[:n], e.Body[n:]
 }
 
 // Fingerprint is the start of the content, which tells a script what the caller has seen.

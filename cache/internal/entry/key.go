@@ -2,6 +2,8 @@ package entry
 
 import (
 	"strings"
+
+	"github.com/shopcache/shopcache/cache/internal/basis"
 )
 
 // A brace would make a hash tag, and send many keys to one slot.
@@ -17,6 +19,11 @@ type Keyspace struct{ prefix string }
 // NewKeyspace returns the keyspace of the cache with that name.
 func NewKeyspace(name string) Keyspace { return Keyspace{prefix: "cache:" + name + ":"} }
 
+// CacheName undoes NewKeyspace, given its Prefix. The name is a copy.
+func CacheName(prefix string) string {
+	return strings.Clone(strings.TrimSuffix(strings.TrimPrefix(prefix, "cache:"), ":"))
+}
+
 // Prefix returns the start of every id.
 func (s Keyspace) Prefix() string { return s.prefix }
 
@@ -29,7 +36,24 @@ func (s Keyspace) Log() string { return s.Own("log") }
 // Own returns the key of something that the cache keeps for itself. All such keys share a slot.
 func (s Keyspace) Own(part string) string { return s.prefix + "{" + s.prefix + "}:" + part }
 
-// IsID tells an entry's key from the log and the rolls, which have a brace.
+// Notice returns a key in the id's slot, or "" if the id cannot be a hash tag.
+func (s Keyspace) Notice(id string) string {
+	if strings.Contains(id, "}") {
+		return ""
+	}
+	return s.prefix + "{" + id + "}:read"
+}
+
+// TagStart begins the name of a tag. No key's name has a brace.
+const TagStart = "{}"
+
+// Tag returns the id under which a tag is invalidated. Redis has no such key.
+func (s Keyspace) Tag(tag string) string { return s.prefix + TagStart + tag }
+
+// Name returns an id without its start.
+func (s Keyspace) Name(id string) string { return id[len(s.prefix):] }
+
+// IsID tells an entry's key from tags, notices, the log and the rolls, which have a brace.
 func (s Keyspace) IsID(key string) bool { return !strings.Contains(key, "{") }
 
 // ID returns the id of a key that the application spells so.
@@ -59,6 +83,7 @@ type Row struct {
 	Found bool
 	Size  uint32 // of the encoded value, before compression
 	Value any    // the Loader's V, which nobody changes
+	Basis basis.Basis
 }
 
 // Kind returns the kind of the entry that holds the row.

@@ -4,6 +4,7 @@
 //   - lookup.go, for the flight's leader, asks Redis for the entry or the lease.
 //   - view.go keeps it to the cache's present generation, and waits for roll calls.
 //   - judge.go decides whether an entry will do.
+//   - basis.go notes what a row is built on, and has that checked.
 //   - load.go loads the row, through source.go, and fills the entry.
 //
 // refresh.go and hot.go start flights that no reader waits for, and write.go fills
@@ -22,6 +23,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/flight"
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
 	"github.com/shopcache/shopcache/cache/internal/local"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
 	"github.com/shopcache/shopcache/cache/internal/rest"
@@ -42,6 +44,7 @@ type Config struct {
 	Replicas *remote.Replicas // may be nil
 	Bus      *invalidation.Bus
 	Coder    *coding.Coder
+	Checker  *peers.Checker
 	Report   *report.Reporter
 	Source   Source
 	// Keep puts a row into Memory, under the application's types.

@@ -7,6 +7,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/coding"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 )
 
 // maxRereads bounds the entries that a job finds unusable, one after another.
@@ -41,10 +42,22 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 	if !fresh && !mayServeStale {
 		return
 	}
-	row, ok := f.cfg.Coder.Decode(ctx, j.ID, e)
+	var (
+		row entry.Row
+		ok  bool
+	)
+	builtOn := e.BuiltOn()
+	verdict := f.check(ctx, j, builtOn, j.asked, j.Mode != flight.Plain)
+	if verdict.Cause == peers.None {
+		row, ok = f.cfg.Coder.Decode(ctx, j.ID, e)
+		row.Basis = builtOn
+	} else if ctx.Err() != nil {
+		j.seen = "" // its caller has left, and the job looks again without it
+		return
+	}
 	switch {
 	case ok && fresh:
-		f.useFresh(j, e.Entry, row, left, due)
+		f.useFresh(j, e.Entry, row, verdict, left, due)
 	case ok:
 		j.stale = &staleRow{Row: row, since: e.FreshUntil}
 		f.staleTrip.Store(int64(f.cfg.Memory.Now() - j.asked.at))
@@ -58,14 +71,16 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 	}
 }
 
-func (f *Fetcher) useFresh(j *job, e entry.Entry, row entry.Row, left time.Duration, due *[]dueKey) {
+func (f *Fetcher) useFresh(j *job, e entry.Entry, row entry.Row, verdict peers.Verdict, left time.Duration, due *[]dueKey) {
 	ending := left <= f.refreshAhead(j.Key, row)
 	if ending && j.purpose == background {
 		return
 	}
 	f.cfg.Replicas.Confirm(j.ID, j.asked.stamp.Number(), e)
 	terms := f.terms(j.Key, row, j.asked, left)
-	f.finish(j, flight.Outcome{Row: row, Terms: terms, From: flight.FromRedis, AsOf: j.asked.tick, Keep: f.belongsInMemory(j.ID)})
+	o := flight.Outcome{Row: row, Terms: terms, From: flight.FromRedis, AsOf: j.asked.tick, Keep: f.belongsInMemory(j.ID)}
+	watch(&o, verdict.Tick, verdict.Heeded)
+	f.finish(j, o)
 	if ending && j.purpose == read && f.isHot(j.ID) {
 		pause := min((terms.Expires-f.cfg.Memory.Now())/4, maxRefreshPause)
 		*due = append(*due, dueKey{Key: j.Key, seen: j.seen, pause: pause})

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/flight"
 	"github.com/shopcache/shopcache/cache/internal/generation"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
@@ -23,6 +25,10 @@ type loaded struct {
 	err  error
 	// degraded says that the row was built on a stale value or a Fallback.
 	degraded bool
+	pending  error // from passing on a Refresh
+
+	tags basis.Group // with the log's position before the load
+	news uint64      // the tick of the news then
 
 	began, sent checkpoint // before the load, and before call
 	call        pipeline.Call
@@ -67,6 +73,7 @@ func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done, retry func()) 
 	}
 	for i, j := range jobs {
 		results[i].began = f.checkpoint(j.ID)
+		results[i].tags, results[i].news = f.tagsFrom(j.view), basis.Now()
 	}
 	f.source.read(ctx, flights, tookSlot, then)
 }
@@ -84,10 +91,10 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 		r := &results[i]
 		switch {
 		case got.err != nil:
-			r.err = got.err
+			r.err, r.row.Basis = got.err, got.basis
 		case !got.degraded:
 			r.row = got.rows[i]
-			r.fill, r.err = f.cfg.Coder.Encode(ctx, j.Key, &r.row)
+			r.fill, r.err = f.encode(ctx, j.Key, &r.row, got.basis, r.tags)
 			if r.err == nil && j.purpose != warm {
 				f.cfg.Coder.Lengthen(ctx, j.Key, j.before, r.row, &r.fill)
 			}
@@ -100,6 +107,7 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 		f.store(j, r)
 	}
 	f.recheckLog(jobs, results)
+	f.passOn(ctx, jobs, results)
 	for i, j := range jobs {
 		o := f.conclude(ctx, j, &results[i])
 		o.AsOf = cmp.Or(o.AsOf, began)
@@ -174,21 +182,26 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 		return flight.Outcome{Row: r.row, Exclusive: true, Degraded: true}
 	case j.purpose == forced && confirmed:
 		f.Forget(j.ID)
-		return flight.Outcome{}
+		return flight.Outcome{Err: r.pending}
 	case j.purpose == forced:
 		return flight.Outcome{From: flight.FromRedis, Exclusive: true}
 	case j.purpose == warm && unanswered != nil:
 		return flight.Outcome{Err: errs.Wrap(cacheerr.ErrUnavailable, unanswered)}
 	case confirmed:
 		// The lease lasted from before the load until the fill, so no invalidation came between.
-		terms := f.terms(j.Key, r.row, r.sent, r.fill.Fresh)
-		return flight.Outcome{Row: r.row, Terms: terms, AsOf: r.sent.tick, Keep: f.belongsInMemory(j.ID)}
+		// The lease knows nothing of the row's basis, for which the logs must vouch.
+		o := flight.Outcome{Row: r.row, Terms: f.terms(j.Key, r.row, r.sent, r.fill.Fresh), AsOf: r.sent.tick, Keep: f.belongsInMemory(j.ID)}
+		o.Row.Basis = slices.Clone(r.row.Basis)
+		if verdict := f.check(ctx, j, o.Row.Basis, r.sent, true); verdict.Cause == peers.None && verdict.Heeded {
+			watch(&o, verdict.Tick, true)
+			return o
+		}
 	}
 
 	// Redis vouches for nothing, so the row is only as current as the start of its load.
 	o := flight.Outcome{Row: r.row, Terms: f.terms(j.Key, r.row, r.began, r.fill.Fresh)}
 	switch {
-	case j.next == loadPrivate:
+	case j.next == loadPrivate || confirmed:
 		o.Keep = f.belongsInMemory(j.ID)
 	case j.next == loadLocally || unanswered != nil:
 		o.Keep = true
@@ -198,6 +211,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 	default:
 		o.Exclusive = true
 	}
+	watch(&o, r.news, peers.Heeded(r.row.Basis))
 	return o
 }
 
@@ -208,11 +222,12 @@ func (f *Fetcher) concludeFailure(ctx context.Context, j *job, r *loaded, stillT
 		allowed = f.cfg.Coder.StaleFor(true) // a plain read would have had it without waiting
 	}
 	servesStale := stillThere && j.stale != nil && f.cfg.Redis.TimeIn(0)-j.stale.since < allowed.Milliseconds()
+	servesStale = servesStale && f.check(ctx, j, j.stale.Basis, r.sent, true).Cause == peers.None
 	if servesStale || j.purpose == background {
 		f.cfg.Report.HiddenFailure(ctx, j.ID, r.err)
 	}
 	if servesStale {
 		return j.stale.outcome(r.sent)
 	}
-	return flight.Outcome{Err: r.err}
+	return flight.Outcome{Row: entry.Row{Basis: r.row.Basis}, Err: r.err}
 }

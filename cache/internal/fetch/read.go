@@ -56,7 +56,9 @@ func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
 
 // arrive notes a new call, and answers what the filter can.
 func (f *Fetcher) arrive(ctx context.Context, requests []Request, strict bool) reader {
-	who := reader{arrived: f.flights.Tick(), parent: scope.Of(ctx)}
+	who := reader{parent: scope.Of(ctx)}
+	f.buildOn(ctx, who.parent.Tracking(ctx), requests)
+	who.arrived = f.flights.Tick()
 	if strict {
 		who.mode = flight.Strict
 	} else if who.parent != nil {
@@ -88,11 +90,14 @@ func (f *Fetcher) pursue(ctx context.Context, requests []Request, who reader) {
 
 // account fails the requests that are still open, and counts all.
 func (f *Fetcher) account(ctx context.Context, requests []Request, who reader) {
+	dependant := who.parent.Tracking(ctx)
 	for i := range requests {
 		r := &requests[i]
 		if r.Outcome == nil {
 			r.Outcome = &flight.Outcome{Err: f.Admit(ctx)}
 		}
+		// A failure has a basis too, since the load that gets it may make a value of it.
+		dependant.BuildOn(r.Outcome.Row.Basis...)
 		if r.Outcome.Degraded {
 			who.parent.Degrade()
 		}

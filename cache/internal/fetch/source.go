@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/budget"
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
@@ -52,7 +53,8 @@ type limitedSource struct {
 // answer is what one call of the source gave.
 type answer struct {
 	rows     []entry.Row
-	degraded bool // they were built on a stale value or a Fallback
+	degraded bool        // they were built on a stale value or a Fallback
+	basis    basis.Basis // what the call read through Loaders
 	err      error
 }
 
@@ -127,7 +129,7 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, took
 	a := answer{err: errExited}
 	defer func() {
 		inside.End()
-		a.degraded = inside.Degraded()
+		a.degraded, a.basis = inside.Degraded(), inside.Basis()
 		if tookSlot {
 			s.freeSlot()
 		}
@@ -153,7 +155,7 @@ func (s *limitedSource) end(c *sourceCall, a answer) {
 	s.note(c.ids, a.err)
 	if a.err != nil {
 		s.report.Counts.LoadErrors.Add(1)
-		a = answer{err: s.failure(a.err)}
+		a = answer{basis: a.basis, err: s.failure(a.err)}
 	}
 	c.then(a)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/roll"
@@ -25,6 +26,9 @@ func (f *Fetcher) SetTTL(ctx context.Context, id string, ttl time.Duration) (boo
 	}
 	if e.Kind != "" && view.Sift(e).Kind == "" {
 		return false, nil // it has been cleared
+	}
+	if f.Stands(ctx, f.cfg.Coder.Open(id, e)).Cause != peers.None {
+		return false, nil
 	}
 	cached, err := redis.SetTTL(id, ttl, f.cfg.Coder.StaleFor(true)).Wait(ctx).AsBool()
 	if remote.Unreplicated(err) || errors.Is(err, roll.ErrForgotten) {

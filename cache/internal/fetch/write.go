@@ -7,6 +7,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/cache/internal/scope"
 )
 
@@ -19,18 +20,19 @@ type Commit func(context.Context) (any, error)
 // and reach Redis in the other. But the later to take the lease has defeated the
 // earlier one's fill, and that one then invalidates, so neither value stays wrongly.
 func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err error) {
-	lease, mark, leased := f.seize(ctx, key.ID)
+	lease, view, leased := f.seize(ctx, key.ID)
+	tags := f.tagsFrom(view)
 	if leased {
 		f.leases.Keep(key.ID, lease, f.source.Timeout)
 		defer f.leases.Drop(lease)
 	}
 
 	// A commit that fails or panics may have changed the row all the same.
-	var committed, filled bool
+	var committed, filled, suspect bool
 	defer func() {
 		var pending error
 		if filled {
-			pending = f.cfg.Bus.Replaced(ctx, key.ID)
+			pending = f.cfg.Bus.Replaced(ctx, key.ID, suspect)
 		} else {
 			pending = f.cfg.Bus.Changed(ctx, []string{key.ID})
 		}
@@ -39,7 +41,7 @@ func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err 
 		}
 	}()
 
-	value, degraded, err := f.runCommit(ctx, key.ID, commit)
+	value, inside, err := f.runCommit(ctx, key.ID, commit)
 	if errors.Is(err, cacheerr.ErrPending) {
 		return failedCommit{err}
 	}
@@ -47,40 +49,40 @@ func (f *Fetcher) Write(ctx context.Context, key entry.Key, commit Commit) (err 
 		return err
 	}
 	committed = true
-	if degraded {
+	if inside.Degraded() {
 		return nil
 	}
 	// Only the encoding is kept, so the value stays the caller's. One that would not
 	// survive the codec is loaded by its next reader.
-	fill, panicked := f.cfg.Coder.Encode(ctx, key, &entry.Row{Found: true, Value: value})
+	fill, panicked := f.encode(ctx, key, &entry.Row{Found: true, Value: value}, inside.Basis(), tags)
 	if panicked == nil && leased && !f.cfg.Bus.IsPending(key.ID) {
-		fill.Mark = mark
-		filled, _ = f.cfg.Redis.Fill(key.ID, lease, fill, true).Wait(ctx).AsBool()
+		fill.Mark = view.Mark()
+		filled, suspect = f.cfg.Redis.Replaced(ctx, key.ID, f.cfg.Redis.Fill(key.ID, lease, fill, true))
 	}
 	return nil
 }
 
-// seize takes the id's lease, and returns its token and the mark for the fill.
-func (f *Fetcher) seize(ctx context.Context, id string) (lease, mark string, ok bool) {
+// seize takes the id's lease, and returns its token and the view from before it.
+func (f *Fetcher) seize(ctx context.Context, id string) (lease string, view *generation.View, ok bool) {
 	if ctx.Err() != nil {
-		return "", "", false
+		return "", nil, false
 	}
 	view, err := f.cfg.Redis.View(ctx, false)
 	if err != nil {
-		return "", "", false
+		return "", nil, false
 	}
 	lease = view.Token()
-	return lease, view.Mark(), f.cfg.Redis.Seize(id, lease).Wait(ctx).Error() == nil
+	return lease, view, f.cfg.Redis.Seize(id, lease).Wait(ctx).Error() == nil
 }
 
-func (f *Fetcher) runCommit(ctx context.Context, id string, commit Commit) (value any, degraded bool, err error) {
+func (f *Fetcher) runCommit(ctx context.Context, id string, commit Commit) (any, *scope.Scope, error) {
 	f.commits.add(id, 1)
 	defer f.commits.add(id, -1)
 	f.cfg.Memory.Outdate(id)
 	ctx, inside := scope.Enter(insist(ctx), f.cfg.Redis.Origin(), []string{id}, false)
 	defer inside.End()
-	value, err = commit(ctx)
-	return value, inside.Degraded(), err
+	value, err := commit(ctx)
+	return value, inside, err
 }
 
 // commits counts the running commits of each id. While there are any, the id

@@ -4,6 +4,9 @@
 // era and position as its instance knew them before the load began. Clear begins a new
 // era and raises the floor, which makes every entry a miss at once, on any shard.
 //
+// The log also records invalidated tags, and keys that other entries may be built on.
+// Those entries lie in any slot, so nothing is deleted: their readers search the records.
+//
 // A log that is missing, or has gone back, begins a new era too. So forgetting it may
 // cost loads, and never brings an entry back.
 package generation
@@ -15,9 +18,10 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/redis/rueidis"
-
+	"github.com/shopcache/shopcache/cache/internal/basis"
+	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
@@ -29,11 +33,13 @@ var script = command.NewScript(source)
 
 // Log is one instance's mirror of a cache's log.
 type Log struct {
-	pipe   *pipeline.Pipeline
-	keys   []string
-	latest atomic.Pointer[View]
-	doubts atomic.Uint64
-	used   atomic.Bool
+	pipe    *pipeline.Pipeline
+	keys    []string
+	channel string
+	cache   basis.Cache
+	latest  atomic.Pointer[View]
+	doubts  atomic.Uint64
+	used    atomic.Bool
 
 	mu              sync.Mutex
 	serial, adopted uint64   // of the last reading to begin, and of latest
@@ -42,10 +48,16 @@ type Log struct {
 }
 
 // moment is when a reading began.
-type moment struct{ serial, doubts, openings uint64 }
+type moment struct{ serial, doubts, openings, news uint64 }
 
-// New returns the mirror of the log at key. It reads nothing yet.
-func New(pipe *pipeline.Pipeline, key string) *Log { return &Log{pipe: pipe, keys: []string{key}} }
+// New returns the mirror of a cache's log. It reads nothing yet.
+func New(pipe *pipeline.Pipeline, keys entry.Keyspace) *Log {
+	return &Log{pipe: pipe, keys: []string{keys.Log()}, channel: keys.Channel(), cache: basis.CacheOf(keys.Prefix())}
+}
+
+// KeepApart is for a log on a Redis that this process reads nothing from, such as another
+// region's. Its news then ends no copy here. It must come before any other use.
+func (l *Log) KeepApart() { l.cache = basis.CacheOf(l.Key()) }
 
 // Key returns the log's key.
 func (l *Log) Key() string { return l.keys[0] }
@@ -64,6 +76,9 @@ func (l *Log) Current() *View {
 	return nil
 }
 
+// Latest returns the last view, however doubtful, or nil.
+func (l *Log) Latest() *View { return l.latest.Load() }
+
 func (l *Log) holds(m moment) bool {
 	return m.doubts == l.doubts.Load() && m.openings == l.pipe.Openings()
 }
@@ -80,6 +95,7 @@ type Reading struct {
 	log   *Log
 	call  pipeline.Call
 	asked moment
+	began time.Time
 	ended atomic.Bool
 
 	once sync.Once
@@ -108,32 +124,33 @@ func (l *Log) Mirror() *Reading {
 	return l.shared
 }
 
-func (l *Log) begin() *Reading {
+// ReadAfter returns a reading that began after the time, so that many checks can share one.
+func (l *Log) ReadAfter(t time.Time) *Reading {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shared == nil || !l.holds(l.shared.asked) || !l.shared.began.After(t) && !l.shared.call.Waiting() {
+		l.shared = l.begin()
+	}
+	return l.shared
+}
+
+func (l *Log) begin() *Reading { return l.start(l.command()) }
+
+func (l *Log) start(c command.Command) *Reading {
 	l.serial++
-	r := &Reading{log: l, asked: moment{l.serial, l.doubts.Load(), l.pipe.Openings()}}
-	r.call = l.pipe.Start(l.command())
+	r := &Reading{log: l, asked: moment{l.serial, l.doubts.Load(), l.pipe.Openings(), basis.Now()}, began: time.Now()}
+	r.call = l.pipe.Start(c)
 	return r
 }
 
-// Clear returns the command that begins a new generation, and publishes the message.
-func (l *Log) Clear(channel, message string) command.Command {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.command(channel, message)
-}
+func newName() string { return strconv.FormatUint(rand.Uint64()>>13, 36) }
 
-// Cleared takes the reply to Clear, so that a log which goes back behind it is noticed.
-func (l *Log) Cleared(reply rueidis.RedisResult) error {
-	v, err := parseView(reply, moment{})
-	if err == nil {
-		l.adopt(v)
+// Await is Wait that gives up when ctx ends.
+func (r *Reading) Await(ctx context.Context) (*View, error) {
+	if !r.Ready(ctx) {
+		return nil, ctx.Err()
 	}
-	return err
-}
-
-func (l *Log) command(announcement ...string) command.Command {
-	era := strconv.FormatUint(rand.Uint64()>>13, 36)
-	return script.Call(l.keys, append([]string{era, strconv.FormatInt(l.seen, 10)}, announcement...)...)
+	return r.Wait()
 }
 
 // Ready waits for the reply, or returns false when ctx ends first.
@@ -143,21 +160,43 @@ func (r *Reading) Ready(ctx context.Context) bool { return r.call.Ready(ctx) }
 func (r *Reading) Wait() (*View, error) {
 	r.once.Do(func() {
 		defer r.ended.Store(true)
-		r.view, r.err = parseView(r.call.Wait(context.Background()), r.asked)
+		var hashes []uint64
+		r.view, hashes, r.err = parseView(r.call.Wait(context.Background()), r.asked)
 		if r.err == nil {
-			r.log.adopt(r.view)
+			r.log.adopt(r.view, hashes)
 		}
 	})
 	return r.view, r.err
 }
 
 // adopt keeps the view that was asked for last, since replies arrive in any order.
-func (l *Log) adopt(v *View) {
+func (l *Log) adopt(v *View, hashes []uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	before, last := l.latest.Load(), v.asked.serial > l.adopted
+	same := before != nil && before.series == v.series
+	if same {
+		v.records = before.records
+	} else {
+		v.records = &records{cache: l.cache}
+	}
+	v.records.take(hashes, v.count, true)
+
+	// Commands can also run in another order than they were asked for. Unless it is
+	// plain which of two differing replies is the later, only a third can tell.
+	if before != nil && (!same || v.watched != before.watched) {
+		plain := last && (v.position > before.position || same && before.watched == 0)
+		if !plain {
+			l.Doubt()
+		}
+	}
 	l.seen = max(l.seen, v.position)
-	if v.asked.serial > l.adopted {
-		l.adopted = v.asked.serial
-		l.latest.Store(v)
+	if !last {
+		return
+	}
+	l.adopted = v.asked.serial
+	l.latest.Store(v)
+	if before != nil && (!same || before.watched != 0 && before.watched != v.watched) {
+		l.cache.OutdateAll()
 	}
 }

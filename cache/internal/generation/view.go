@@ -7,31 +7,75 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/internal/token"
 )
 
-// View is the log as one reading found it. It does not change.
+// View is the log as one reading found it. Only its records change.
 type View struct {
 	era             string
 	position, floor int64
+	watched, count  int64
+	series          string
 	mark            string
-	asked           moment
+	// ofKeys names the log to groups of keys, as series does to groups of tags. Keys are
+	// recorded only while the log is watched, and a failover can undo that for a while.
+	ofKeys  string
+	asked   moment
+	records *records
 }
 
-func parseView(reply rueidis.RedisResult, asked moment) (*View, error) {
+func parseView(reply rueidis.RedisResult, asked moment) (*View, []uint64, error) {
 	words, err := reply.AsStrSlice()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if len(words) != 3 {
-		return nil, errors.New("the cache's log has an unknown format")
+	if len(words) != 7 {
+		return nil, nil, errors.New("the cache's log has an unknown format")
 	}
 	position, badPosition := strconv.ParseInt(words[1], 10, 64)
 	floor, badFloor := strconv.ParseInt(words[2], 10, 64)
-	mark := words[0] + "." + strconv.FormatInt(position, 36)
-	return &View{era: words[0], position: position, floor: floor, mark: mark, asked: asked}, errors.Join(badPosition, badFloor)
+	watched, badWatched := strconv.ParseInt(words[3], 10, 64)
+	count, badCount := strconv.ParseInt(words[5], 10, 64)
+	v := &View{era: words[0], position: position, floor: floor, watched: watched, series: words[4], count: count, asked: asked}
+	v.mark = v.era + "." + strconv.FormatInt(position, 36)
+	if watched != 0 {
+		v.ofKeys = v.series + "." + strconv.FormatInt(watched, 36)
+	}
+	return v, decodeRecords(words[6]), errors.Join(badPosition, badFloor, badWatched, badCount)
 }
+
+// Series tells these records from those of any other log, or from before a Clear or a loss.
+func (v *View) Series() string { return v.series }
+
+// Watched returns since when, by Redis's clock, entries have been built on the cache's keys, or 0.
+func (v *View) Watched() int64 { return v.watched }
+
+// Keys completes a group of keys that are about to be read.
+func (v *View) Keys(g basis.Group) basis.Group {
+	g.Log = v.ofKeys
+	g.Position, _ = v.records.known()
+	return g
+}
+
+// Tags completes the group for the tags of a row that is about to be loaded.
+func (v *View) Tags(g basis.Group) basis.Group {
+	g.Log = v.series
+	g.Position, _ = v.records.known()
+	return g
+}
+
+// AnswersFor reports whether the group is of this log.
+func (v *View) AnswersFor(g *basis.Group) bool {
+	return g.Log != "" && (g.Log == v.series || g.Log == v.ofKeys)
+}
+
+// Search looks for an invalidation of a group that the view answers for.
+func (v *View) Search(g *basis.Group) Finding { return v.records.search(g, g.Log != v.series) }
+
+// Outdated reports whether this process has had news of the whole cache since the view was asked for.
+func (v *View) Outdated() bool { return v.records.cache.OutdatedSince(v.asked.news) }
 
 // Mark is what an entry carries whose load began after this reading: "<era>.<position>".
 func (v *View) Mark() string { return v.mark }

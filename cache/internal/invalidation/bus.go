@@ -41,13 +41,14 @@ type Bus struct {
 	pending    *pending
 	repeats    repeats
 	arrivals   arrivals
+	relays     *relays
 }
 
 // New returns a Bus that is of no use before Start.
 func New(owner *service.Service, cfg Config) *Bus {
 	all := cfg.Keys.Prefix()
 	return &Bus{
-		cfg: cfg, svc: owner, pending: newPending(all),
+		cfg: cfg, svc: owner, pending: newPending(all), relays: newRelays(all),
 		repeats: repeats{delay: cfg.Again, all: all, changed: service.NewSignal()}, arrivals: arrivals{added: service.NewSignal()},
 	}
 }
@@ -60,6 +61,8 @@ func (b *Bus) Start(receiver Receiver) {
 	})
 	trouble := &service.Trouble{Logger: b.cfg.Report.Logger, Begins: "invalidations are pending", Ends: "pending invalidations were delivered"}
 	b.svc.Retry(b.pending.added, trouble, b.pending.some.Load, b.deliver)
+	trouble = &service.Trouble{Logger: b.cfg.Report.Logger, Begins: "an older release's invalidations cannot be passed on", Ends: "an older release's invalidations were passed on"}
+	b.svc.Retry(b.relays.added, trouble, b.relays.waiting, b.relay)
 	if b.cfg.Filter != nil {
 		b.svc.Go(func() { b.filterArrivals(b.svc.Stopping) })
 	}
@@ -70,6 +73,9 @@ func (b *Bus) Start(receiver Receiver) {
 
 // IsPending reports whether Redis may still hold an invalidated value for the id.
 func (b *Bus) IsPending(id string) bool { return b.pending.covers(id, b.cfg.Redis.Openings()) }
+
+// AnyPending reports whether any invalidation is pending.
+func (b *Bus) AnyPending() bool { return b.pending.some.Load() }
 
 // Backlog is what a Bus has yet to send.
 type Backlog struct {

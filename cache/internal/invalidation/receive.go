@@ -42,19 +42,30 @@ func (b *Bus) State() link.State { return b.subscriber.State() }
 func (b *Bus) Settled() <-chan struct{} { return b.subscriber.Settled() }
 
 func (b *Bus) onMessage(text string) {
-	switch m := remote.ParseMessage(text); {
-	case m.Origin == b.cfg.Redis.Origin():
+	m := remote.ParseMessage(text)
+	sender, series, knowsLog := m.Sender()
+	switch {
+	case sender == b.cfg.Redis.Origin():
 	// The sender has forgotten already. Doing it again, late, would cost a good copy.
 	case m.Verb == remote.VerbWake:
 		b.receiver.Wake(m.ID)
+	case m.Verb == remote.VerbLog:
+		b.cfg.Redis.Log.Heard(m.ID)
 	case m.Verb == remote.VerbDrop:
-		b.receiver.Forget(m.ID)
+		b.cfg.Redis.Log.HeardOf(series)
+		b.forget(m.ID)
+		if !knowsLog && strings.HasPrefix(m.ID, b.cfg.Keys.Prefix()) {
+			b.relays.add(m.ID)
+		}
 		b.cfg.Report.Trace(b.svc.Closing, "invalidate", m.ID, "heard from another instance")
 		if b.cfg.Filter != nil && m.Unfiltered() && strings.HasPrefix(m.ID, b.cfg.Keys.Prefix()) {
 			b.arrivals.add(m.ID)
 		}
 	default:
 		b.forgetAll()
+		if !knowsLog {
+			b.relays.add(b.relays.anyKey)
+		}
 	}
 }
 
@@ -67,6 +78,16 @@ func (b *Bus) onState(state link.State) {
 	if state == link.Live {
 		b.forgetAll()
 	}
+	b.cfg.Redis.SetHearing(state)
+	if state == link.Deaf {
+		b.cfg.Redis.Log.OutdateAll()
+	}
+}
+
+// forget also ends the copies in this process that were built on the id.
+func (b *Bus) forget(id string) {
+	b.receiver.Forget(id)
+	b.cfg.Redis.Log.Outdate(strings.TrimPrefix(id, b.cfg.Keys.Prefix()))
 }
 
 // forgetAll doubts the log first. A read that still goes by the old generation has then
@@ -74,4 +95,5 @@ func (b *Bus) onState(state link.State) {
 func (b *Bus) forgetAll() {
 	b.cfg.Redis.Log.Doubt()
 	b.receiver.ForgetAll()
+	b.cfg.Redis.Log.OutdateAll()
 }

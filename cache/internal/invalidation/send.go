@@ -26,14 +26,27 @@ func (b *Bus) Changed(ctx context.Context, ids []string) error {
 
 // Replaced is Changed for a row whose new value has been stored and announced. It is
 // repeated too: an eviction or a refresh could bring the old row back from a lagging source.
-func (b *Bus) Replaced(ctx context.Context, id string) error {
+func (b *Bus) Replaced(ctx context.Context, id string, suspect bool) error {
 	b.cfg.Report.Counts.Invalidations.Add(1)
 	b.receiver.Forget(id)
 	b.cfg.Report.Trace(ctx, "write", id, "stored")
 	ids := []string{id}
 	b.cfg.Abroad.Keys(ids)
+	err := b.PassOn(ctx, ids, suspect)
 	b.repeats.add(repeat{ids: ids})
-	return b.addToFilter(ctx, ids)
+	return cmp.Or(err, b.addToFilter(ctx, ids))
+}
+
+// PassOn ends what was built on entries that have been replaced. If that fails, it invalidates them.
+func (b *Bus) PassOn(ctx context.Context, ids []string, suspect bool) error {
+	receipt := b.cfg.Redis.PassOn(ctx, ids, suspect)
+	for _, id := range ids {
+		b.cfg.Redis.Log.Outdate(b.cfg.Keys.Name(id))
+	}
+	if receipt.Err == nil {
+		return nil
+	}
+	return b.Invalidate(ctx, receipt.Failed)
 }
 
 // Invalidate removes the ids everywhere, once. What Redis does not confirm becomes pending.
@@ -56,7 +69,7 @@ func (b *Bus) Invalidate(ctx context.Context, ids []string) error {
 	// This instance forgets last. A read may have got the old entry just before Redis
 	// removed it, and would keep it in memory if it had begun after the forgetting.
 	for _, id := range ids {
-		b.receiver.Forget(id)
+		b.forget(id)
 		result := "done"
 		if len(failed) > 0 && failed[0] == id {
 			failed = failed[1:]
@@ -95,7 +108,7 @@ func (b *Bus) clearOnce(ctx context.Context, start string) error {
 
 // outwait reports whether a roll call caused the failure, and has been waited for.
 func (b *Bus) outwait(ctx context.Context, key string, failure error) bool {
-	if !b.cfg.Redis.HeldUp(key, failure) {
+	if !b.cfg.Redis.HeldUp(key, failure) && !b.cfg.Redis.HeldUp(b.cfg.Redis.Log.Key(), failure) {
 		return false
 	}
 	b.cfg.Redis.AwaitRollCalls(ctx)
@@ -103,12 +116,17 @@ func (b *Bus) outwait(ctx context.Context, key string, failure error) bool {
 }
 
 func (b *Bus) addToFilter(ctx context.Context, ids []string) error {
-	if b.cfg.Filter == nil || len(ids) == 0 {
+	if b.cfg.Filter == nil {
 		return nil
 	}
-	keys := make([]string, len(ids))
-	for i, id := range ids {
-		keys[i] = b.cfg.Keys.Spelled(id)
+	keys := make([]string, 0, len(ids))
+	for _, id := range ids {
+		if b.cfg.Keys.IsID(id) {
+			keys = append(keys, b.cfg.Keys.Spelled(id))
+		}
+	}
+	if len(keys) == 0 {
+		return nil
 	}
 	if err := b.cfg.Filter.Add(ctx, keys...); err != nil {
 		return errs.Wrapf(cacheerr.ErrPending, "adding to the filter: %w", err)
@@ -163,7 +181,7 @@ func (b *Bus) Mend(ctx context.Context, loss roll.Loss) error {
 	cleared, err := b.cfg.Redis.Mend(ctx, loss)
 	if !cleared {
 		for _, id := range loss.Memos {
-			b.receiver.Forget(id)
+			b.forget(id)
 		}
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/shopcache/shopcache/cache/internal/basis"
 	"github.com/shopcache/shopcache/cache/internal/entry"
 )
 
@@ -16,6 +17,8 @@ type Header struct {
 	RenewAt atomic.Int64 // as in Terms; a reader that starts a renewal puts it off
 	stamp   Stamp
 	Expires time.Duration
+	watch   *basis.Watch
+	quietAt atomic.Uint64 // the tick of the news at which the watch was last found quiet
 	size    uint32
 	told    atomic.Uint32 // hits that the store has heard of, up to fullyTold
 	gone    atomic.Bool   // it has left the store
@@ -24,7 +27,20 @@ type Header struct {
 
 func (h *Header) header() *Header { return h }
 
-func (h *Header) weight() uint32 { return uint32(len(h.Spelled)) + h.size }
+func (h *Header) weight() uint32 { return uint32(len(h.Spelled)) + h.size + h.watch.Size() }
+
+// stands reports whether there has been no news of what the row was built on.
+// While there is no news at all, that takes one comparison.
+func (h *Header) stands() bool { return h.quietAt.Load() == basis.Now() || h.lookAgain() }
+
+func (h *Header) lookAgain() bool {
+	now := basis.Now()
+	if !h.watch.Quiet() {
+		return false
+	}
+	h.quietAt.Store(now)
+	return true
+}
 
 // Copy is a row in memory. It is one allocation, so that a hit follows one pointer.
 type Copy[K comparable, V any] struct {
@@ -63,13 +79,13 @@ func (m Copies[K, V]) Get(key K) (*Copy[K, V], time.Duration) {
 	slot := m.front.slot(hash)
 	// The Header is a Copy's first field, and only this type puts one there.
 	c := (*Copy[K, V])(unsafe.Pointer(slot.Load()))
-	if c != nil && c.key == key && now < c.Expires && m.unmoved(c.stamp) && !sampled(now) {
+	if c != nil && c.key == key && now < c.Expires && m.unmoved(c.stamp) && !sampled(now) && (c.watch == nil || c.stands()) {
 		return c, now
 	}
 
 	it, _ := m.copies.GetIfPresent(hash)
 	found, ok := it.(*Copy[K, V])
-	if !ok || found.key != key || now >= found.Expires || !m.unmoved(found.stamp) {
+	if !ok || found.key != key || now >= found.Expires || !m.unmoved(found.stamp) || found.watch != nil && !found.stands() {
 		if c != nil && c.key == key {
 			slot.CompareAndSwap(&c.Header, nil)
 		}
@@ -98,7 +114,7 @@ func (m Copies[K, V]) Peek(key K) *Copy[K, V] {
 		return nil
 	}
 	c, ok := m.copies.peek(m.hash(key)).(*Copy[K, V])
-	if ok && c.key == key && m.Valid(Terms{Stamp: c.stamp, Expires: c.Expires}) {
+	if ok && c.key == key && m.Valid(Terms{Stamp: c.stamp, Expires: c.Expires, Watch: c.watch}) {
 		return c
 	}
 	return nil
@@ -109,7 +125,7 @@ func (m Copies[K, V]) Put(key any, spelled string, row entry.Row, t Terms) {
 	if !m.admits(t) {
 		return
 	}
-	c := &Copy[K, V]{Header: Header{Spelled: spelled, stamp: t.Stamp, Expires: t.Expires, size: row.Size, Found: row.Found}}
+	c := &Copy[K, V]{Header: Header{Spelled: spelled, stamp: t.Stamp, Expires: t.Expires, watch: t.Watch, size: row.Size, Found: row.Found}}
 	c.RenewAt.Store(int64(t.RenewAt))
 	c.key, _ = key.(K)
 	c.Value, _ = row.Value.(V)

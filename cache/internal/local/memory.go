@@ -15,6 +15,8 @@ import (
 	"math/bits"
 	"sync/atomic"
 	"time"
+
+	"github.com/shopcache/shopcache/cache/internal/basis"
 )
 
 // Memory is one cache's copies, whatever their type. [Copies] reads and writes them.
@@ -43,6 +45,7 @@ type Terms struct {
 	Stamp   Stamp
 	Expires time.Duration
 	RenewAt time.Duration // when to replace the copy, if the key is hot
+	Watch   *basis.Watch  // on what the row was built on; may be nil
 }
 
 // New returns a Memory that keeps nothing until it is trusted. With a negative
@@ -70,6 +73,9 @@ func (m *Memory) On() bool { return m.copies != nil }
 // Now returns the time since New.
 func (m *Memory) Now() time.Duration { return time.Since(m.started) }
 
+// Time undoes Now.
+func (m *Memory) Time(now time.Duration) time.Time { return m.started.Add(now) }
+
 // Stamp is to be taken before the step that reads the id's row.
 func (m *Memory) Stamp(id string) Stamp {
 	stripe := m.stripe(id)
@@ -77,7 +83,9 @@ func (m *Memory) Stamp(id string) Stamp {
 }
 
 // Valid reports whether the terms still hold.
-func (m *Memory) Valid(t Terms) bool { return m.unmoved(t.Stamp) && m.Now() < t.Expires }
+func (m *Memory) Valid(t Terms) bool {
+	return m.unmoved(t.Stamp) && m.Now() < t.Expires && t.Watch.Quiet()
+}
 
 func (m *Memory) unmoved(s Stamp) bool {
 	return s.stripe.Load() == s.count && m.epoch.Load() == s.epoch

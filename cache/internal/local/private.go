@@ -28,7 +28,7 @@ type privateRow struct {
 	freshUntil int64 // Redis time, Unix milliseconds
 }
 
-func (r *privateRow) weight() uint32 { return uint32(len(r.id)) + r.row.Size }
+func (r *privateRow) weight() uint32 { return uint32(len(r.id)) + r.row.Size + r.row.Basis.Size() }
 
 // NewPrivate returns an empty Private.
 func NewPrivate(bound Bound) (*Private, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/redis/topology"
@@ -25,7 +26,7 @@ func (r *Redis) Clear(ctx context.Context, start string, swept map[string]bool) 
 	}
 	var err error
 	if !swept[r.Log.Key()] { // a retry for the scan alone must not empty the cache again
-		err = r.Log.Cleared(r.pipe.Do(ctx, r.clearCommand()))
+		_, err = r.Log.Clear(r.clearMessage(), false).Await(ctx)
 		swept[r.Log.Key()] = err == nil
 	}
 	if (err == nil || Unreplicated(err)) && r.OthersMayListen(ctx) {
@@ -51,11 +52,7 @@ func (r *Redis) confirmOnEach(ctx context.Context, layout topology.Layout) error
 	return sendEach(ctx, routes, func(route string) pipeline.Call { return r.confirm(route, r.Log.Key()) }).Err
 }
 
-func (r *Redis) clearCommand() command.Command {
-	return durable(r.Log.Clear(r.keys.Channel(), r.clearMessage()))
-}
-
-func (r *Redis) clearMessage() string { return Message{VerbClear, r.origin, ""}.String() }
+func (r *Redis) clearMessage() string { return r.message(VerbClear, "") }
 
 // OthersMayListen reports whether instances of format v1 may be running. They know no
 // generations, so only a scan takes their entries from them. They listen to the cache's
@@ -101,6 +98,13 @@ func (r *Redis) sweep(ctx context.Context, start string, swept map[string]bool) 
 	}
 	if !after.Equal(layout) {
 		return errors.New("the cluster changed during the scan")
+	}
+	if start != r.keys.Prefix() {
+		err := r.PassOn(ctx, []string{r.keys.Prefix() + generation.AnyKey}, true).Err
+		if err != nil && !Unreplicated(err) {
+			return err
+		}
+		failure = cmp.Or(failure, err)
 	}
 	announce := invalidateScript.Call([]string{r.pipe.KeyOn(layout[0])}, r.keys.Channel(), r.clearMessage())
 	return cmp.Or(r.pipe.Do(ctx, announce).Error(), failure)

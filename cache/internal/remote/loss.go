@@ -78,11 +78,7 @@ func (r *Redis) View(ctx context.Context, fresh bool) (*generation.View, error) 
 		}
 		read = r.Log.Mirror
 	}
-	reading := read()
-	if !reading.Ready(ctx) {
-		return nil, ctx.Err()
-	}
-	return reading.Wait()
+	return read().Await(ctx)
 }
 
 func durable(c command.Command) command.Command {
@@ -96,11 +92,18 @@ func Unreplicated(err error) bool {
 	return short
 }
 
+// recordsMemo stands for any records in the log. They are not handed back one by one, since
+// entries may carry their positions, which new records would get a second time.
+const recordsMemo = "{records}"
+
 // Remember returns the memo of a durable command: the key that it wrote. The log's key
 // stands for a Clear, and for a prefix too, since a scan could outlast the roll call.
 func Remember(c *command.Command, _ *rueidis.RedisResult) string {
 	if c.Script == confirmScript {
 		return c.Args[0]
+	}
+	if generation.OnlyRecords(c) {
+		return recordsMemo
 	}
 	return c.Keys[0]
 }
@@ -110,15 +113,20 @@ func Remember(c *command.Command, _ *rueidis.RedisResult) string {
 // It does not insist on the replicas, since every read waits for it.
 func (r *Redis) Mend(ctx context.Context, loss roll.Loss) (cleared bool, err error) {
 	if loss.Doubt || loss.Proven && !loss.Whole || slices.Contains(loss.Memos, r.Log.Key()) {
-		c := r.clearCommand()
-		c.Urgent = true
-		if err = r.Log.Cleared(r.pipe.Do(ctx, c)); Unreplicated(err) {
+		if _, err = r.Log.Clear(r.clearMessage(), true).Await(ctx); Unreplicated(err) {
 			err = nil
 		}
 		return true, err
 	}
-	return false, sendEach(ctx, loss.Memos, func(id string) pipeline.Call {
-		c := r.invalidateCommand(id)
+	ids := slices.DeleteFunc(slices.Clone(loss.Memos), func(memo string) bool { return memo == recordsMemo })
+	if len(ids) < len(loss.Memos) {
+		if _, err = r.Log.Forget().Await(ctx); err != nil && !Unreplicated(err) {
+			return false, err
+		}
+		r.Log.OutdateAll()
+	}
+	return false, sendEach(ctx, ids, func(id string) pipeline.Call {
+		c := r.removal(id, []string{id})
 		c.Urgent = true
 		return r.pipe.Start(c)
 	}).Err

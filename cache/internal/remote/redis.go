@@ -9,6 +9,7 @@ package remote
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -29,16 +30,17 @@ import (
 type Redis struct {
 	Log *generation.Log
 
-	cfg    pipeline.Config
-	pipe   *pipeline.Pipeline
-	keys   entry.Keyspace
-	origin string
+	cfg     pipeline.Config
+	pipe    *pipeline.Pipeline
+	keys    entry.Keyspace
+	origin  string
+	hearing atomic.Int32 // a link.State
 }
 
 // New returns a Redis that is used until the owner stops.
 func New(owner *service.Service, keys entry.Keyspace, cfg pipeline.Config) *Redis {
 	pipe := pipeline.New(owner, cfg)
-	return &Redis{Log: generation.New(pipe, keys.Log()), cfg: cfg, pipe: pipe, keys: keys, origin: token.New()}
+	return &Redis{Log: generation.New(pipe, keys), cfg: cfg, pipe: pipe, keys: keys, origin: token.New()}
 }
 
 // Origin tells this Loader from all others, in messages and in scopes.
@@ -125,11 +127,15 @@ func (r *Redis) Release(id, token, seen string) pipeline.Call {
 func (r *Redis) Fill(id, token string, f entry.Fill, announce bool) pipeline.Call {
 	words := append(make([]string, 0, 6), id, entry.LeasedBy(token), f.Text(r.TimeIn(f.Fresh)), millis(f.Kept), r.keys.Channel())
 	if announce {
-		words = append(words, r.dropMessage(id))
+		return r.pipe.Start(durable(fillScript.Call(r.withNotice(id), append(words[1:], r.dropMessage(id))...)))
 	}
-	fill := fillScript.Call(words[:1], words[1:]...)
-	fill.Durable = announce
-	return r.pipe.Start(fill)
+	return r.pipe.Start(fillScript.Call(words[:1], words[1:]...))
+}
+
+// Replaced takes the reply to a Fill that announces. Its second result is for PassOn.
+func (r *Redis) Replaced(ctx context.Context, id string, fill pipeline.Call) (filled, suspect bool) {
+	reply, _ := fill.Wait(ctx).AsInt64()
+	return reply != 0, r.suspect(id, reply)
 }
 
 // SetTTL gives an entry a new life, and replies whether there was one. Every instance drops its copy.
@@ -138,6 +144,14 @@ func (r *Redis) SetTTL(id string, fresh, stale time.Duration) pipeline.Call {
 	return r.pipe.Start(durable(setTTLScript.Call([]string{id}, until, millis(stale), r.keys.Channel(), r.dropMessage(id))))
 }
 
-func (r *Redis) dropMessage(id string) string { return Message{VerbDrop, r.origin, id}.String() }
+func (r *Redis) dropMessage(id string) string { return r.message(VerbDrop, id) }
+
+func (r *Redis) message(verb, id string) string {
+	var series string
+	if view := r.Log.Latest(); view != nil {
+		series = view.Series()
+	}
+	return Message{verb, r.origin + "." + series, id}.String()
+}
 
 func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -9,6 +9,9 @@ import (
 	"iter"
 	"slices"
 	"sync/atomic"
+	"time"
+
+	"github.com/shopcache/shopcache/cache/internal/basis"
 )
 
 // maxReentries is how many nested batches may all hold one key.
@@ -24,6 +27,8 @@ var openScopes atomic.Int64
 // Loader finds it. That read then takes no old copy, does not wait for what its
 // own caller holds, and tells the scope what kind of answer it got.
 type Scope struct {
+	Began time.Time
+
 	parent *Scope
 	owner  string   // names its Loader
 	ids    []string // whose leases it holds
@@ -31,6 +36,8 @@ type Scope struct {
 	ended  atomic.Bool
 	// degraded says that it was given a stale value, a Fallback's, or one built on those.
 	degraded atomic.Bool
+	read     basis.Builder
+	feeds    *Scope // is built on all that this one reads; may be nil
 }
 
 type scopeKey struct{}
@@ -53,7 +60,10 @@ func findScope(ctx context.Context) *Scope {
 
 // Enter opens a scope. The caller ends it, since a ctx can outlive its function.
 func Enter(ctx context.Context, owner string, ids []string, load bool) (context.Context, *Scope) {
-	s := &Scope{parent: Of(ctx), owner: owner, ids: ids, load: load}
+	s := &Scope{Began: time.Now(), parent: Of(ctx), owner: owner, ids: ids, load: load}
+	if !load { // a load passes its basis on with its row, and a commit has no other way
+		s.feeds = s.parent.Tracking(ctx)
+	}
 	openScopes.Add(1)
 	return context.WithValue(ctx, scopeKey{}, s), s
 }
@@ -137,3 +147,29 @@ func (s *Scope) MayDeadlock() bool {
 
 // Degraded reports whether Degrade was called inside the scope.
 func (s *Scope) Degraded() bool { return s.degraded.Load() }
+
+type untrackedKey struct{}
+
+// Untracked returns a ctx whose reads are no dependencies of the present scope.
+// The loads that those reads start have scopes of their own, which are tracked.
+func Untracked(ctx context.Context) context.Context {
+	return context.WithValue(ctx, untrackedKey{}, Of(ctx))
+}
+
+// Tracking returns the scope, or nil if it is not built on reads with this ctx.
+func (s *Scope) Tracking(ctx context.Context) *Scope {
+	if s == nil || ctx.Value(untrackedKey{}) == s {
+		return nil
+	}
+	return s
+}
+
+// BuildOn notes what the scope has read.
+func (s *Scope) BuildOn(groups ...basis.Group) {
+	for at := s; at != nil; at = at.feeds {
+		at.read.Add(groups...)
+	}
+}
+
+// Basis returns all that the scope has read.
+func (s *Scope) Basis() basis.Basis { return s.read.Basis() }

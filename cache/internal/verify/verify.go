@@ -15,6 +15,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
+	"github.com/shopcache/shopcache/cache/internal/peers"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/cache/internal/report"
 	"github.com/shopcache/shopcache/internal/errs"
@@ -125,8 +126,9 @@ func (v *Verifier) eachEntry(ctx context.Context, keys []entry.Key, visit func(e
 	for i, key := range keys {
 		e, err := remote.AwaitEntry(ctx, reads[i])
 		failure = cmp.Or(failure, err)
-		if err == nil && !v.Bus.IsPending(key.ID) {
-			visit(key, view.Sift(e))
+		e = view.Sift(e)
+		if err == nil && !v.Bus.IsPending(key.ID) && v.Fetcher.Stands(ctx, v.Coder.Open(key.ID, e)).Cause == peers.None {
+			visit(key, e)
 		}
 	}
 	return failure

@@ -2,12 +2,13 @@
 -- so it stands alone and reads no more than it needs.
 --
 -- KEYS[1]  the entry
+-- KEYS[2]  optional: its notice
 -- ARGV[1]  'v1 <token> ', the start of an entry under the caller's lease
 -- ARGV[2]  the new entry
 -- ARGV[3]  for how many milliseconds it is kept; '0' to keep nothing
 -- ARGV[4]  the channel
 -- ARGV[5]  optional: a message to publish even if nobody waits
--- Replies  1, or 0 if the lease is lost and nothing was changed
+-- Replies  0 if the lease is lost and nothing was changed, 2 if there surely is no notice, or else 1
 --
 -- A rerun finds the lease gone, and changes nothing.
 
@@ -26,4 +27,4 @@ if ARGV[5] then
 elseif string.find(raw, '^%d+ w', #leased + 1) then
   redis.call('PUBLISH', ARGV[4], 'wake - ' .. key)
 end
-return 1
+return KEYS[2] and 2 - redis.call('EXISTS', KEYS[2]) or 1

@@ -1,12 +1,13 @@
 -- Removes an entry, lease included, and tells every instance.
 --
 -- KEYS[1]  the entry
+-- KEYS[2]  optional: its notice
 -- ARGV[1]  the channel
 -- ARGV[2]  the message
--- Replies  1
+-- Replies  2 if there surely is no notice, or else 1
 --
 -- A rerun costs at most one more load.
 
 redis.call('UNLINK', KEYS[1])
 redis.call('PUBLISH', ARGV[1], ARGV[2])
-return 1
+return KEYS[2] and 2 - redis.call('EXISTS', KEYS[2]) or 1
