@@ -54,6 +54,8 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 	} else if ctx.Err() != nil {
 		j.seen = "" // its caller has left, and the job looks again without it
 		return
+	} else {
+		j.before = nil
 	}
 	switch {
 	case ok && fresh:

@@ -27,4 +27,4 @@ if ARGV[5] then
 elseif string.find(raw, '^%d+ w', #leased + 1) then
   redis.call('PUBLISH', ARGV[4], 'wake - ' .. key)
 end
-return KEYS[2] and 2 - redis.call('EXISTS', KEYS[2]) or 1
+return KEYS[2] and redis.call('PTTL', KEYS[2]) == -2 and 2 or 1

@@ -10,4 +10,4 @@
 
 redis.call('UNLINK', KEYS[1])
 redis.call('PUBLISH', ARGV[1], ARGV[2])
-return KEYS[2] and 2 - redis.call('EXISTS', KEYS[2]) or 1
+return KEYS[2] and redis.call('PTTL', KEYS[2]) == -2 and 2 or 1
