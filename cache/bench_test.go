@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 // BenchmarkLocalHit sets a hit beside one in bare otter. While a load or a commit
@@ -43,4 +45,63 @@ func BenchmarkLocalHit(b *testing.B) {
 		b.Run("beside a commit", hits)
 		return 0, nil
 	}))
+}
+
+// BenchmarkHitWithBasis sets hits on rows with five tags, or five dependencies, beside plain ones.
+func BenchmarkHitWithBasis(b *testing.B) {
+	const keys = 1000
+	client := redistest.Start(b, redistest.Single).Client(b)
+	open := func(cfg cache.Config[int, int]) *cache.Loader[int, int] {
+		cfg.Name = redistest.Name(b)
+		l, err := cache.New(client, cfg)
+		require.NoError(b, err)
+		b.Cleanup(func() { require.NoError(b, l.Close()) })
+		return l
+	}
+	rows := open(cache.Config[int, int]{LoadMany: inputSame})
+	kinds := []struct {
+		name string
+		cfg  cache.Config[int, int]
+	}{
+		{"plain", cache.Config[int, int]{LoadMany: inputSame}},
+		{"tags", cache.Config[int, int]{LoadMany: inputSame, Tags: func(int, int) []string { return numbered(5) }}},
+		{"dependencies", cache.Config[int, int]{Load: func(ctx context.Context, key int) (int, error) {
+			return key, errorOf(rows.GetMany(ctx, []int{key, key + 1, key + 2, key + 3, key + 4}))
+		}}},
+	}
+	for level, size := range map[string]int{"local": 0, "Redis": -1} {
+		for _, kind := range kinds {
+			kind.cfg.LocalSize = size
+			l := open(kind.cfg)
+			require.NoError(b, errorOf(l.GetMany(b.Context(), inputRange(keys))))
+			b.Run(level+"/"+kind.name, func(b *testing.B) {
+				ctx := b.Context()
+				for i := 0; b.Loop(); i++ {
+					_, _ = l.Get(ctx, i%keys)
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkInvalidate sets a tag, and a key that has dependants, beside a plain key.
+func BenchmarkInvalidate(b *testing.B) {
+	client, ctx := redistest.Start(b, redistest.Single).Client(b), b.Context()
+	rows, err := cache.New(client, cache.Config[int, int]{Name: "rows", LoadMany: inputSame})
+	require.NoError(b, err)
+	defer func() { require.NoError(b, rows.Close()) }()
+	tiles, err := cache.New(client, cache.Config[int, int]{Name: "tiles", Load: rows.Get})
+	require.NoError(b, err)
+	defer func() { require.NoError(b, tiles.Close()) }()
+	run := func(name string, invalidate func(i int) error) {
+		b.Run(name, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				require.NoError(b, invalidate(i))
+			}
+		})
+	}
+	run("key", func(i int) error { return rows.Invalidate(ctx, i) })
+	run("tag", func(i int) error { return rows.InvalidateTags(ctx, strconv.Itoa(i)) })
+	require.NoError(b, errorOf(tiles.Get(ctx, 1)))
+	run("key with dependants", func(i int) error { return rows.Invalidate(ctx, i) })
 }

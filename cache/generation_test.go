@@ -206,4 +206,11 @@ func TestClearBesideTheFirstRelease(t *testing.T) {
 	f.expect(l.Strict().Get, 1, "v3")
 	f.awaitValue(l, 1, "v3")
 	assert.Equal(t, "v3", old("get v3"))
+
+	// The first release writes no log, so those who hear it must.
+	tiles := f.instance(on(l), lastingCopies)
+	f.expect(tiles.Get, 1, "[v3]")
+	f.db.set(1, "v4")
+	old("invalidate")
+	f.awaitValue(tiles, 1, "[v4]")
 }

@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -40,6 +41,93 @@ func TestInvalidateTagsReachesItsEntriesAndNoOthers(t *testing.T) {
 		f.expect(b.Get, 2, "other")
 		assert.Equal(f, 2, f.db.loads(1))
 		assert.Equal(f, 1, f.db.loads(2))
+	})
+}
+
+func TestTagThatOnlyTheLogRefusesIsPending(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		client, allow := f.refusing("record")
+		l := f.instanceOn(client, tagged, noLocal)
+		f.expect(l.Get, 1, "v1")
+		f.db.set(1, "v2")
+		require.ErrorIs(f, l.InvalidateTags(f.Context(), "all"), cache.ErrPending)
+		f.expect(l.Get, 1, "v2")
+		allow()
+		f.awaitDelivery(l)
+	})
+}
+
+func TestPrivateRowObeysItsTags(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		l := viewed(f, cache.Config[int, sealed]{LocalSize: -1, Tags: func(int, sealed) []string { return []string{"all"} }}, seal)
+		for _, value := range []string{"v1", "v2", "v3"} {
+			f.db.set(1, value)
+			require.NoError(f, l.InvalidateTags(f.Context(), "all"))
+			f.expect(unsealed(l.Get), 1, value)
+			f.expect(unsealed(l.Strict().Get), 1, value)
+		}
+		assert.Equal(f, 3, f.db.loads(1))
+	})
+}
+
+func TestLoaderWithTagsUsesNoEntryFromBeforeThem(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.store(1, "v1")
+		l := f.instance(tagged)
+		f.changeTag(l, "v2")
+		f.expect(l.Get, 1, "v2")
+	})
+}
+
+func TestTooManyTagsEndWithAnyTag(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		l := f.instance(func(c *config) { c.Tags = func(int, string) []string { return numbered(4097) } })
+		f.awaitLocalHit(l, "v1")
+		assert.Equal(f, "[the cache "+f.name+"]", fmt.Sprint(f.inspect(l, 1).Dependencies()))
+		f.changeTag(l, "v2")
+		f.expect(l.Get, 1, "v2")
+	})
+}
+
+func numbered(n int) (tags []string) {
+	for i := range n {
+		tags = append(tags, strconv.Itoa(i))
+	}
+	return tags
+}
+
+func TestTagThatFellOffTheLogCostsALoad(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		running := f.instance(tagged, noLocal)
+		f.db.set(2, "kept")
+		f.expect(running.Get, 1, "v1")
+		f.expect(running.Get, 2, "kept")
+		f.store(3, "plain")
+		f.changeTag(running, "v2")
+		many := numbered(70_000)
+		for range 2 {
+			require.NoError(f, running.InvalidateTags(f.Context(), many...))
+		}
+		f.expect(running.Get, 2, "kept")
+		assert.Equal(f, 1, f.db.loads(2), "a running instance remembers more than the ring")
+		pages, err := f.log("HLEN").AsInt64()
+		require.NoError(f, err)
+		assert.LessOrEqual(f, pages, int64(1024+6))
+		require.NoError(f, running.Close())
+
+		newcomer := f.instance(tagged)
+		assert.Contains(f, f.inspect(newcomer, 1).Reason, "no longer reaches back")
+		f.expect(newcomer.Get, 1, "v2")
+		f.expect(f.instance().Get, 3, "plain")
+		assert.Equal(f, 1, f.db.loads(3))
+	})
+}
+
+func TestPanicInTagsFailsTheLoad(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		l := f.instance(warnings().attach, func(c *config) { c.Tags = func(int, string) []string { panic("boom") } })
+		assert.ErrorContains(f, f.get(l.Get, 1).failure(), "panic in Tags")
+		assert.False(f, f.inRedis(l, 1))
 	})
 }
 

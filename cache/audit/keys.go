@@ -34,9 +34,9 @@ var shapes = map[owner]*regexp.Regexp{
 	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),
 }
 
-// bookkeeping matches the roll that a Name has on each primary, and a cache's own keys. They
+// bookkeeping matches the roll that a Name has on each primary, and a cache's own keys. Most
 // have no TTL on purpose, and no entry's key has a brace.
-var bookkeeping = regexp.MustCompile(`^((?:cache|bloom|cart|lock|stock):\{?` + namePattern + `\}?:)\{[^{}]*\}:(roll|log|fleet|permits|debts)$`)
+var bookkeeping = regexp.MustCompile(`^((?:cache|bloom|cart|lock|stock):\{?` + namePattern + `\}?:)\{[^{}]*\}:(roll|log|fleet|permits|debts|read)$`)
 
 // class is what a key's name tells.
 type class struct {

@@ -1,5 +1,6 @@
 // This is an instance of the first release. For each line "get VALUE" it prints a Strict
-// read of key 1 from a source that has VALUE, and for "clear" it clears the cache.
+// read of key 1 from a source that has VALUE, for "invalidate" it invalidates that key,
+// and for "clear" it clears the cache.
 package main
 
 import (
@@ -34,6 +35,8 @@ func main() {
 		if value, ok := strings.CutPrefix(lines.Text(), "get "); ok {
 			row = value
 			answer, err = l.Strict().Get(context.Background(), 1)
+		} else if lines.Text() == "invalidate" {
+			err = l.Invalidate(context.Background(), 1)
 		} else {
 			err = l.Clear(context.Background())
 		}
