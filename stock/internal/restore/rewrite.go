@@ -3,7 +3,6 @@ package restore
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -146,20 +145,27 @@ func (r *restoration) open(w *writer, sh *shard.Shard, state record.ShardState, 
 }
 
 func writeOrders(w *writer, k *record.Keys, orders map[string]pastOrder) {
-	names := slices.SortedFunc(maps.Keys(orders), func(a, b string) int { return cmp.Compare(orders[a].forgetAt, orders[b].forgetAt) })
-	for chunk := range slices.Chunk(names, shard.BatchWeight) {
-		var endedNames []string
-		for _, name := range chunk {
-			order := orders[name]
-			w.add("SET", k.Order(name), order.raw)
-			if order.hold != nil {
-				w.add("ZADD", k.Holds, record.Digits(order.hold.Listed()), name)
-			} else {
-				endedNames = append(endedNames, name)
-			}
+	type endedOrder struct {
+		name, raw string
+		forgetAt  int64
+	}
+	ended := make([]endedOrder, 0, len(orders))
+	for name, order := range orders {
+		if order.hold == nil {
+			ended = append(ended, endedOrder{name, order.raw, order.forgetAt})
+			continue
 		}
-		if len(endedNames) > 0 {
-			w.add("RPUSH", k.Ended, record.Digits(orders[chunk[len(chunk)-1]].forgetAt)+" "+strings.Join(endedNames, " "))
+		w.add("SET", k.Order(name), order.raw)
+		w.add("ZADD", k.Holds, record.Digits(order.hold.Listed()), name)
+	}
+
+	slices.SortFunc(ended, func(a, b endedOrder) int { return cmp.Compare(a.forgetAt, b.forgetAt) })
+	for chunk := range slices.Chunk(ended, shard.BatchWeight) {
+		entry := []string{record.Digits(chunk[len(chunk)-1].forgetAt)}
+		for _, order := range chunk {
+			w.add("SET", k.Order(order.name), order.raw)
+			entry = append(entry, order.name)
 		}
+		w.add("RPUSH", k.Ended, strings.Join(entry, " "))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/sqldb"
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/restore"
@@ -69,8 +70,8 @@ func (b *Books) eachRecord(ctx context.Context, summaries map[int]*restore.Summa
 	for at := (bookmark{}); !at.ended; {
 		var page []string
 		from := at
-		err := retry(ctx, func(ctx context.Context) (err error) {
-			page, at, err = b.nextPage(ctx, from)
+		err := b.snapshot(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+			page, at, err = b.nextPage(ctx, tx, from)
 			return err
 		})
 		if err != nil {
@@ -100,10 +101,17 @@ type bookmark struct {
 	ended           bool
 }
 
-func (b *Books) nextPage(ctx context.Context, at bookmark) (page []string, next bookmark, err error) {
+func (b *Books) nextPage(ctx context.Context, tx *sql.Tx, at bookmark) (page []string, next bookmark, err error) {
+	// A sale fills the table faster than PostgreSQL gathers its statistics. It then takes the
+	// table for a small one, and would read and sort all of it for each page.
+	if b.DB.Kind == sqldb.PostgreSQL {
+		if _, err := tx.ExecContext(ctx, "SET LOCAL enable_sort = off"); err != nil {
+			return nil, at, err
+		}
+	}
 	query := "SELECT position, shard, record FROM " + events.Name +
 		" WHERE store = ? AND position >= ? AND (position > ? OR shard > ?) ORDER BY position, shard LIMIT " + record.Digits(recordsPerPage)
-	err = b.DB.Each(ctx, b.DB.Pool, query, []any{b.Name, at.position, at.position, at.shard}, func(row *sql.Rows) error {
+	err = b.DB.Each(ctx, tx, query, []any{b.Name, at.position, at.position, at.shard}, func(row *sql.Rows) error {
 		var raw string
 		err := row.Scan(&next.position, &next.shard, &raw)
 		page = append(page, raw)
