@@ -45,8 +45,8 @@ var (
 	// ErrInvalid means that an argument or the Config was refused. Nothing was changed.
 	ErrInvalid = fault.ErrInvalid
 	// ErrLost means that Redis has lost a shard, or changes to it that it had
-	// confirmed. The call took nothing. The shard stays closed until [Store.Restore]
-	// or [Store.Reopen], and the other shards go on selling.
+	// confirmed. The call took nothing. The shard stays closed until a ledger has restored it,
+	// or else until [Store.Restore] or [Store.Reopen]. The other shards go on selling.
 	ErrLost = fault.ErrLost
 	// ErrUnreadable means that stored data is damaged or from a later release. It was left alone.
 	ErrUnreadable = fault.ErrUnreadable
