@@ -184,3 +184,26 @@ func TestBadRegionsAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, "Regions")
 	}
 }
+
+func TestTagsAndDependenciesReachARegion(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Single))
+	far, client, link := f.abroad()
+	a := f.instance(regions(client))
+	rows := far.instance(lastingCopies, func(c *config) { c.Tags = func(int, string) []string { return []string{"tag"} } })
+	page := far.listing("page", rows.Get)
+	f.expect(page.Get, 1, "[v1]")
+	for value, invalidate := range map[string]func(context.Context) error{
+		"by tag":    func(ctx context.Context) error { return a.InvalidateTags(ctx, "tag") },
+		"by key":    func(ctx context.Context) error { return a.Invalidate(ctx, 1) },
+		"by prefix": func(ctx context.Context) error { return a.InvalidatePrefix(ctx, "1") },
+		"written":   func(ctx context.Context) error { return a.Write(ctx, 1, f.commit("written")) },
+	} {
+		link.Cut()
+		f.db.set(1, value)
+		require.NoError(f, invalidate(f.Context()))
+		link.Restore()
+		f.awaitRegions(a)
+		f.expect(page.Strict().Get, 1, "["+value+"]")
+	}
+}

@@ -108,3 +108,20 @@ func TestInvalidationsAreDeliveredWhileRedisNearlyTimesOut(t *testing.T) {
 	f.awaitValue(b, 1, "v2")
 	link.Delay(0)
 }
+
+func TestWhatIsBuiltBesideASlowRedisIsInvalidated(t *testing.T) {
+	t.Parallel()
+	f, logs := newFixture(t, redistest.Start(t, redistest.Single)), warnings()
+	rows, link := f.linked(defaultTimeout, logs.attach)
+	page := f.listing("page", rows.Get)
+	stranger := cache.NewStranger(f.client, f.name)
+	f.Cleanup(func() { _ = stranger.Close() })
+	f.slowDown(rows, link, logs)
+
+	f.expect(page.Get, 1, "[v1]")
+	f.db.set(1, "v2")
+	require.NoError(f, stranger.Invalidate(f.Context(), "1"))
+	f.expect(page.Strict().Get, 1, "[v2]")
+	f.awaitValue(page, 1, "[v2]")
+	link.Delay(0)
+}
