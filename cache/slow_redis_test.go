@@ -55,9 +55,11 @@ func TestSlowRedisIsSkippedByReadsOnly(t *testing.T) {
 	f.loggedOnce(logs, "answers slowly")
 
 	f.db.set(3, "v3")
-	f.expect(b.Get, 3, "v3")
+	f.db.set(4, "v4")
+	rows := f.getMany(b, 3, 4).value()
 	f.db.fail(errSource)
 	f.expect(a.Get, 3, "v3") // a slow answer is better than none
+	assert.Equal(f, rows, f.getMany(a, 3, 4).value())
 	f.db.fail(nil)
 
 	link.Delay(40 * time.Millisecond)

@@ -38,6 +38,7 @@ func (f *Fetcher) ReadMany(ctx context.Context, requests []Request, strict bool)
 	if slices.ContainsFunc(requests, Request.open) {
 		pursue(ctx)
 	}
+	f.askAfterAll(ctx, requests, who)
 	f.account(ctx, requests, who)
 }
 

@@ -67,7 +67,7 @@ func (f *Fetcher) answerEarly(ctx context.Context, requests []Request) {
 	peeking, cancel := f.peekTime(ctx)
 	defer cancel()
 	for chunk := range slices.Chunk(open, ChunkKeys) {
-		f.peek(peeking, requests, chunk)
+		f.peek(peeking, requests, chunk, f.cfg.Coder.StaleFor(true) > 0)
 	}
 	var unasked []dueKey
 	for _, i := range open {
@@ -99,7 +99,7 @@ func (f *Fetcher) peekTime(ctx context.Context) (context.Context, context.Cancel
 //
 // A flight may have seen a stale entry when it began, but that may have been invalidated
 // since, and the message may still be on its way. So the primary is asked again.
-func (f *Fetcher) peek(ctx context.Context, requests []Request, indexes []int) {
+func (f *Fetcher) peek(ctx context.Context, requests []Request, indexes []int, patient bool) {
 	if ctx.Err() != nil {
 		return
 	}
@@ -107,7 +107,7 @@ func (f *Fetcher) peek(ctx context.Context, requests []Request, indexes []int) {
 	jobs := make([]*job, len(indexes))
 	for n, i := range indexes {
 		tickets[n] = f.flights.Solo(requests[i].Key, flight.Nested)
-		jobs[n] = &job{Flight: tickets[n].Flight, next: readOnly, purpose: peek}
+		jobs[n] = &job{Flight: tickets[n].Flight, next: readOnly, purpose: peek, patient: patient}
 	}
 	f.start(ctx, jobs)
 	for n, i := range indexes {

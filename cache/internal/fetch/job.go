@@ -51,6 +51,7 @@ type job struct {
 	*flight.Flight
 	next    step
 	purpose purpose
+	patient bool          // a peek that asks even a slow Redis
 	lost    uint8         // leases that it has waited out
 	rereads uint8         // entries that it has found wanting
 	wanted  time.Duration // how long an entry must stay fresh to be left alone

@@ -2,16 +2,16 @@ package fetch
 
 import (
 	"context"
+	"slices"
 
 	"github.com/shopcache/shopcache/cache/internal/flight"
 )
 
 // skipsRedis reports whether a reader waits for the job, and its next step would wait for
 // a slow primary. Work that nobody waits for goes on using that primary, and so does a
-// peek that may find a stale value, which nothing else can give.
+// peek for what nothing else can give: a stale value, or a row that the source has failed.
 func (f *Fetcher) skipsRedis(j *job) bool {
-	peeksInVain := j.purpose == peek && f.cfg.Coder.StaleFor(true) == 0
-	if j.purpose != read && !peeksInVain {
+	if j.patient || j.purpose != read && j.purpose != peek {
 		return false
 	}
 	redis := f.cfg.Redis
@@ -35,9 +35,12 @@ func (f *Fetcher) askAfterAll(ctx context.Context, requests []Request, who reade
 			failed = append(failed, i)
 		}
 	}
-	if len(failed) > 0 {
-		peeking, cancel := f.peekTime(ctx)
-		defer cancel()
-		f.peek(peeking, requests, failed)
+	if len(failed) == 0 {
+		return
+	}
+	peeking, cancel := f.peekTime(ctx)
+	defer cancel()
+	for chunk := range slices.Chunk(failed, ChunkKeys) {
+		f.peek(peeking, requests, chunk, true)
 	}
 }
