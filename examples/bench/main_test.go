@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // The programs that a shopRig builds.

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"time"
 
+	_ "github.com/go-sql-driver/mysql" // registers the "mysql" driver
+	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
 	"github.com/shopcache/shopcache/examples/bench/harness"
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
 	"github.com/shopcache/shopcache/stock"
 	"github.com/shopcache/shopcache/stock/ledger"
 )

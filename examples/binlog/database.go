@@ -12,7 +12,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
+	"github.com/shopcache/shopcache/internal/cli/mysqlflag"
 )
 
 var errNoTable = errors.New("the table does not exist, or the user lacks SELECT on it")
@@ -56,7 +56,7 @@ func (d *database) state(ctx context.Context) (serverState, error) {
 	defer cancel()
 	settings, err := d.settings(ctx)
 	if err != nil {
-		return serverState{}, fmt.Errorf("cannot use the database at %s: %w", d.cfg.Addr, mysqlflag.Redact(d.cfg, err))
+		return serverState{}, fmt.Errorf("cannot use the database at %s: %w", d.cfg.Addr, mysqlflag.Redact(d.cfg.Passwd, err))
 	}
 	var wrong []error
 	for _, needed := range neededSettings {

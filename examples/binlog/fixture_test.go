@@ -20,7 +20,7 @@ import (
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 

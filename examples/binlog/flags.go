@@ -13,8 +13,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shopcache/shopcache/bloom"
-	"github.com/shopcache/shopcache/examples/internal/cmdline"
-	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
+	"github.com/shopcache/shopcache/internal/cli/cmdline"
+	"github.com/shopcache/shopcache/internal/cli/mysqlflag"
 )
 
 const usage = `Usage: binlog -mysql DSN -redis URL [-again DURATION] TABLE...
@@ -129,7 +129,7 @@ func setOnce(field *string, text string) error {
 
 // complete parses the DSN, and checks what no single flag shows.
 func (o *options) complete(dsn string) (err error) {
-	if o.mysql, err = mysqlflag.Parse(dsn); err != nil {
+	if o.mysql, err = mysqlflag.Parse("-mysql", dsn, mysql.ParseDSN); err != nil {
 		return err
 	}
 	for i := range o.mappings {

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	"github.com/shopcache/shopcache/internal/cli/redisflag"
 )
 
 const (

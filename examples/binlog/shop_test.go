@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // shopFlags are the ones that docs/binlog.md gives for the shop.

@@ -11,13 +11,15 @@ import (
 	"sync/atomic"
 	"testing"
 
+	_ "github.com/go-sql-driver/mysql" // registers the "mysql" driver
 	"github.com/jackc/pgx/v5"
+	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
 
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
 	"github.com/shopcache/shopcache/internal/sqldb"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // shared is a server that the first test to need it starts for all.

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/audit"
-	"github.com/shopcache/shopcache/examples/internal/cmdline"
+	"github.com/shopcache/shopcache/internal/cli/cmdline"
 	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 

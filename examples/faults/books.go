@@ -12,11 +12,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
 	"github.com/redis/rueidis"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
 
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/stock"
 	"github.com/shopcache/shopcache/stock/ledger"
 )

@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 	"github.com/shopcache/shopcache/stock"
 	"github.com/shopcache/shopcache/stock/ledger"

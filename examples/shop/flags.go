@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shopcache/shopcache/examples/internal/cmdline"
 	"github.com/shopcache/shopcache/examples/shop/internal/backend"
+	"github.com/shopcache/shopcache/internal/cli/cmdline"
 )
 
 type options struct {

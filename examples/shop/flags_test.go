@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 

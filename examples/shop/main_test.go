@@ -20,9 +20,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
 
-	"github.com/shopcache/shopcache/examples/internal/mysqlflag"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
+	"github.com/shopcache/shopcache/internal/cli/mysqlflag"
 )
 
 const (
@@ -98,7 +98,7 @@ func openSQLite() (*Database, error) {
 }
 
 func openMySQL(dsn string) (*Database, error) {
-	cfg, err := mysqlflag.Parse(dsn)
+	cfg, err := mysqlflag.Parse("-mysql", dsn, mysql.ParseDSN)
 	if err != nil {
 		return nil, err
 	}
@@ -115,6 +115,6 @@ func openMySQL(dsn string) (*Database, error) {
 		Database: bakery.Database{DB: sql.OpenDB(connector), Dialect: bakery.MySQL},
 		Label:    "MySQL at " + cfg.Addr,
 		ShopName: shopName,
-		redact:   func(err error) error { return mysqlflag.Redact(cfg, err) },
+		redact:   func(err error) error { return mysqlflag.Redact(cfg.Passwd, err) },
 	}, nil
 }

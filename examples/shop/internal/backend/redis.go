@@ -9,7 +9,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache"
-	"github.com/shopcache/shopcache/examples/internal/redisflag"
+	"github.com/shopcache/shopcache/internal/cli/redisflag"
 	"github.com/shopcache/shopcache/internal/testkit/miniserver"
 )
 

@@ -1,4 +1,4 @@
-// Package cmdline parses the example programs' command lines. The flag package's
+// Package cmdline parses the command lines of the repository's programs. The flag package's
 // errors quote what was typed, which could be a password. These do not.
 package cmdline
 

@@ -6,9 +6,7 @@ import (
 	"os"
 	"slices"
 
-	_ "github.com/go-sql-driver/mysql" // registers the "mysql" driver
-
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // mariadbSetup runs at every start, before the server takes connections.

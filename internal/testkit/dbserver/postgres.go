@@ -7,9 +7,7 @@ import (
 	"strings"
 	"syscall"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // registers the "pgx" driver
-
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // PostgreSQL starts a server. args go to postgres, such as "--wal_level=logical".

@@ -1,5 +1,5 @@
 // Package dbserver runs PostgreSQL and MariaDB for tests and measurements, each in a
-// temporary folder and on a free loopback port.
+// temporary folder and on a free loopback port. Whoever connects imports the driver.
 package dbserver
 
 import (
@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // The user that has all rights, and a database that exists from the start.

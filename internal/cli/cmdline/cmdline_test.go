@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/cmdline"
+	"github.com/shopcache/shopcache/internal/cli/cmdline"
 )
 
 func TestErrorsNameTheCauseAndQuoteNoValue(t *testing.T) {

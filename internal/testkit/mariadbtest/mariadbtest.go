@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/dbserver"
-	"github.com/shopcache/shopcache/examples/internal/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/dbserver"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 )
 
 // Password belongs to the user in DSN.

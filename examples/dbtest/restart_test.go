@@ -1,4 +1,4 @@
-package mariadbtest_test
+package dbtest
 
 import (
 	"testing"
@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shopcache/shopcache/examples/internal/mariadbtest"
+	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
 )
 
 func TestRowsSurviveARestart(t *testing.T) {
