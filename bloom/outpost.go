@@ -9,7 +9,7 @@ import (
 // Outpost is for package cache, which adds keys through it to the filter of this Name in
 // each of its Regions. Applications have no use for it.
 func (f *Filter) Outpost(at outpost.Place) outpost.Filter {
-	if f.redis == nil {
+	if f.redis == nil && !at.ByName {
 		return nil
 	}
 	cfg := f.cfg
@@ -19,6 +19,14 @@ func (f *Filter) Outpost(at outpost.Place) outpost.Filter {
 	far.connect(at.Client)
 	far.redis.Enrol()
 	return sender{far}
+}
+
+// Home is for package cache too, whose Refs name the filter to processes that do not have it.
+func (f *Filter) Home() outpost.Home {
+	if f.redis == nil {
+		return outpost.Home{Of: f}
+	}
+	return outpost.Home{Of: f, Name: f.cfg.Name, Link: f.redis.Link()}
 }
 
 // sender is a Filter that follows nothing, and so never has a copy.

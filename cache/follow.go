@@ -33,6 +33,7 @@ func (in *instance) checker(client rueidis.Client, own InvalidatorConfig) *peers
 		defer in.svc.Leave()
 		followed[name] = true
 		other := newInstance(client, InvalidatorConfig{Name: name, RedisTimeout: own.RedisTimeout, MinReplicas: own.MinReplicas, Logger: own.Logger})
+		other.peer.OnlyListens = true
 		other.start(invalidation.Nobody{})
 		in.svc.OnStop(func() { _ = other.bus.Close(nil) }) // it has sent no invalidation that could be left
 	}

@@ -54,7 +54,7 @@ func (in Inspection) Tags() (tags []string) {
 func (in Inspection) Dependencies() (refs []Ref) {
 	for r := range in.refs() {
 		if cache, kind, _, _ := r.Parts(); cache != in.cache || kind != ref.Tag {
-			refs = append(refs, Ref(r))
+			refs = append(refs, Ref(peers.Needing(r)))
 		}
 	}
 	return refs

@@ -17,7 +17,6 @@ import (
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
-	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -41,19 +40,16 @@ func newInstance(client rueidis.Client, cfg InvalidatorConfig) *instance {
 
 func assemble(svc *service.Service, client rueidis.Client, cfg InvalidatorConfig, reporter *report.Reporter, filter invalidation.Filter) *instance {
 	in := &instance{svc: svc, keys: entry.NewKeyspace(cfg.Name), report: reporter}
-	in.redis = remote.New(in.svc, in.keys, pipeline.Config{
-		Client: client, Timeout: cfg.RedisTimeout, Prefix: in.keys.Prefix(), Logger: in.report.Logger, MinReplicas: cfg.MinReplicas,
-		WatchesPace: true,
-		Roll: &roll.Config{
-			Mend:     func(ctx context.Context, loss roll.Loss) error { return in.bus.Mend(ctx, loss) },
-			Remember: remote.Remember, Dozes: true,
+	in.peer = peers.New(svc, peers.Config{
+		Client: client, Name: cfg.Name, Timeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Report: reporter,
+		Filter: filter, Again: cfg.InvalidateAgain,
+		OpenRegions: func(home *remote.Redis) *region.Regions {
+			in.redis = home
+			return in.openRegions(cfg)
 		},
 	})
-	in.regions = in.openRegions(cfg)
-	in.bus = invalidation.New(in.svc, invalidation.Config{
-		Name: cfg.Name, Keys: in.keys, Redis: in.redis, Report: in.report, Filter: filter, Again: cfg.InvalidateAgain, Abroad: in.regions,
-	})
-	in.peer = &peers.Peer{Keys: in.keys, Redis: in.redis, Bus: in.bus}
+	in.bus, in.regions = in.peer.Bus, in.peer.Regions
+	in.peer.Needs = in.needs(cfg)
 	return in
 }
 

@@ -46,8 +46,9 @@ func checkTag(tag string) error {
 // cache that it read most from. One that is built on more than 64 caches may not be cached.
 func Untracked(ctx context.Context) context.Context { return scope.Untracked(ctx) }
 
-// Ref names one key or tag of a cache, whatever the types of its Loader. Refs to the
-// same thing are equal. The Ref of a key or tag that would be refused carries that
+// Ref names one key or tag of a cache, whatever the types of its Loader. It also notes
+// that Loader's Filter, Regions and InvalidateAgain, for whoever invalidates it. One Loader's Refs
+// to the same thing are equal. The Ref of a key or tag that would be refused carries that
 // error, and whatever is given the Ref returns it.
 type Ref ref.Ref
 
@@ -60,7 +61,7 @@ func (l *Loader[K, V]) Ref(key K) Ref {
 	if err != nil {
 		return Ref(ref.Bad(l.cfg.Name, err))
 	}
-	return Ref(ref.New(l.cfg.Name, ref.Key, l.instance.keys.Spelled(id)))
+	return Ref(ref.New(l.cfg.Name, ref.Key, l.instance.keys.Spelled(id)).Needing(l.instance.peer.Needs))
 }
 
 // TagRef returns the Ref of a tag.
@@ -68,5 +69,5 @@ func (l *Loader[K, V]) TagRef(tag string) Ref {
 	if err := checkTag(tag); err != nil {
 		return Ref(ref.Bad(l.cfg.Name, err))
 	}
-	return Ref(ref.New(l.cfg.Name, ref.Tag, strings.Clone(tag)))
+	return Ref(ref.New(l.cfg.Name, ref.Tag, strings.Clone(tag)).Needing(l.instance.peer.Needs))
 }

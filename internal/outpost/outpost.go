@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -25,10 +26,20 @@ type Place struct {
 	Client  rueidis.Client
 	Owner   *service.Service
 	Timeout time.Duration // the least for one call
+	// ByName asks a filter that is not kept in Redis for the one there that has its Name.
+	ByName bool
+}
+
+// Home is where a filter itself is kept.
+type Home struct {
+	Of   Opener // a wrapper that embeds the filter is not this
+	Name string
+	Link *link.Link // nil for process memory
 }
 
 // Opener is a filter that has counterparts in other regions.
 type Opener interface {
 	// Outpost returns nil if the filter is not kept in Redis.
 	Outpost(at Place) Filter
+	Home() Home
 }

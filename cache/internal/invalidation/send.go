@@ -24,6 +24,21 @@ func (b *Bus) Changed(ctx context.Context, ids []string) error {
 	return cmp.Or(err, b.addToFilter(ctx, ids))
 }
 
+// Deliver is Changed for a caller that keeps the ids until it gets nil, and repeats them itself.
+// While Redis is away such a caller's attempts would pile up in the Filter, so that gets the
+// keys of a failed attempt only if the caller insists.
+func (b *Bus) Deliver(ctx context.Context, ids []string, insist bool) error {
+	b.cfg.Report.Counts.Invalidations.Add(int64(len(ids)))
+	err := b.Invalidate(ctx, ids)
+	if err != nil && !remote.Unreplicated(err) && !insist {
+		return err
+	}
+	return cmp.Or(err, b.addToFilter(ctx, ids))
+}
+
+// DeliverClear is Deliver for every id.
+func (b *Bus) DeliverClear(ctx context.Context) error { return b.clearOnce(ctx, b.cfg.Keys.Prefix()) }
+
 // Replaced is Changed for a row whose new value has been stored and announced. It is
 // repeated too: an eviction or a refresh could bring the old row back from a lagging source.
 func (b *Bus) Replaced(ctx context.Context, id string, suspect bool) error {

@@ -12,15 +12,38 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/cache/internal/invalidation"
+	"github.com/shopcache/shopcache/cache/internal/ref"
+	"github.com/shopcache/shopcache/cache/internal/region"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/redis/link"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 // Peer is an open Loader or Invalidator.
 type Peer struct {
-	Keys  entry.Keyspace
-	Redis *remote.Redis
-	Bus   *invalidation.Bus
+	Service *service.Service
+	Keys    entry.Keyspace
+	Redis   *remote.Redis
+	Bus     *invalidation.Bus
+	Regions *region.Regions // nil without any
+
+	// These are set before Join.
+	Needs       ref.Needs
+	OnlyListens bool // it was opened for a dependant, and knows nothing of the cache's config
+}
+
+// Of returns the open peers of the cache with that name.
+func Of(name string) []*Peer { return peersOf(entry.NewKeyspace(name).Prefix()) }
+
+// Needing returns the Ref as a Loader of its cache in this process would have made it.
+func Needing(r ref.Ref) ref.Ref {
+	name, _, _, _ := r.Parts()
+	for _, p := range Of(name) {
+		if p.Needs != (ref.Needs{}) {
+			return r.Needing(p.Needs)
+		}
+	}
+	return r
 }
 
 // open has the peers by the start of their ids. Readers take no lock, so it is copied for each change.

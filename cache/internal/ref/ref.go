@@ -4,6 +4,7 @@ package ref
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/internal/errs"
@@ -26,8 +27,36 @@ type Ref struct {
 	cache string
 	kind  Kind
 	text  string
+	needs Needs
 	err   error
 }
+
+// Needs is what an invalidation of a cache takes beyond its own Redis. A Ref carries
+// it, so that a process with no Loader of that cache can do the whole job.
+type Needs struct {
+	// Filter is the Name of the cache's bloom.Filter, if that is kept in Redis.
+	Filter string
+	// OwnFilter is set for a Filter that its Name may not reach: one of another type,
+	// in process memory, or on another client.
+	OwnFilter bool
+	Regions   bool
+	Again     time.Duration // InvalidateAgain
+}
+
+// Covers reports whether an instance with these Needs reaches all that the others name.
+func (n Needs) Covers(others Needs) bool {
+	filter := others.Filter == "" || others.Filter == n.Filter
+	return filter && (n.OwnFilter || !others.OwnFilter) && (n.Regions || !others.Regions)
+}
+
+// Needing returns the Ref with the Needs of the instance that makes it.
+func (r Ref) Needing(needs Needs) Ref {
+	r.needs = needs
+	return r
+}
+
+// Needs undoes Needing.
+func (r Ref) Needs() Needs { return r.needs }
 
 // New returns a Ref to a key, as its Loader spells it, or to a tag. All has no text.
 func New(cache string, kind Kind, text string) Ref { return Ref{cache: cache, kind: kind, text: text} }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/service"
@@ -40,6 +41,7 @@ type debts struct {
 	name    string
 
 	recent   atomic.Bool // something was posted since the last round
+	standing atomic.Bool // Redis has a debt of ours, and it stays while anything is owed
 	incurred service.Signal
 
 	// One goroutine at a time uses these.
@@ -55,7 +57,7 @@ type sighting struct {
 }
 
 func startDebts(owner *service.Service, cfg Config, regions *Regions) *debts {
-	d := &debts{regions: regions, home: cfg.Home, keys: []string{cfg.Keys.Own("debts")}, name: token.New(), incurred: service.NewSignal()}
+	d := &debts{regions: regions, home: cfg.Home, keys: debtsOf(cfg.Keys), name: token.New(), incurred: service.NewSignal()}
 	trouble := &service.Trouble{
 		Logger: cfg.Logger, Begins: "noting what other regions are owed fails", Ends: "noting what other regions are owed works again",
 	}
@@ -71,6 +73,8 @@ func startDebts(owner *service.Service, cfg Config, regions *Regions) *debts {
 	return d
 }
 
+func debtsOf(cache entry.Keyspace) []string { return []string{cache.Own("debts")} }
+
 // incur is called after something has been posted. The note sets out beside the local invalidation.
 func (d *debts) incur() {
 	if !d.recent.Swap(true) {
@@ -82,12 +86,18 @@ func (d *debts) run(ctx context.Context, trouble *service.Trouble) {
 	rounds := time.NewTicker(noteEvery)
 	defer rounds.Stop()
 	for recent := false; ; {
+		// This comes before the look at what is owed. Whoever has posted something and
+		// then finds the debt standing has therefore been seen below.
+		if !recent {
+			d.standing.Store(false)
+		}
 		debt := ""
 		if recent || d.regions.Owed() {
 			d.count++
 			debt = strconv.Itoa(d.count)
 		}
 		all, err := d.note(debt, noteWithin)
+		d.standing.Store(debt != "" && err == nil)
 		trouble.Note(ctx, err)
 		if ctx.Err() != nil {
 			return

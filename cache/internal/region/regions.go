@@ -5,6 +5,8 @@
 package region
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -66,6 +68,17 @@ func (rs *Regions) Clear(start string) {
 
 // Owed reports whether something is left to send to a region.
 func (rs *Regions) Owed() bool { return rs != nil && slices.ContainsFunc(rs.each, (*region).owed) }
+
+// AwaitSafe returns once what was posted before would outlive this process: the regions
+// have it, or this region's Redis has a note of the debt.
+func (rs *Regions) AwaitSafe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, noteWithin)
+	defer cancel()
+	if !service.Until(ctx, func() bool { return !rs.Owed() || rs.debts.standing.Load() }) {
+		return errors.New("what other regions are owed could not be noted")
+	}
+	return nil
+}
 
 // Lags returns for each region how long its oldest undelivered invalidation has waited.
 func (rs *Regions) Lags() []time.Duration {
