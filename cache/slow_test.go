@@ -118,6 +118,30 @@ func TestInvalidatedValueIsNotServedEarly(t *testing.T) {
 	})
 }
 
+func TestEarlyAnswerObeysTagsAndDependencies(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.db.fill(2, "v")
+		inner := f.instance(func(c *config) { c.Name += "-inner" })
+		built := func(c *config) {
+			c.TTL, c.StaleIfError, c.Load = time.Millisecond, time.Hour, inner.Get
+			c.Tags = func(_ int, value string) []string { return []string{value} }
+		}
+		writer := f.instance(built)
+		f.getMany(writer, 1, 2).value()
+		slow, _ := f.stalled()
+		a := f.instanceOn(f.lagging(), built, slow, hurried, standIn)
+		f.await("both to be stale", func() bool {
+			require.Equal(f, map[int]string{1: "v1", 2: "v2"}, f.getMany(a, 1, 2).value())
+			return a.Stats().EarlyAnswers > 1
+		})
+
+		require.NoError(f, inner.Invalidate(f.Context(), 1))
+		assert.Equal(f, map[int]string{1: "stand-in", 2: "v2"}, f.getMany(a, 1, 2).value())
+		require.NoError(f, writer.InvalidateTags(f.Context(), "v2"))
+		f.expect(a.Get, 2, "stand-in")
+	})
+}
+
 func TestCallerWaitsOnWithNothingAtHand(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		declined := newGate(f.T)

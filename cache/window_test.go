@@ -115,6 +115,27 @@ func TestReadsInsideOtherLoadsShareAWindow(t *testing.T) {
 	})
 }
 
+func TestSharedLoadPassesDependenciesToEveryCaller(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		rows := f.instance(func(c *config) { c.Name += "-rows" })
+		inner := f.instance(f.windowed, func(c *config) {
+			c.LoadMany = func(ctx context.Context, _ []int) (map[int]string, error) {
+				value, err := rows.Get(ctx, 1)
+				return map[int]string{1: value, 2: value}, err
+			}
+		})
+		outer := f.instance(func(c *config) { c.Name, c.Load = f.name+"-outer", inner.Get })
+		untracked := begin(f, func(ctx context.Context) (string, error) { return inner.Get(cache.Untracked(ctx), 1) })
+		f.await("the first caller", func() bool { return f.entry(1) != "" })
+		f.expect(outer.Get, 2, "v1")
+		assert.Equal(f, "v1", untracked.value())
+		require.EqualValues(f, 2, inner.Stats().BatchedMisses)
+
+		f.change(rows, "v2")
+		f.expect(outer.Get, 2, "v2")
+	})
+}
+
 func TestReadInsideItsOwnLoadSkipsTheWindow(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.db.fill(3, "v")
