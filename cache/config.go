@@ -112,6 +112,7 @@ type Config[K comparable, V any] struct {
 	// SoftTimeout is how long a caller waits for a load when a stale value or a Fallback could
 	// answer. The load goes on, and fills the cache. By default the caller waits until a fifth of
 	// its time is left, or 100 ms if that is less, and with no deadline to the end.
+	// After SoftTimeout, Redis has a fifth of RedisTimeout to offer a value before the Fallback is called.
 	// SoftTimeout does not hurry reads inside a commit, a refresh or a Strict read's load.
 	SoftTimeout time.Duration
 	// InvalidateAgain repeats each invalidation after this long, and invalidates the key of

@@ -127,3 +127,31 @@ func TestWhatIsBuiltBesideASlowRedisIsInvalidated(t *testing.T) {
 	f.awaitValue(page, 1, "[v2]")
 	link.Delay(0)
 }
+
+func TestSoftTimeoutDoesNotWaitForRedisWithAFallbackAtHand(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Single))
+	f.leaveStale()
+	slow, _ := f.stalled()
+	declined := newGate(t)
+	a, link := f.linked(slow, hurried, staleIfError, func(c *config) {
+		c.RedisTimeout = 4 * time.Second
+		c.Fallback = func(_ context.Context, key int, cause error) (string, error) {
+			if key == 2 {
+				return "stand-in", nil
+			}
+			declined.pass()
+			return "", cause
+		}
+	})
+	f.await("the stale value", func() bool { return f.inRedis(a, 1) })
+
+	link.Hold()
+	stale, missing := f.get(a.Get, 1), f.get(a.Get, 2)
+	assert.Equal(f, "stand-in", missing.value())
+	declined.await()
+	assert.Zero(f, a.Stats().RedisErrors, "no command has timed out yet")
+	link.Restore()
+	declined.open()
+	assert.Equal(f, "v1", stale.value())
+}

@@ -33,7 +33,7 @@ func (f *Fetcher) ReadMany(ctx context.Context, requests []Request, strict bool)
 		patient, cancel := context.WithTimeout(ctx, patience)
 		pursue(patient)
 		cancel()
-		f.answerEarly(ctx, requests)
+		f.answerEarly(ctx, requests, who)
 	}
 	if slices.ContainsFunc(requests, Request.open) {
 		pursue(ctx)

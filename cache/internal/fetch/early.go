@@ -16,6 +16,9 @@ const (
 	maxMargin   = 100 * time.Millisecond
 )
 
+// peekShare is the part of RedisTimeout that a hurried caller gives Redis before it turns to the Fallback: a fifth.
+const peekShare = 5
+
 var errSlow = fmt.Errorf("no answer in the caller's time: %w", context.DeadlineExceeded)
 
 // Fallback gives a value in place of a key's row, or declines.
@@ -30,14 +33,18 @@ func insist(ctx context.Context) context.Context { return context.WithValue(ctx,
 // insists reports whether the job has no use for a row that was built on a stale value.
 func (j *job) insists() bool { return j.purpose != read || j.Mode == flight.Strict }
 
+// hurries reports whether SoftTimeout holds for a caller.
+func (f *Fetcher) hurries(ctx context.Context, who reader) bool {
+	return f.cfg.SoftTimeout > 0 && (who.parent == nil || ctx.Value(insistKey{}) == nil)
+}
+
 // patience returns how long a caller waits before it takes a stale value or a
 // Fallback, or false if it waits to the end.
 func (f *Fetcher) patience(ctx context.Context, who reader) (time.Duration, bool) {
 	if who.mode == flight.Strict || f.cfg.Fallback == nil && f.cfg.Coder.StaleFor(true) == 0 {
 		return 0, false
 	}
-	soft := f.cfg.SoftTimeout
-	hurried := soft > 0 && (who.parent == nil || ctx.Value(insistKey{}) == nil)
+	soft, hurried := f.cfg.SoftTimeout, f.hurries(ctx, who)
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return soft, hurried
@@ -53,7 +60,7 @@ func (f *Fetcher) patience(ctx context.Context, who reader) (time.Duration, bool
 
 // answerEarly gives the open requests what there is without a load: whatever Redis
 // holds, or else the Fallback. Their flights go on. Those that get neither stay open.
-func (f *Fetcher) answerEarly(ctx context.Context, requests []Request) {
+func (f *Fetcher) answerEarly(ctx context.Context, requests []Request, who reader) {
 	var open []int
 	for i := range requests {
 		if requests[i].Outcome == nil {
@@ -64,17 +71,29 @@ func (f *Fetcher) answerEarly(ctx context.Context, requests []Request) {
 		return
 	}
 
-	peeking, cancel := f.peekTime(ctx)
+	mayBeStale := f.cfg.Coder.StaleFor(true) > 0
+	peeking, cancel := f.peekTime(ctx, who)
 	defer cancel()
-	for chunk := range slices.Chunk(open, ChunkKeys) {
-		f.peek(peeking, requests, chunk, f.cfg.Coder.StaleFor(true) > 0)
-	}
-	var unasked []dueKey
+	f.peek(peeking, requests, open, mayBeStale)
+	cutShort := peeking.Err() != nil
+
+	var declined []int
 	for _, i := range open {
 		r := &requests[i]
 		if r.Outcome == nil {
 			r.Outcome = f.fallBack(ctx, r.Key)
 		}
+		if r.Outcome == nil {
+			declined = append(declined, i)
+		}
+	}
+	if cutShort && mayBeStale {
+		f.peek(ctx, requests, declined, true)
+	}
+
+	var unasked []dueKey
+	for _, i := range open {
+		r := &requests[i]
 		if r.Outcome == nil || !r.Outcome.Degraded {
 			continue
 		}
@@ -86,13 +105,19 @@ func (f *Fetcher) answerEarly(ctx context.Context, requests []Request) {
 	f.warmInBackground(ctx, unasked)
 }
 
-// peekTime leaves half of the caller's time to the Fallback, in case Redis is slow too.
-func (f *Fetcher) peekTime(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, ok := ctx.Deadline()
-	if !ok || f.cfg.Fallback == nil {
+// peekTime keeps a Redis that is slow too, or in a roll call, from holding up the Fallback.
+// That gets at least half of the caller's time.
+func (f *Fetcher) peekTime(ctx context.Context, who reader) (context.Context, context.CancelFunc) {
+	deadline, bounded := ctx.Deadline()
+	hurried := f.hurries(ctx, who)
+	if f.cfg.Fallback == nil || !bounded && !hurried {
 		return ctx, func() {}
 	}
-	return context.WithTimeout(ctx, time.Until(deadline)/2)
+	limit := time.Until(deadline) / 2
+	if brief := f.cfg.RedisTimeout / peekShare; !bounded || hurried && brief < limit {
+		limit = brief
+	}
+	return context.WithTimeout(ctx, limit)
 }
 
 // peek answers the requests at those indexes with their entries, fresh or stale.
@@ -100,9 +125,14 @@ func (f *Fetcher) peekTime(ctx context.Context) (context.Context, context.Cancel
 // A flight may have seen a stale entry when it began, but that may have been invalidated
 // since, and the message may still be on its way. So the primary is asked again.
 func (f *Fetcher) peek(ctx context.Context, requests []Request, indexes []int, patient bool) {
-	if ctx.Err() != nil {
-		return
+	for chunk := range slices.Chunk(indexes, ChunkKeys) {
+		if ctx.Err() == nil {
+			f.peekChunk(ctx, requests, chunk, patient)
+		}
 	}
+}
+
+func (f *Fetcher) peekChunk(ctx context.Context, requests []Request, indexes []int, patient bool) {
 	tickets := make([]flight.Ticket, len(indexes))
 	jobs := make([]*job, len(indexes))
 	for n, i := range indexes {

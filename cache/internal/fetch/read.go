@@ -47,7 +47,7 @@ func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
 		patient, cancel := context.WithTimeout(ctx, patience)
 		f.pursue(patient, requests, who)
 		cancel()
-		f.answerEarly(ctx, requests)
+		f.answerEarly(ctx, requests, who)
 	}
 	f.pursue(ctx, requests, who)
 	f.askAfterAll(ctx, requests, who)

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"slices"
 
 	"github.com/shopcache/shopcache/cache/internal/flight"
 )
@@ -38,9 +37,7 @@ func (f *Fetcher) askAfterAll(ctx context.Context, requests []Request, who reade
 	if len(failed) == 0 {
 		return
 	}
-	peeking, cancel := f.peekTime(ctx)
+	peeking, cancel := f.peekTime(ctx, who)
 	defer cancel()
-	for chunk := range slices.Chunk(failed, ChunkKeys) {
-		f.peek(peeking, requests, chunk, true)
-	}
+	f.peek(peeking, requests, failed, true)
 }
