@@ -39,6 +39,7 @@ type Config[K comparable, V any] struct {
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany reads up to 250 rows, and leaves absent ones out of the map. With
 	// an error, the map is ignored. A row answers every key that is spelled like its own.
+	// Keys whose call has timed out, or failed twice, come in up to 16 smaller calls the next time.
 	// A read inside it, or inside a commit, waits two seconds for another caller's load and
 	// then goes to the source, since two batches may each wait for a key that the other holds.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
@@ -142,8 +143,9 @@ type Config[K comparable, V any] struct {
 	// any, the whole. A read inside one of this Loader's loads counts with that load.
 	MaxFleetLoads int
 	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
-	// That call's ctx has the first caller's values. If it fails or times out, each caller's keys are
-	// loaded again by themselves. It is off by default, needs LoadMany, and can be up to a second.
+	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again by
+	// themselves. So they are if it outlasts a tenth of LoadTimeout, and one of its keys alone then loads quickly.
+	// It is off by default, needs LoadMany, and can be up to a second.
 	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary
 	// whose round trips keep taking a fifth of it, and at least 100 ms. Above five seconds, they skip none.

@@ -12,9 +12,10 @@ var (
 	// It is also returned when 262,144 keys are being fetched at once.
 	ErrOverloaded = cacheerr.ErrOverloaded
 	// ErrResting means that the source was not asked, because it keeps failing: five times in a
-	// row for this key, or for twenty different loads with no success between them. The error
-	// also matches the last failure. What rests is tried again at least twice a second while it is
-	// read, and one success ends the rest. So does an invalidation of the one key that rests.
+	// row for this key, or for twenty different loads in a row and then for a key that had a row
+	// before. An instance that has yet to see any row waits for 200 such loads instead.
+	// The error also matches the last failure. What rests is tried again at least twice a second while
+	// it is read, and one success ends the rest. So does an invalidation of the one key that rests.
 	ErrResting = cacheerr.ErrResting
 	// ErrPending means that Redis has not confirmed an invalidation. The Loader
 	// keeps retrying, and until then does not trust Redis for those keys. Other

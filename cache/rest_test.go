@@ -2,7 +2,9 @@ package cache_test
 
 import (
 	"context"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,7 +16,13 @@ func TestFailingSourceIsGivenRest(t *testing.T) {
 	onRealServers(t, func(f *fixture) {
 		f.leaveStale()
 		a := f.instance(staleIfError)
+		f.db.set(-1, "good")
+		f.expect(a.Get, -1, "good")
 		f.db.fail(errSource)
+		for key := 1000; key < 1020; key++ {
+			require.ErrorIs(f, f.get(a.Get, key).failure(), errSource)
+		}
+		f.await("the good key to fail too", func() bool { return a.Stats().SourceResting })
 		var last error
 		for key := 2; a.Stats().RestedLoads < 100; key++ {
 			require.Less(f, key, 200)
@@ -55,5 +63,80 @@ func TestBadKeyRestsAlone(t *testing.T) {
 
 		f.change(a, "mended")
 		f.expect(a.Get, 1, "mended")
+	})
+}
+
+func TestSourceThatNeverWorkedIsGivenRest(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		a := f.instance()
+		f.db.fail(errSource)
+		for key := range 200 {
+			require.ErrorIs(f, f.get(a.Get, key).failure(), errSource)
+		}
+		assert.True(f, a.Stats().SourceResting)
+	})
+}
+
+func TestManyBadKeysFailNoHealthyOne(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		keys, rows := f.db.fill(3, "v")
+		f.expect(f.instance().Get, 1, "v1")
+		a := f.instance(func(c *config) {
+			c.Load = func(ctx context.Context, key int) (string, error) {
+				if key < 0 {
+					return "", errSource
+				}
+				return f.db.load(ctx, key)
+			}
+		})
+		bad := 0
+		for _, key := range keys { // the first is a Redis hit
+			f.expect(a.Get, key, rows[key])
+			for range 250 {
+				bad--
+				require.ErrorIs(f, f.get(a.Get, bad).failure(), errSource)
+			}
+		}
+		assert.Zero(f, a.Stats().RestedLoads)
+	})
+}
+
+// hangsOn makes each LoadMany with that key wait until its ctx ends.
+func (f *fixture) hangsOn(key int) option {
+	return func(c *config) {
+		c.Load = nil
+		c.LoadMany = func(ctx context.Context, keys []int) (map[int]string, error) {
+			if slices.Contains(keys, key) {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return f.db.loadMany(ctx, keys)
+		}
+	}
+}
+
+func TestBatchWithABadKeyIsDivided(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		keys, rows := f.db.fill(40, "v")
+		delete(rows, 7)
+		hung := f.instance(f.hangsOn(7), func(c *config) { c.LoadTimeout = time.Second })
+		failing := f.instance(func(c *config) {
+			c.Name, c.Load = f.name+"-failing", nil
+			c.LoadMany = func(ctx context.Context, keys []int) (map[int]string, error) {
+				if slices.Contains(keys, 7) {
+					return nil, errSource
+				}
+				return f.db.loadMany(ctx, keys)
+			}
+		})
+		for l, tries := range map[*loader]int{hung: 3, failing: 5} {
+			var got map[int]string
+			for range tries {
+				var err error
+				got, err = f.getMany(l, keys...).result()
+				require.Error(f, err)
+			}
+			assert.Equal(f, rows, got)
+		}
 	})
 }

@@ -42,6 +42,7 @@ type Stats struct {
 	WaitingRepeats       int64 // invalidations that InvalidateAgain has yet to repeat
 	// RegionLag has, in the order of Regions, how long the oldest invalidation has
 	// waited that the region has yet to confirm. It is 0 for one that has all.
+	// It is an array so that Stats can be compared; its first len(Regions) elements count.
 	RegionLag [16]time.Duration
 
 	LostWrites      int64 // times that Redis was found to have lost this instance's invalidations

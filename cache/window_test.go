@@ -69,6 +69,39 @@ func TestBadKeyFailsOnlyItsOwnCaller(t *testing.T) {
 	})
 }
 
+func TestHungKeyHoldsUpOnlyItsOwnCaller(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.db.fill(3, "v")
+		a := f.instance(f.windowed, f.hangsOn(1), func(c *config) { c.LoadTimeout = 10 * time.Second })
+		f.get(a.Get, 1)
+		f.await("the first caller", func() bool { return f.entry(1) != "" })
+		reads := f.getEach(a.Get, 2, 3)
+		assert.Equal(f, "v2v3", reads[2].value()+reads[3].value())
+		assert.EqualValues(f, 3, a.Stats().BatchedMisses)
+		assert.Less(f, a.Stats().LoadTime, 10*time.Second, "no call has run into LoadTimeout")
+	})
+}
+
+func TestSlowSourceKeepsItsSharedLoad(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		keys, rows := f.db.fill(5, "v")
+		a := f.instance(f.windowed, func(c *config) { c.LoadTimeout = 10 * time.Second })
+		shared, first, second := f.db.pause(), f.db.pause(), f.db.pause()
+		reads := f.getEach(a.Get, keys...)
+		second.await()
+		loadTime := a.Stats().LoadTime
+		first.open() // after a second
+		f.await("its end", func() bool { return a.Stats().LoadTime > loadTime })
+		time.Sleep(50 * time.Millisecond) // in which the call must not be given up
+		shared.open()
+		for key, read := range reads {
+			assert.Equal(f, rows[key], read.value())
+		}
+		second.open()
+		assert.EqualValues(f, 3, a.Stats().Loads)
+	})
+}
+
 func TestInvalidationDuringTheWindow(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.db.set(2, "other")

@@ -9,7 +9,7 @@
 //
 // refresh.go and hot.go start flights that no reader waits for, and write.go fills
 // an entry from a commit. early.go answers a reader who cannot wait for its flight,
-// and window.go lets separate flights share a load.
+// window.go lets separate flights share a load, and blame.go keeps bad keys from failing others.
 package fetch
 
 import (
@@ -68,6 +68,7 @@ type Fetcher struct {
 	refreshes refreshes
 	commits   commits
 	windows   windows
+	probes    probes
 	// staleTrip is how long Redis last took to send a stale entry, as a Duration.
 	staleTrip atomic.Int64
 }

@@ -41,6 +41,7 @@ const (
 	warm                      // the entry may be missing, or not fresh for long enough
 	forced                    // the entry is to be replaced, however fresh
 	peek                      // a reader has waited long enough, and takes the entry as it is
+	probe                     // to see whether the source works
 )
 
 // waits reports whether such a job waits for another holder, or leaves the key to it.
@@ -121,6 +122,9 @@ func (f *Fetcher) terms(key entry.Key, row entry.Row, c checkpoint, fresh time.D
 // it nor the flight.
 func (f *Fetcher) finish(j *job, o flight.Outcome) {
 	j.next = finished
+	if o.Row.Found && !o.Degraded {
+		f.probes.proven.Store(j.Flight)
+	}
 	if o.Keep && j.Mode != flight.Strict && f.cfg.Memory.On() && !f.commits.running(j.ID) {
 		f.cfg.Keep(j.Typed, f.cfg.Keys.Spelled(j.ID), o.Row, o.Terms)
 	}

@@ -37,9 +37,13 @@ type loaded struct {
 // load reads the jobs' keys from the source in one call, settles them, and calls done.
 // That may happen on another goroutine: with a BatchWindow, or if the source hangs and keeps this one.
 func (f *Fetcher) load(ctx context.Context, jobs []*job, done func()) {
-	switch {
-	case len(jobs) == 0:
+	if len(jobs) == 0 {
 		done()
+		return
+	}
+	switch pieces := f.pieces(ctx, jobs); {
+	case pieces != nil:
+		f.loadPieces(ctx, pieces, done)
 	case f.mayShare(ctx, jobs):
 		f.share(part{ctx, jobs, done})
 	default:
@@ -47,9 +51,8 @@ func (f *Fetcher) load(ctx context.Context, jobs []*job, done func()) {
 	}
 }
 
-// loadNow is load without a window. If the source's answer is of no use to
-// some job, and retry is not nil, it leaves all of them to that.
-func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done, retry func()) {
+// loadNow is load in one call, at once. If the call is shared, it may leave the jobs to their parts.
+func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done func(), shared *sharedCall) {
 	insists := slices.ContainsFunc(jobs, (*job).insists)
 	if insists {
 		ctx = insist(ctx)
@@ -60,8 +63,11 @@ func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done, retry func()) 
 	tookSlot, err := f.source.admit(jobs, flights)
 	began := f.flights.BeginLoad(flights)
 	then := func(got answer) {
-		if retry != nil && err == nil && (got.err != nil || got.degraded && insists) {
-			retry()
+		if err == nil && got.err != nil && jobs[0].purpose != probe {
+			f.doubtSource(ctx)
+		}
+		useless := err == nil && (got.err != nil || got.degraded && insists)
+		if shared != nil && !shared.answered(useless) {
 			return
 		}
 		defer done()
@@ -74,6 +80,9 @@ func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done, retry func()) 
 	for i, j := range jobs {
 		results[i].began = f.checkpoint(j.ID)
 		results[i].tags, results[i].news = f.tagsFrom(j.view), basis.Now()
+	}
+	if shared != nil {
+		f.svc.Go(shared.watch)
 	}
 	f.source.read(ctx, flights, tookSlot, then)
 }
@@ -111,7 +120,7 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 	for i, j := range jobs {
 		o := f.conclude(ctx, j, &results[i])
 		o.AsOf = cmp.Or(o.AsOf, began)
-		if j.purpose != read {
+		if j.purpose != read && j.purpose != probe {
 			f.cfg.Report.Counts.Refreshes.Add(1)
 		}
 		f.cfg.Report.Trace(ctx, "load", j.ID, o.String())

@@ -67,10 +67,10 @@ func (s *limitedSource) longest() time.Duration {
 	return call
 }
 
-// admit is takeSlot, unless the load is to rest. Warm and Refresh are
-// not driven by readers, and go ahead: the application has asked for just those loads.
+// admit is takeSlot, unless the load is to rest. Warm and Refresh go ahead, since the
+// application has asked for just those loads. So does a probe, which may end the rest.
 func (s *limitedSource) admit(jobs []*job, flights []*flight.Flight) (tookSlot bool, _ error) {
-	if p := jobs[0].purpose; p == warm || p == forced {
+	if p := jobs[0].purpose; p == warm || p == forced || p == probe {
 		return s.takeSlot(flights)
 	}
 	var room [1]string

@@ -4,10 +4,14 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/scope"
 )
+
+// hangShare is the part of LoadTimeout after which a shared call may have a key that hangs: a tenth.
+const hangShare = 10
 
 // part is one caller's share of a window: the arguments of a load.
 type part struct {
@@ -76,7 +80,7 @@ func (s *windows) take(w *window) []part {
 // One inside this Loader's own load or commit may not, since it needs its caller's scope
 // to tell what that holds. Nor may one that is likely to fail, and take the others with it.
 func (f *Fetcher) mayShare(ctx context.Context, jobs []*job) bool {
-	if f.source.Window == 0 || jobs[0].purpose == warm || jobs[0].purpose == forced {
+	if p := jobs[0].purpose; f.source.Window == 0 || p != read && p != background {
 		return false
 	}
 	return !scope.Of(ctx).Within(f.source.owner) && !f.source.rest.Suspects(appendIDs(nil, jobs))
@@ -104,18 +108,70 @@ func (f *Fetcher) share(p part) {
 		jobs = append(jobs, p.jobs...)
 	}
 	f.cfg.Report.Counts.BatchedMisses.Add(int64(len(jobs)))
+	// The load is not inside whatever load its first caller happens to be in.
+	ctx, cancel := context.WithCancel(scope.Outside(p.ctx))
 	done := func() {
+		cancel()
 		for _, p := range parts {
 			p.done()
 		}
 	}
-	// One caller's bad key must not fail the others. So after a failure each part
-	// is loaded by itself, with its own ctx, as it would have been without a window.
-	apart := func() {
-		for _, p := range parts {
-			f.svc.Go(func() { f.loadNow(p.ctx, p.jobs, p.done, nil) })
-		}
+	f.loadNow(ctx, jobs, done, &sharedCall{f: f, parts: parts, cancel: cancel, ended: make(chan struct{})})
+}
+
+// sharedCall is the load of a window with several parts. One caller's bad key must not fail the others.
+// So if the call fails or hangs, each part is loaded by itself, as it would have been without a window.
+type sharedCall struct {
+	f      *Fetcher
+	parts  []part
+	cancel context.CancelFunc
+	// The answer may come just as the call is given up. Whoever is first ends it, and has the jobs.
+	taken atomic.Bool
+	ended chan struct{}
+}
+
+func (c *sharedCall) take() bool {
+	first := !c.taken.Swap(true)
+	if first {
+		close(c.ended)
 	}
-	// The load is not inside whatever load its first caller happens to be in.
-	f.loadNow(scope.Outside(p.ctx), jobs, done, apart)
+	return first
+}
+
+// answered reports whether the jobs are to be settled with the source's answer.
+func (c *sharedCall) answered(useless bool) bool {
+	if useless {
+		c.giveUp()
+		return false
+	}
+	return c.take()
+}
+
+func (c *sharedCall) giveUp() {
+	if !c.take() {
+		return
+	}
+	c.cancel()
+	for _, p := range c.parts {
+		c.f.svc.Go(func() { c.f.loadNow(p.ctx, p.jobs, p.done, nil) })
+	}
+}
+
+// watch gives up a call that takes long while the source is quick with one of its keys. If the
+// source is slow for all, the call stays, since many calls in its place would make that worse.
+func (c *sharedCall) watch() {
+	patience := c.f.source.Timeout / hangShare
+	for _, p := range c.parts[:min(maxProbes, len(c.parts))] {
+		select {
+		case <-time.After(patience):
+		case <-c.ended:
+			return
+		}
+		began := time.Now()
+		c.f.probe(p.ctx, p.jobs[0].Key, func(worked bool) {
+			if worked && time.Since(began) < patience/2 {
+				c.giveUp()
+			}
+		})
+	}
 }

@@ -3,11 +3,13 @@
 // and one bad key can therefore make up all of the loads.
 //
 // A load that fails again and again rests by itself. The whole source rests only when
-// many different loads have failed with no success between them. What rests is still
-// tried now and then, and the first success ends the rest.
+// many different loads have failed with no success between them, and its owner has found
+// that a good key fails too. What rests is still tried now and then, and the first success ends the rest.
 package rest
 
 import (
+	"context"
+	"errors"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -17,8 +19,10 @@ import (
 const (
 	// loadFailures is how many times in a row one load fails before it rests.
 	loadFailures = 5
-	// sourceFailures is how many different loads fail in a row before the source rests.
+	// sourceFailures is how many different loads fail in a row before the source is in doubt.
 	sourceFailures = 20
+	// blindFailures is how many it takes for a rest when no good key is known.
+	blindFailures = 200
 	// The pause between two tries doubles from the first of these to the second.
 	minPause, maxPause = 50 * time.Millisecond, 500 * time.Millisecond
 	// forgetAfter is how long a load's failure is remembered.
@@ -55,6 +59,7 @@ type failedLoad struct {
 // outage is what has failed since the last success.
 type outage struct {
 	streak
+	confirmed bool // the source is to blame
 	// common has the ids that were in every one of those loads. If there are any,
 	// they may be all that is wrong, and a load without them is let through.
 	common []string
@@ -166,7 +171,39 @@ func (b *Breaker) Resting() bool {
 	return b.resting() && len(b.outage.common) == 0
 }
 
-func (b *Breaker) resting() bool { return b.outage.failures >= sourceFailures }
+// Doubts reports whether so many loads have failed that a good key should be tried.
+func (b *Breaker) Doubts() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.outage.failures >= sourceFailures
+}
+
+// Confirm notes that a good key has failed too. The source rests, unless a load has worked meanwhile.
+func (b *Breaker) Confirm() { b.restAfter(sourceFailures) }
+
+// Presume stands in for Confirm when no good key is known, and takes more failures.
+func (b *Breaker) Presume() { b.restAfter(blindFailures) }
+
+func (b *Breaker) restAfter(failures int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.outage.failures >= failures {
+		b.outage.confirmed = true
+	}
+}
+
+// Spoiled reports whether the load has timed out or failed twice, while the source is not in doubt.
+func (b *Breaker) Spoiled(ids []string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	load := b.find(ids)
+	if load == nil || b.outage.failures >= sourceFailures {
+		return false
+	}
+	return load.failures > 1 || errors.Is(load.cause, context.DeadlineExceeded)
+}
+
+func (b *Breaker) resting() bool { return b.outage.confirmed }
 
 func (b *Breaker) forgive(ids []string) {
 	if len(b.failed) > 0 {

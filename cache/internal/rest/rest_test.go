@@ -30,6 +30,7 @@ func (r *rig) fail(reads int, ids func(i int) []string) (loads int) {
 		r.now = r.now.Add(time.Millisecond)
 		if r.Admit(ids(i)) == nil {
 			r.Failed(ids(i), errDown)
+			r.Confirm()
 			loads++
 		}
 	}
@@ -88,4 +89,14 @@ func TestFailuresAreBounded(t *testing.T) {
 		r.Failed([]string{strconv.Itoa(i)}, errDown)
 	}
 	assert.LessOrEqual(t, len(r.failed), maxRemembered)
+}
+
+func TestSourceWithNoGoodKeyRestsLater(t *testing.T) {
+	r := newRig()
+	for i := range blindFailures {
+		require.False(t, r.Resting())
+		r.Failed([]string{strconv.Itoa(i)}, errDown)
+		r.Presume()
+	}
+	assert.True(t, r.Resting())
 }
