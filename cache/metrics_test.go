@@ -41,6 +41,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 	flag := map[bool]float64{true: 1}
 	series := map[string]float64{"load_time": s.LoadTime.Seconds(), "pending_clear": flag[s.PendingClear], "subscribed": flag[s.Subscribed]}
 	series["source_resting"] = flag[s.SourceResting]
+	series["region_lag"] = s.RegionLag[0].Seconds()
 	for name, n := range map[string]int64{
 		"reads local_hit": s.LocalHits, "reads redis_hit": s.RedisHits, "reads stale_hit": s.StaleHits,
 		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
