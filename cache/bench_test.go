@@ -41,6 +41,16 @@ func BenchmarkLocalHit(b *testing.B) {
 		}
 	})
 	b.Run("idle", hits)
+	b.Run("with CheckShare", func(b *testing.B) {
+		checked, err := cache.New(client, cache.Config[int, int]{Name: "hits", LoadMany: inputSame, LocalTTL: time.Hour, CheckShare: 0.001})
+		require.NoError(b, err)
+		defer func() { require.NoError(b, checked.Close()) }()
+		ctx := b.Context()
+		require.NoError(b, errorOf(checked.GetMany(ctx, inputRange(keys))))
+		for i := 0; b.Loop(); i++ {
+			_, _ = checked.Get(ctx, i%keys)
+		}
+	})
 	require.NoError(b, l.Write(b.Context(), -1, func(context.Context) (int, error) {
 		b.Run("beside a commit", hits)
 		return 0, nil

@@ -40,10 +40,7 @@ func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error)
 	sample := slices.DeleteFunc(l.fetcher.Sample(n), func(key entry.Key) bool {
 		return l.respelled(unbox[K](key.Typed), in.keys.Spelled(key.ID))
 	})
-	verifier := verify.Verifier{
-		Fetcher: l.fetcher, Redis: in.redis, Bus: in.bus, Coder: l.coder, Report: in.report,
-		Grace: writerGrace + l.cfg.InvalidateAgain, Closing: in.svc.Closing,
-	}
+	verifier := l.verifier(writerGrace)
 	checked, wrong, err := verifier.Check(ctx, sample)
 	result.Checked = checked
 	if len(wrong) == 0 {
@@ -53,4 +50,12 @@ func (l *Loader[K, V]) Check(ctx context.Context, n int) (CheckReport[K], error)
 		result.Differed = append(result.Differed, unbox[K](key.Typed))
 	}
 	return result, cmp.Or(err, l.Invalidate(ctx, result.Differed...))
+}
+
+func (l *Loader[K, V]) verifier(grace time.Duration) verify.Verifier {
+	in := l.instance
+	return verify.Verifier{
+		Fetcher: l.fetcher, Redis: in.redis, Bus: in.bus, Coder: l.coder, Report: in.report,
+		Grace: grace + l.cfg.InvalidateAgain, Closing: in.svc.Closing,
+	}
 }

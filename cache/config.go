@@ -186,6 +186,16 @@ type Config[K comparable, V any] struct {
 	// fails, readers keep the fresh value.
 	HotKeys HotKeys
 
+	// CheckShare is the fraction of hits, such as 0.001, whose entries in Redis are compared with the
+	// source in the background, for Stats.WrongHits. It is off by default. As for Check, Load must give
+	// equal values for an unchanged row; it gets the ctx values of the hit. An instance checks one hit
+	// at a time and under twenty a second, and none while half of MaxLoads, or of its part of MaxFleetLoads, is in use.
+	CheckShare float64
+	// CheckGrace is how long an invalidation may take from its commit, through any outbox or follower,
+	// before a checked hit counts as wrong. InvalidateAgain is added to it, and entries that expire sooner
+	// are not checked. The default is a quarter of TTL, but at least 2 and at most 30 seconds.
+	CheckGrace time.Duration
+
 	// Logger gets changes of state, such as losing Redis, and at debug level each step
 	// of each key. By default, warnings and errors go to slog.Default.
 	Logger *slog.Logger
@@ -255,6 +265,7 @@ func (c *Config[K, V]) complete() error {
 		problems = append(problems, settings.Duration("NotFoundTTL", &c.NotFoundTTL, time.Minute))
 	}
 	return errors.Join(append(problems,
+		c.completeChecks(),
 		settings.Name("the Codec's name", codecName(c.Codec)),
 		settings.Duration("TTL", &c.TTL, defaultTTL),
 		settings.Duration("MaxTTL", &c.MaxTTL, 0),

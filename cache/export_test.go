@@ -29,3 +29,6 @@ func NewStranger(client rueidis.Client, name string) *Invalidator {
 	in.redis.Enrol(in.svc)
 	return &Invalidator{in}
 }
+
+// Picks returns whether a local hit at a given time is among that share.
+func Picks(share float64) func(time.Duration) bool { return newLottery(share).picks }

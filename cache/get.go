@@ -35,7 +35,7 @@ func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if c == nil || scope.Of(ctx) != nil {
 		return l.get(ctx, key, false)
 	}
-	if l.plainHits && c.Found {
+	if l.plainHits && c.Found && !l.audited.picks(now) {
 		l.localHits.Inc()
 		return c.Value, nil
 	}
@@ -45,10 +45,13 @@ func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	return l.localHit(ctx, key, c, now)
 }
 
-// localHit answers a read from a copy in process memory, and tells HotKeys and the Logger.
+// localHit answers a read from a copy in process memory, and tells HotKeys, the Logger and the auditor.
 func (l *Loader[K, V]) localHit(ctx context.Context, key K, c *local.Copy[K, V], now time.Duration) (V, error) {
 	if l.fetcher.LocalHit(ctx, &c.Header, now) {
 		l.fetcher.Renew(ctx, l.keep(key, l.instance.keys.ID(c.Spelled)))
+	}
+	if l.audited.picks(now) && !l.auditor.Busy() {
+		l.auditor.Offer(ctx, l.keep(key, l.instance.keys.ID(c.Spelled)))
 	}
 	if !c.Found {
 		return c.Value, ErrNotFound
@@ -65,6 +68,7 @@ func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
 	}
 	one := [1]fetch.Request{{Key: l.keep(key, id)}}
 	l.fetcher.Read(ctx, one[:], strict)
+	l.auditRedisHits(ctx, one[:])
 	return l.answer(ctx, &one[0], strict)
 }
 

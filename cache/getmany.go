@@ -37,6 +37,7 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 	}
 
 	l.fetcher.ReadMany(ctx, requests, strict)
+	l.auditRedisHits(ctx, requests)
 
 	for _, r := range requests {
 		if r.Outcome.Err == nil && !r.Outcome.Row.Found {
@@ -61,7 +62,7 @@ func (l *Loader[K, V]) takeLocal(ctx context.Context, keys []K, values map[K]V) 
 			missed = append(missed, key)
 			continue
 		}
-		if l.plainHits && c.Found {
+		if l.plainHits && c.Found && !l.audited.picks(now) {
 			l.localHits.Inc()
 			values[key] = c.Value
 		} else if value, err := l.localHit(ctx, key, c, now); err == nil {

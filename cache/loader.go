@@ -11,6 +11,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/local"
+	"github.com/shopcache/shopcache/cache/internal/verify"
 	"github.com/shopcache/shopcache/internal/counter"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/settings"
@@ -20,7 +21,8 @@ import (
 // for concurrent use. Make one per kind of row, and keep it until shutdown.
 type Loader[K comparable, V any] struct {
 	memory    local.Copies[K, V]
-	plainHits bool // a local hit has nothing to record, log, copy or spell
+	plainHits bool    // a local hit has nothing to record, log, copy or spell
+	audited   lottery // picks the hits for the auditor
 	localHits *counter.Striped
 	custody   custody[K, V]
 
@@ -29,6 +31,7 @@ type Loader[K comparable, V any] struct {
 	instance *instance
 	coder    *coding.Coder
 	fetcher  *fetch.Fetcher
+	auditor  *verify.Auditor // nil without CheckShare
 }
 
 // New checks the config and returns a Loader. It does not wait for Redis.
@@ -71,6 +74,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 	})
 	in.svc.OnStop(private.Close)
 	in.start(l.fetcher)
+	l.startAuditor()
 	if err := in.registerMetrics(cfg.MeterProvider, cfg.Name, l.Stats); err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("decode_errors", "", "Entries that the codec could not read.").Is(s.DecodeErrors)
 	r.Counter("checked_entries", "", "Entries that Check compared with the source.").Is(s.Checked)
 	r.Counter("differences", "", "Entries that Check found wrong.").Is(s.Differences)
+	r.Counter("checked_hits", "", "Hits that were compared with the source, by CheckShare.").Is(s.CheckedHits)
+	r.Counter("wrong_hits", "", "Checked hits that differed, and got no invalidation within CheckGrace.").Is(s.WrongHits)
 
 	r.Counter("early_answers", "", "Keys that got a stale value or the Fallback because their load was slow.").Is(s.EarlyAnswers)
 	r.Counter("batched_misses", "", "Keys that shared a LoadMany with another caller's.").Is(s.BatchedMisses)

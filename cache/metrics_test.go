@@ -50,6 +50,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
 		"pending_invalidations": s.PendingInvalidations, "waiting_repeats": s.WaitingRepeats,
 		"early_answers": s.EarlyAnswers, "batched_misses": s.BatchedMisses, "rested_loads": s.RestedLoads, "lengthened_values": s.Lengthened,
+		"checked_hits": s.CheckedHits, "wrong_hits": s.WrongHits,
 		"lost_writes": s.LostWrites, "roll_calls": s.RollCalls, "replica_timeouts": s.ReplicaTimeouts,
 		"redis_errors": s.RedisErrors, "open_breakers": s.OpenBreakers, "local_entries": s.LocalEntries,
 	} {

@@ -36,6 +36,10 @@ type Stats struct {
 	SourceResting bool  // the source is being given rest, for all keys
 	Lengthened    int64 // values that reloaded unchanged, and got a longer TTL under MaxTTL
 
+	// WrongHits / CheckedHits is the share of hits that were wrong.
+	CheckedHits int64 // hits that were compared with the source, by CheckShare
+	WrongHits   int64 // those that differed, and got no invalidation within CheckGrace
+
 	Invalidations        int64 // keys and tags given to Invalidate, InvalidateTags and Write
 	PendingInvalidations int64 // keys that Redis has yet to confirm
 	PendingClear         bool  // a Clear or InvalidatePrefix that Redis has yet to confirm
@@ -83,6 +87,8 @@ func (in *instance) stats() Stats {
 		MemoryOnly:           c.MemoryOnly.Load(),
 		Checked:              c.Checked.Load(),
 		Differences:          c.Differed.Load(),
+		WrongHits:            c.WrongHits.Load(),
+		CheckedHits:          c.CheckedHits.Load(),
 		WaitingRepeats:       int64(backlog.Repeats),
 		Misses:               c.Misses.Load(),
 		Loads:                c.Loads.Load(),

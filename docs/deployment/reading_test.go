@@ -85,6 +85,7 @@ func useCache(s site) running {
 			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),
 			"oversized_values": float64(n.Oversized), "memory_only_values": float64(n.MemoryOnly), "decode_errors": float64(n.DecodeErrors),
 			"checked_entries": float64(n.Checked), "differences": float64(n.Differences),
+			"checked_hits": float64(n.CheckedHits), "wrong_hits": float64(n.WrongHits),
 			"invalidations": float64(n.Invalidations), "pending_invalidations": float64(n.PendingInvalidations),
 			"pending_clear": flag(n.PendingClear), "waiting_repeats": float64(n.WaitingRepeats), "region_lag": n.RegionLag[0].Seconds(),
 			"redis_errors": float64(n.RedisErrors), "open_breakers": float64(n.OpenBreakers),

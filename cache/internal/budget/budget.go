@@ -16,7 +16,7 @@ import (
 	"github.com/shopcache/shopcache/internal/service"
 )
 
-// Budget is one instance's part in it. A nil one has no limit, and is good for Release and Contended only.
+// Budget is one instance's part in it. A nil one has no limit, and is good for Release, Contended and Spare only.
 type Budget struct {
 	limit int
 	due   service.Signal // a report should not wait for its time
@@ -84,6 +84,16 @@ func (b *Budget) Contended() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.contended
+}
+
+// Spare reports whether this instance needs under half of an even share, and no other is short of permits.
+func (b *Budget) Spare() bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.contended && 2*b.need() < b.share()
 }
 
 // The caller of the methods below holds the mutex.

@@ -116,6 +116,12 @@ func (f *Fetcher) Sample(n int) []entry.Key { return f.flights.Sample(n) }
 // Resting reports whether the whole source is being given rest.
 func (f *Fetcher) Resting() bool { return f.source.rest.Resting() }
 
+// HasLoadsToSpare reports whether a load that nobody needs would keep no reader waiting.
+func (f *Fetcher) HasLoadsToSpare() bool {
+	s := f.source
+	return 2*len(s.slots) < s.MaxLoads && s.Fleet.Spare() && !s.rest.Doubts()
+}
+
 // Forget outdates the id's copy, and whatever its flights have learnt so far.
 func (f *Fetcher) Forget(id string) {
 	f.cfg.Memory.Outdate(id)

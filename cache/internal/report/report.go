@@ -24,6 +24,7 @@ type Counts struct {
 	Oversized, MemoryOnly, Checked, Differed atomic.Int64
 
 	EarlyAnswers, BatchedMisses, RestedLoads, Lengthened atomic.Int64
+	CheckedHits, WrongHits                               atomic.Int64
 }
 
 // Reporter is shared by the parts of one cache. It is safe for concurrent use.

@@ -45,9 +45,9 @@ func (v *Verifier) Check(ctx context.Context, keys []entry.Key) (checked int, wr
 	var suspects []entry.Key
 	seen := map[string]uint64{}
 	for chunk := range slices.Chunk(keys, chunkKeys) {
-		n, failure := v.compare(ctx, chunk, func(key entry.Key, e entry.Entry) {
+		n, failure := v.compare(ctx, chunk, 0, func(key entry.Key, e entry.Entry) {
 			suspects = append(suspects, key)
-			seen[key.ID] = xxhash.Sum64String(e.Content)
+			seen[key.ID] = digest(e)
 		})
 		checked += n
 		err = cmp.Or(err, failure)
@@ -68,7 +68,7 @@ func (v *Verifier) Check(ctx context.Context, keys []entry.Key) (checked int, wr
 	}
 	for chunk := range slices.Chunk(suspects, chunkKeys) {
 		failure := v.eachEntry(ctx, chunk, func(key entry.Key, e entry.Entry) {
-			if xxhash.Sum64String(e.Content) == seen[key.ID] {
+			if digest(e) == seen[key.ID] {
 				wrong = append(wrong, key)
 			}
 		})
@@ -81,8 +81,11 @@ func (v *Verifier) Check(ctx context.Context, keys []entry.Key) (checked int, wr
 	return checked, wrong, err
 }
 
-// compare loads the keys that have a fresh entry, and reports each entry that differs.
-func (v *Verifier) compare(ctx context.Context, keys []entry.Key, differs func(entry.Key, entry.Entry)) (checked int, err error) {
+// digest tells one fill of an entry from another, even of the same value.
+func digest(e entry.Entry) uint64 { return xxhash.Sum64String(e.Content) }
+
+// compare loads the keys whose entries stay fresh for longer than given, and reports each entry that differs.
+func (v *Verifier) compare(ctx context.Context, keys []entry.Key, fresh time.Duration, differs func(entry.Key, entry.Entry)) (checked int, err error) {
 	var (
 		requests []fetch.Request
 		entries  []entry.Entry
@@ -90,7 +93,7 @@ func (v *Verifier) compare(ctx context.Context, keys []entry.Key, differs func(e
 	)
 	err = v.eachEntry(ctx, keys, func(key entry.Key, e entry.Entry) {
 		stored := v.Coder.Open(key.ID, e)
-		if v.Redis.FreshFor(stored.Entry) <= 0 {
+		if v.Redis.FreshFor(stored.Entry) <= fresh {
 			return
 		}
 		if row, ok := v.Coder.Decode(ctx, key.ID, stored); ok {
