@@ -86,6 +86,8 @@ func useCache(s site) running {
 			"oversized_values": float64(n.Oversized), "memory_only_values": float64(n.MemoryOnly), "decode_errors": float64(n.DecodeErrors),
 			"checked_entries": float64(n.Checked), "differences": float64(n.Differences),
 			"checked_hits": float64(n.CheckedHits), "wrong_hits": float64(n.WrongHits),
+			"early_answers": float64(n.EarlyAnswers), "batched_misses": float64(n.BatchedMisses), "rested_loads": float64(n.RestedLoads),
+			"lengthened_values": float64(n.Lengthened), "source_resting": flag(n.SourceResting),
 			"invalidations": float64(n.Invalidations), "pending_invalidations": float64(n.PendingInvalidations),
 			"pending_clear": flag(n.PendingClear), "waiting_repeats": float64(n.WaitingRepeats), "region_lag": n.RegionLag[0].Seconds(),
 			"redis_errors": float64(n.RedisErrors), "open_breakers": float64(n.OpenBreakers),
