@@ -94,7 +94,7 @@ func openCache(a *app) (err error) {
 	a.work(1, 50*time.Millisecond, w.readAged)
 	state := func() (int64, bool) {
 		s := w.rows.Stats()
-		return s.RedisErrors, s.Subscribed && s.OpenBreakers == 0 && s.PendingInvalidations == 0 && !s.PendingClear
+		return s.RedisErrors, cacheIsWell(s)
 	}
 	a.watch(cacheUnwell, state)
 	a.probes = append(a.probes, func(context.Context) error {
@@ -104,6 +104,10 @@ func openCache(a *app) (err error) {
 		return nil
 	})
 	return nil
+}
+
+func cacheIsWell(s cache.Stats) bool {
+	return s.Subscribed && s.OpenBreakers == 0 && s.PendingInvalidations == 0 && !s.PendingClear
 }
 
 // pickRow favours the first rows, so that their calls race, and the last ones rest.

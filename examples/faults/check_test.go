@@ -37,6 +37,15 @@ func load(proc int, s span) op {
 	return op{Kind: cacheLoad, Proc: proc, span: s, Inner: ms(0, 0), Key: "row0", N: 1, ID: "load", Result: ok}
 }
 
+// tagged is process 1 committing version 2 of node 0, on whose version 1 every built value rests.
+func tagged(result string) op {
+	return op{Kind: tagsChange, Proc: 1, span: ms(0, 10), Key: nodeRow(0), N: 2, Result: result}
+}
+
+func readBuilt(kind string, proc int, s span) op {
+	return op{Kind: kind, Proc: proc, span: s, Key: nodeRow(9), Items: map[string]int64{nodeRow(9): 7, nodeRow(0): 1}, Result: ok}
+}
+
 func holding(s span, token int64) op {
 	return op{Kind: lockHold, span: s, Inner: s, Key: "a", N: token}
 }
@@ -131,6 +140,10 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		},
 		{"cache 8", []op{{Kind: cacheGet, Key: "row0", Result: failed + "connection refused"}}, nil},
 		{"cache 8", []op{read(cacheGet, 1, ms(0, 1), "row0"), {Kind: cacheLoad, Key: "row0", M: maxLoads + 1}}, nil},
+		{"tags 1", []op{tagged(pending), readBuilt(tagsGet, 1, ms(11, 12))}, nil},
+		{"tags 2", []op{tagged(ok), readBuilt(tagsStrict, 2, ms(11, 12))}, nil},
+		{"tags 3", []op{tagged(ok), readBuilt(tagsGet, 2, ms(1011, 1012))}, nil},
+		{"tags 4", []op{{Kind: tagsGet, Result: failed + "connection refused"}}, nil},
 		{
 			"bloom",
 			[]op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: ok}, {Kind: bloomAsk, Proc: 2, span: ms(3002, 3003), Key: "k", Result: absent}},
@@ -244,6 +257,17 @@ func TestAPendingChangeAllowsALoadUntilItIsDelivered(t *testing.T) {
 	assert.Positive(t, violated)
 	violated, _ = counts("cache 6", append(ops, op{Kind: cacheUnwell, Proc: 1, span: ms(-400, 20)}))
 	assert.Zero(t, violated)
+}
+
+func TestABuiltValueMayBeOldUntilItsChangeIsDue(t *testing.T) {
+	for name, ops := range map[string][]op{
+		"during the change":         {tagged(ok), readBuilt(tagsStrict, 1, ms(9, 12))},
+		"elsewhere, for a while":    {tagged(ok), readBuilt(tagsGet, 2, ms(11, 12))},
+		"elsewhere, while it pends": {tagged(pending), readBuilt(tagsStrict, 2, ms(2000, 2001))},
+	} {
+		violated, _ := counts("tags", ops)
+		assert.Zero(t, violated, name)
+	}
 }
 
 func TestARefreshThatFailsBehindAStaleReadDoesNotCountAgainstIt(t *testing.T) {
