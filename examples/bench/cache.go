@@ -81,6 +81,9 @@ func cacheSides(setup cacheSetup, sides []cacheSide, work cacheWork) []harness.S
 func fillCatalog(t *harness.Turn, r reader, size int) (count int, reread func(n int) error, err error) {
 	keys := productKeys(t.Size(size))
 	err = t.Each(len(keys), cacheGoroutines, func(id int) error { return r.read(keys[id], id) })
+	if err == nil && r.filled != nil {
+		err = r.filled()
+	}
 	return len(keys), func(n int) error {
 		id := scatter(n, len(keys))
 		return r.read(keys[id], id)

@@ -11,28 +11,34 @@ import (
 type numberLoader = cache.Loader[string, int]
 
 func clearRow() harness.Row {
-	invalidate := func(ctx context.Context, l *numberLoader) error { return l.Invalidate(ctx, productKey(0)) }
 	clearAll := func(ctx context.Context, l *numberLoader) error { return l.Clear(ctx) }
+	return overAMillionRow("Clear", overAMillion(nil, clearAll))
+}
+
+func overAMillionRow(method string, run func(*harness.Turn) (harness.Figures, error)) harness.Row {
+	invalidate := func(ctx context.Context, l *numberLoader) error { return l.Invalidate(ctx, productKey(0)) }
 	return harness.Row{
-		Name:      "cache: Clear over a million entries",
+		Name:      "cache: " + method + " over a million entries",
 		Against:   harness.Itself,
 		Metric:    harness.Time,
 		MaxRounds: 1,
 		Sides: []harness.Side{
-			{Name: "Clear", Run: overAMillion(clearAll)},
-			{Name: "Invalidate of one key", Run: overAMillion(invalidate), Target: harness.AtMost(3)},
+			{Name: method, Run: run},
+			{Name: "Invalidate of one key", Run: overAMillion(nil, invalidate), Target: harness.AtMost(3)},
 		},
 	}
 }
 
 // overAMillion times a call that invalidates product 0, with a million small entries in Redis.
-func overAMillion(invalidate func(context.Context, *numberLoader) error) func(*harness.Turn) (harness.Figures, error) {
+func overAMillion(
+	tags func(string, int) []string, invalidate func(context.Context, *numberLoader) error,
+) func(*harness.Turn) (harness.Figures, error) {
 	return func(t *harness.Turn) (harness.Figures, error) {
 		client, err := newRueidis(t)
 		if err != nil {
 			return nil, err
 		}
-		loader, err := startLoader(t, client, cache.Config[string, int]{LoadMany: keyLengths, TTL: cacheTTL, RedisTimeout: patience})
+		loader, err := startLoader(t, client, cache.Config[string, int]{LoadMany: keyLengths, Tags: tags, TTL: cacheTTL, RedisTimeout: patience})
 		if err != nil {
 			return nil, err
 		}

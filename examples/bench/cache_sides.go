@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,8 +30,9 @@ const noLocal = -1
 
 // A reader is a cache that reads through to a source.
 type reader struct {
-	read  func(key string, id int) error // checks what it gets
-	stats func() cache.Stats             // on our side only
+	read   func(key string, id int) error // checks what it gets
+	stats  func() cache.Stats             // on our side only
+	filled func() error                   // runs between a fill and its hits; optional
 }
 
 // A cacheOpener builds one side's cache, to last for the turn.
@@ -42,17 +44,21 @@ func newLoader(t *harness.Turn, setup cacheSetup, cfg cache.Config[string, produ
 	if err != nil {
 		return nil, err
 	}
+	return startLoader(t, client, setup.apply(cfg))
+}
+
+func (setup cacheSetup) apply(cfg cache.Config[string, product]) cache.Config[string, product] {
 	cfg.Codec, cfg.LocalSize = setup.codec.ours, setup.localSize
 	cfg.TTL, cfg.RedisTimeout = cacheTTL, patience
 	if setup.localSize != noLocal {
 		cfg.LocalTTL = cacheTTL
 	}
-	return startLoader(t, client, cfg)
+	return cfg
 }
 
 // startLoader returns a Loader that lasts for the turn, once its subscription is up.
 func startLoader[V any](t *harness.Turn, client rueidis.Client, cfg cache.Config[string, V]) (*cache.Loader[string, V], error) {
-	cfg.Name = "bench"
+	cfg.Name = cmp.Or(cfg.Name, "bench")
 	loader, err := cache.New(client, cfg)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ func allRows(shop *shopRig) []harness.Row {
 	return slices.Concat(
 		cacheRows(),
 		featureRows(),
+		tagRows(),
 		idleRows(),
 		replicaRows(),
 		behaviourRows(),
