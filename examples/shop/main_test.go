@@ -67,6 +67,7 @@ func requirePassed(t *testing.T, got outcome) {
 
 	assert.Regexp(t, `IDs that reached the database +([7-9]\d\d|1,[01]\d\d)\n`, got.stdout)
 	assert.Regexp(t, `loads in that time +[1-9]`, got.stdout)
+	assert.Regexp(t, `a page with a changed price +- +[1-9]\d{3}\.`, got.stdout, "it did not wait for the database")
 	assert.Regexp(t, `prices loaded +1,000\n`, got.stdout)
 
 	assert.Regexp(t, `product 500 +500 +500 +500\n +product 501 +40 +40 +40\n`, got.stdout)

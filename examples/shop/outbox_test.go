@@ -52,8 +52,8 @@ func newShop(t *testing.T, url, dsn string, wrap func(bakery.ProductStore) baker
 // stuckStore commits, and then does not return to the catalog, which would invalidate.
 type stuckStore struct{ bakery.ProductStore }
 
-func (s stuckStore) Put(ctx context.Context, id int64, listing bakery.Listing) (bakery.Product, error) {
-	product, err := s.ProductStore.Put(ctx, id, listing)
+func (s stuckStore) Put(ctx context.Context, id int64, details bakery.Details) (bakery.Product, error) {
+	product, err := s.ProductStore.Put(ctx, id, details)
 	if err == nil {
 		fmt.Println("committed")
 		bufio.NewScanner(os.Stdin).Scan()
@@ -66,7 +66,7 @@ func TestTheOutboxOutlivesAKilledWriter(t *testing.T) {
 		writer, _ := newShop(t, url, os.Getenv(writerMySQL), func(s bakery.ProductStore) bakery.ProductStore { return stuckStore{s} })
 		for _, id := range []int64{oldProduct, newProduct} {
 			go func() {
-				_, err := writer.Catalog.Put(t.Context(), id, bakery.Listing{Name: "Fig roll", Description: "Soft.", PriceCents: 250})
+				_, err := writer.Catalog.Put(t.Context(), id, bakery.Details{Name: "Fig roll", Description: "Soft.", PriceCents: 250})
 				t.Errorf("the writer was not killed: %v", err)
 			}()
 		}

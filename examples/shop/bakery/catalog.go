@@ -14,7 +14,7 @@ func (c *CachedCatalog) Product(ctx context.Context, id int64) (Product, error) 
 	return c.prices.Get(ctx, id)
 }
 
-// Products is the read for a listing. What is not cached is loaded together.
+// Products is the read for several products. What is not cached is loaded together.
 func (c *CachedCatalog) Products(ctx context.Context, ids []int64) (map[int64]Product, error) {
 	return c.prices.GetMany(ctx, ids)
 }
@@ -73,8 +73,8 @@ func (c *CachedCatalog) Promote(ctx context.Context, id, cents int64, ends time.
 
 // Put adds or replaces a product. A new one needs Invalidate too: that adds it to
 // the filter, and removes a cached "not found".
-func (c *CachedCatalog) Put(ctx context.Context, id int64, listing Listing) (Product, error) {
-	changed, err := c.store.Put(ctx, id, listing)
+func (c *CachedCatalog) Put(ctx context.Context, id int64, details Details) (Product, error) {
+	changed, err := c.store.Put(ctx, id, details)
 	invalidateErr := errors.Join(c.prices.Invalidate(ctx, id), c.descriptions.Invalidate(ctx, id))
 	if err != nil {
 		return Product{}, err

@@ -28,6 +28,8 @@ const (
 	descriptionsName = ".descriptions"
 	filterName       = ".products"
 
+	listingName = ".listing" // its keys are pages, and need no invalidation
+
 	// filterCapacity is just the seeded products, so the filter shows its rate when
 	// full. A real shop leaves room for those that are added between rebuilds.
 	filterCapacity = 10_000
@@ -40,7 +42,8 @@ type CachedCatalog struct {
 	store        ProductStore
 	prices       *cache.Loader[int64, Product]
 	descriptions *cache.Loader[int64, Description]
-	filter       *bloom.Filter    // of the IDs that exist; both Loaders have the same keys, so they share it
+	listing      *cache.Loader[int64, []Tile]
+	filter       *bloom.Filter    // of the IDs that exist; the first two Loaders have the same keys, so they share it
 	hot          *hotkey.Detector // counts the reads of prices
 }
 
@@ -102,7 +105,10 @@ func (c *CachedCatalog) start(client rueidis.Client, cfg Config) (err error) {
 		Logger:        cfg.Logger,
 		MeterProvider: cfg.MeterProvider,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return c.startListing(client, cfg, priceTTL)
 }
 
 // keepFilter runs on every instance until ctx ends. One of them rebuilds the
@@ -125,8 +131,8 @@ func (c *CachedCatalog) Warm(ctx context.Context, ids iter.Seq2[int64, error], p
 // IsHot reports whether a product is read so much that its price is refreshed before it expires.
 func (c *CachedCatalog) IsHot(id int64) bool { return c.hot.IsHot(strconv.FormatInt(id, 10)) }
 
-// Forget empties both caches on every instance. It is for rows that were changed
-// behind the catalog's back, as by an import.
+// Forget empties both caches on every instance, and with them the listing. It is for
+// rows that were changed behind the catalog's back, as by an import.
 func (c *CachedCatalog) Forget(ctx context.Context) error {
 	return errors.Join(c.prices.Clear(ctx), c.descriptions.Clear(ctx))
 }

@@ -58,7 +58,7 @@ func TestANewProductPassesTheFilter(t *testing.T) {
 	s.expect(t, "GET /products/20000/description", "", 200, "Crisp.")
 }
 
-func TestBadListingsAndPromotionsChangeNothing(t *testing.T) {
+func TestBadDetailsAndPromotionsChangeNothing(t *testing.T) {
 	s := newShop(t, redistest.Start(t, redistest.Mini).Client(t))
 	s.expect(t, "GET /products/x/description", "", 400, "not a positive")
 	s.expect(t, "PUT /products/1", `{"price_cents": 1}`, 400, "name must have")

@@ -12,8 +12,8 @@ type Dialect struct {
 	keepLater string
 	// keepFirst ends an INSERT that leaves an existing row alone. The table has a column named id.
 	keepFirst string
-	// replaceListing ends the INSERT of a product that may exist.
-	replaceListing string
+	// replaceDetails ends the INSERT of a product that may exist.
+	replaceDetails string
 	// postgres numbers its parameters, and has one type for all bytes.
 	postgres bool
 }
@@ -26,7 +26,7 @@ var MySQL = Dialect{
 		state = IF(VALUES(position) > position, VALUES(state), state),
 		position = GREATEST(VALUES(position), position)`,
 	keepFirst: ` ON DUPLICATE KEY UPDATE id = id`,
-	replaceListing: ` ON DUPLICATE KEY UPDATE
+	replaceDetails: ` ON DUPLICATE KEY UPDATE
 		name = VALUES(name), description = VALUES(description), price_cents = VALUES(price_cents), revision = revision + 1`,
 }
 
@@ -36,13 +36,13 @@ var SQLite = Dialect{
 		SET units = excluded.units, state = excluded.state, position = excluded.position
 		WHERE excluded.position > shopcache_demo_orders.position`,
 	keepFirst: ` ON CONFLICT DO NOTHING`,
-	replaceListing: ` ON CONFLICT (id) DO UPDATE
+	replaceDetails: ` ON CONFLICT (id) DO UPDATE
 		SET name = excluded.name, description = excluded.description, price_cents = excluded.price_cents,
 		revision = shopcache_demo_products.revision + 1`,
 }
 
 // PostgreSQL is the Dialect of PostgreSQL.
-var PostgreSQL = Dialect{keepLater: SQLite.keepLater, keepFirst: SQLite.keepFirst, replaceListing: SQLite.replaceListing, postgres: true}
+var PostgreSQL = Dialect{keepLater: SQLite.keepLater, keepFirst: SQLite.keepFirst, replaceDetails: SQLite.replaceDetails, postgres: true}
 
 // Bind adapts a statement that has ? for each argument, and nowhere else.
 func (d Dialect) Bind(statement string) string {

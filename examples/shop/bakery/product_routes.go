@@ -20,9 +20,10 @@ type Promotion struct {
 	Seconds    int64 `json:"seconds"`
 }
 
-// addProductRoutes adds the routes for descriptions, promotions and new products.
+// addProductRoutes adds the routes for the listing, descriptions, promotions and new products.
 func addProductRoutes(mux *http.ServeMux, catalog *CachedCatalog, logger *slog.Logger) {
 	h := productHandlers{catalog}
+	mux.Handle("GET /listing/{page}", route(logger, h.listing))
 	mux.Handle("GET /products/{id}/description", route(logger, h.description))
 	mux.Handle("PUT /products/{id}/promotion", route(logger, h.promote))
 	mux.Handle("PUT /products/{id}", route(logger, h.put))
@@ -30,6 +31,14 @@ func addProductRoutes(mux *http.ServeMux, catalog *CachedCatalog, logger *slog.L
 
 type productHandlers struct {
 	catalog *CachedCatalog
+}
+
+func (h productHandlers) listing(r *http.Request) ([]Tile, error) {
+	page, err := parseID(r.PathValue("page"))
+	if err != nil || page > lastPage {
+		return nil, badRequest("the page must be a number from 1 to %d", lastPage)
+	}
+	return h.catalog.Listing(r.Context(), page)
 }
 
 func (h productHandlers) description(r *http.Request) (Description, error) {
@@ -63,21 +72,21 @@ func (h productHandlers) put(r *http.Request) (Product, error) {
 	if err != nil {
 		return Product{}, err
 	}
-	listing, err := readJSON[Listing](r, `{"name": "Fig roll", "description": "Soft.", "price_cents": 250}`)
+	details, err := readJSON[Details](r, `{"name": "Fig roll", "description": "Soft.", "price_cents": 250}`)
 	if err != nil {
 		return Product{}, err
 	}
-	if err := checkPrice(id, listing.PriceCents); err != nil {
+	if err := checkPrice(id, details.PriceCents); err != nil {
 		return Product{}, err
 	}
-	if listing.Name == "" || utf8.RuneCountInString(listing.Name) > maxNameLength {
+	if details.Name == "" || utf8.RuneCountInString(details.Name) > maxNameLength {
 		return Product{}, badRequest("the name must have 1 to %d characters", maxNameLength)
 	}
-	if strings.ContainsRune(listing.Name+listing.Description, 0) { // PostgreSQL cannot store it
+	if strings.ContainsRune(details.Name+details.Description, 0) { // PostgreSQL cannot store it
 		return Product{}, badRequest("the name and the description must not hold a NUL character")
 	}
-	if utf8.RuneCountInString(listing.Description) > maxDescriptionLength {
+	if utf8.RuneCountInString(details.Description) > maxDescriptionLength {
 		return Product{}, badRequest("the description must have at most %d characters", maxDescriptionLength)
 	}
-	return h.catalog.Put(r.Context(), id, listing)
+	return h.catalog.Put(r.Context(), id, details)
 }

@@ -30,8 +30,8 @@ type Description struct {
 	Text string `json:"description"`
 }
 
-// Listing is what it takes to add a product.
-type Listing struct {
+// Details are what it takes to add a product.
+type Details struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
 	PriceCents  int64  `json:"price_cents"`
@@ -50,8 +50,8 @@ type ProductStore interface {
 	SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error)
 	// Promote sets a price that replaces the regular one for a time.
 	Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error)
-	// Put adds a product, or replaces its listing.
-	Put(ctx context.Context, id int64, listing Listing) (Product, error)
+	// Put adds a product, or replaces its details.
+	Put(ctx context.Context, id int64, details Details) (Product, error)
 }
 
 // ProductTable is a ProductStore in SQL.
@@ -108,9 +108,9 @@ func (t ProductTable) Promote(ctx context.Context, id, cents int64, ends time.Ti
 }
 
 // Put implements ProductStore.
-func (t ProductTable) Put(ctx context.Context, id int64, l Listing) (Product, error) {
-	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.DB.Dialect.replaceListing
-	changed, err := t.change(ctx, []int64{id}, true, put, func(int64) []any { return []any{id, l.Name, l.Description, l.PriceCents} })
+func (t ProductTable) Put(ctx context.Context, id int64, d Details) (Product, error) {
+	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.DB.Dialect.replaceDetails
+	changed, err := t.change(ctx, []int64{id}, true, put, func(int64) []any { return []any{id, d.Name, d.Description, d.PriceCents} })
 	return changed[id], err
 }
 

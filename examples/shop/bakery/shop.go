@@ -1,5 +1,5 @@
 // Package bakery is the backend of a small online bakery, and the part of the
-// example to copy from. Start with catalog.go, sale.go, orders.go and checkout.go.
+// example to copy from. Start with catalog.go, listing.go, sale.go, orders.go and checkout.go.
 package bakery
 
 import (
@@ -58,6 +58,7 @@ type Shop struct {
 type Stats struct {
 	Prices       cache.Stats  `json:"prices"`
 	Descriptions cache.Stats  `json:"descriptions"`
+	Listing      cache.Stats  `json:"listing"`
 	Filter       bloom.Stats  `json:"filter"`
 	HotKeys      hotkey.Stats `json:"hot_keys"`
 	Levels       cache.Stats  `json:"levels"`
@@ -133,6 +134,7 @@ func (s *Shop) Stats() Stats {
 	return Stats{
 		Prices:       s.Catalog.prices.Stats(),
 		Descriptions: s.Catalog.descriptions.Stats(),
+		Listing:      s.Catalog.listing.Stats(),
 		Filter:       s.Catalog.filter.Stats(),
 		HotKeys:      s.Catalog.hot.Stats(),
 		Levels:       s.Sale.levels.Stats(),
@@ -150,7 +152,7 @@ func (s *Shop) Close() error {
 	s.stop()
 	s.running.Wait()
 	c := s.Catalog
-	err := shopcache.Close(append(s.parts, c.prices, c.descriptions, s.outbox.prices, s.outbox.descriptions)...)
+	err := shopcache.Close(append(s.parts, c.listing, c.prices, c.descriptions, s.outbox.prices, s.outbox.descriptions)...)
 	_ = shopcache.Close(c.hot) // it fails only to send a last few hits, which are no loss
 	// The filter goes last, since a pending invalidation adds its key to it.
 	return errors.Join(err, shopcache.Close(c.filter))

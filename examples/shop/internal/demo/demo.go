@@ -35,7 +35,10 @@ type Config struct {
 // out; a broken promise goes in the section.
 type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
-var scenarios = []scenario{browse, stampede, changePrices, crawl, goViral, fillCarts, warmUp, takeStock, haveSecondThoughts, sellInTwoRegions}
+var scenarios = []scenario{
+	browse, stampede, changePrices, followListing, crawl, rideOutSlowness, goViral,
+	fillCarts, warmUp, takeStock, haveSecondThoughts, sellInTwoRegions,
+}
 
 // stage is what the scenarios play on: the same routes on the same database,
 // served by two instances with the cache and by two without.
@@ -104,6 +107,14 @@ func (s *stage) start(ctx context.Context) error {
 	return nil
 }
 
+// withPriceTTL starts further instances, on a stage of their own. Close it after an error too.
+func (s *stage) withPriceTTL(ctx context.Context, ttl time.Duration) (*stage, error) {
+	cfg := s.Config
+	cfg.priceTTL = ttl
+	further := newStage(cfg)
+	return further, further.start(ctx)
+}
+
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
@@ -139,7 +150,7 @@ func (s *stage) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	for _, instance := range s.instances {
-		for stats := instance.Shop.Stats(); !stats.Prices.Subscribed || !stats.Filter.Ready; stats = instance.Shop.Stats() {
+		for stats := instance.Shop.Stats(); !stats.Prices.Subscribed || !stats.Listing.Subscribed || !stats.Filter.Ready; stats = instance.Shop.Stats() {
 			if err := sleep(ctx, time.Millisecond); err != nil {
 				return fmt.Errorf("cannot subscribe to %s: %w", s.Redis.Label, err)
 			}

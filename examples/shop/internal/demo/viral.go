@@ -33,14 +33,10 @@ const (
 func goViral(ctx context.Context, usual *stage) (_ report.Section, err error) {
 	progress := report.StartProgress(usual.Progress, "A product goes viral", 2)
 	defer progress.Finish()
-	cfg := usual.Config
-	cfg.priceTTL = viralTTL
-	s := newStage(cfg)
+	s, err := usual.withPriceTTL(ctx, viralTTL)
 	defer func() { err = errors.Join(err, s.close()) }()
-	for range instanceCount {
-		if err := s.addInstance(ctx, cfg.Redis); err != nil {
-			return report.Section{}, err
-		}
+	if err != nil {
+		return report.Section{}, err
 	}
 
 	f := &fans{stage: s, pause: fanPause}
