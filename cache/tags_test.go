@@ -3,8 +3,10 @@ package cache_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,6 +57,36 @@ func TestTagThatOnlyTheLogRefusesIsPending(t *testing.T) {
 		allow()
 		f.awaitDelivery(l)
 	})
+}
+
+// The author never learns that its record ran, so it has no loss to report. Only the reader has seen the record.
+func TestUnconfirmedRecordThatIsLostHidesNoLaterOne(t *testing.T) {
+	f, scene := newScene(t, redistest.CutOffReplica)
+	var unanswered, gone atomic.Bool
+	author, err := cache.NewInvalidator(redistest.Tap(scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		records := slices.ContainsFunc(cmds, func(cmd []string) bool { return slices.Contains(cmd, "record") })
+		if !unanswered.Load() || !records {
+			send()
+			return nil
+		}
+		if !gone.Swap(true) {
+			send()
+		}
+		return errSource
+	}), cache.InvalidatorConfig{Name: f.name, RedisTimeout: patience})
+	require.NoError(t, err)
+	t.Cleanup(func() { unanswered.Store(false); _ = author.Close() })
+	l := f.instanceOn(scene.Client(t), tagged, noLocal)
+	require.NoError(t, author.InvalidateTags(t.Context(), "confirmed"))
+	f.expect(l.Get, 1, "v1")
+	scene.Mark(t)
+	unanswered.Store(true)
+	require.ErrorIs(t, author.InvalidateTags(t.Context(), "unconfirmed"), cache.ErrPending)
+	f.expect(l.Strict().Get, 1, "v1")
+	scene.Strike(t)
+
+	ends["tag"].by(f, f.stranger(scene.Client(t)), "v2")
+	f.expect(l.Strict().Get, 1, "v2")
 }
 
 func TestPrivateRowObeysItsTags(t *testing.T) {

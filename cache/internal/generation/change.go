@@ -1,6 +1,7 @@
 package generation
 
 import (
+	"context"
 	"strconv"
 	"strings"
 
@@ -35,6 +36,26 @@ func (l *Log) Forget() *Reading {
 	c := l.command("forget", l.channel)
 	c.Durable, c.Urgent = true, true
 	return l.start(c)
+}
+
+// Vouch shows a new primary how many records this instance has seen, before a roll call lets
+// anyone add more. Records that no replica had confirmed can vanish with no loss to report.
+// Later ones would then take their positions, and mirrors would pass over them as known.
+func (l *Log) Vouch(ctx context.Context) error {
+	v := l.latest.Load()
+	if v == nil {
+		return nil
+	}
+	if _, highest := v.records.known(); highest == 0 {
+		return nil
+	}
+	l.mu.Lock()
+	c := l.command()
+	c.Urgent = true
+	reading := l.start(c)
+	l.mu.Unlock()
+	_, err := reading.Await(ctx)
+	return err
 }
 
 // Watch notes in the log that entries are built on the cache's keys, and tells every instance.

@@ -26,7 +26,9 @@ func TestRecordsKeepTheirHashes(t *testing.T) {
 
 func FuzzDecodeRecords(f *testing.F) {
 	f.Add("jKnxxE7S")
-	f.Fuzz(func(t *testing.T, text string) { require.LessOrEqual(t, len(decodeRecords(text)), len(text)/recordBytes) })
+	f.Fuzz(func(t *testing.T, text string) {
+		require.LessOrEqual(t, len(decodeRecords(text)), len(text)/recordBytes)
+	})
 }
 
 func TestRecordsInAnyOrderMissNothing(t *testing.T) {

@@ -37,7 +37,7 @@ func New(owner *service.Service, cfg Config) *Peer {
 		WatchesPace: true,
 		Roll: &roll.Config{
 			Mend:     func(ctx context.Context, loss roll.Loss) error { return p.Bus.Mend(ctx, loss) },
-			Remember: remote.Remember, Dozes: true,
+			Remember: remote.Remember, Dozes: true, Vouches: true,
 		},
 	})
 	if cfg.OpenRegions != nil {

@@ -112,6 +112,12 @@ func Remember(c *command.Command, _ *rueidis.RedisResult) string {
 // cannot name them all, it begins a new generation and reports that it has cleared.
 // It does not insist on the replicas, since every read waits for it.
 func (r *Redis) Mend(ctx context.Context, loss roll.Loss) (cleared bool, err error) {
+	if loss.Cause == "" { // no loss is known, and the primary may be another
+		if !loss.Serves(r.Log.Key()) {
+			return false, nil
+		}
+		return false, r.Log.Vouch(ctx)
+	}
 	if loss.Doubt || loss.Proven && !loss.Whole || slices.Contains(loss.Memos, r.Log.Key()) {
 		if _, err = r.Log.Clear(r.clearMessage(), true).Await(ctx); Unreplicated(err) {
 			err = nil
