@@ -74,8 +74,8 @@ type Config[K comparable, V any] struct {
 	SharedValues bool
 	// Tags labels a value, so that InvalidateTags can reach it without knowing its key. Tags
 	// belong to this Name, and a row that was not found has none. A value with more than
-	// 4,096 tags, or 64 KiB of them, ends with any tag's invalidation. Raise Schema when
-	// Tags changes, since the cached values keep the tags that they were given.
+	// 4,096 tags, or 64 KiB of them, ends with any tag's invalidation. A value keeps the tags
+	// from its load, and so does all that was built on it: Clear after a deploy that changes Tags.
 	Tags func(key K, value V) []string
 
 	// TTL is how long a value is fresh. The default is 30 minutes.
