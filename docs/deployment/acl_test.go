@@ -33,7 +33,7 @@ func rulesOf(t *testing.T, rows ...string) (rules []string) {
 func scriptsOf(t *testing.T, pkg string) map[string]string {
 	scripts, files := map[string]string{}, os.DirFS(filepath.Join("..", "..", pkg))
 	require.NoError(t, fs.WalkDir(files, ".", func(file string, _ fs.DirEntry, err error) error {
-		if file == "audit" { // it has a user of its own
+		if file == "audit" || file == "gate" { // they have rules of their own
 			return fs.SkipDir
 		}
 		if err != nil || filepath.Ext(file) != ".lua" {

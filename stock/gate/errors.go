@@ -17,6 +17,10 @@ var (
 	ErrBlocked = errors.New("gate: blocked")
 	// ErrSoldOut means that no unit is available or held.
 	ErrSoldOut = errors.New("gate: sold out")
+	// ErrFull means that a Room's line has reached MaxWaiting.
+	ErrFull = errors.New("gate: the line is full")
+	// ErrNotAdmitted means that a visitor's turn has not come, or is over.
+	ErrNotAdmitted = errors.New("gate: not admitted")
 )
 
 var (

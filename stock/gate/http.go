@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/shopcache/shopcache/stock"
 )
 
 // guard is what both kinds of middleware share. It names the caller, and passes the
@@ -29,6 +31,8 @@ func refuse(w http.ResponseWriter, err error) {
 	switch {
 	case errors.Is(err, ErrSoldOut):
 		status, text, wait = http.StatusGone, "Sold out.", 0
+	case errors.Is(err, stock.ErrNotOnSale):
+		status, text, wait = http.StatusGone, "The sale has ended.", 0
 	case refused:
 		status, text, wait = http.StatusTooManyRequests, "Too many requests.", max(refusal.RetryAfter, time.Second)
 	case errors.Is(err, ErrInvalid):
