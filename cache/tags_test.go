@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -87,6 +88,21 @@ func TestUnconfirmedRecordThatIsLostHidesNoLaterOne(t *testing.T) {
 
 	ends["tag"].by(f, f.stranger(scene.Client(t)), "v2")
 	f.expect(l.Strict().Get, 1, "v2")
+}
+
+func TestInvalidatedTagsCostNoCopyOfAnUntaggedRow(t *testing.T) {
+	const keys = 200
+	client := redistest.Start(t, redistest.Mini).Client(t)
+	l := inputLoader(t, client, cache.Config[int, int]{Name: "untagged", LoadMany: inputSame, TTL: time.Hour, LocalTTL: time.Hour})
+	require.Eventually(t, func() bool {
+		before := l.Stats().LocalHits
+		return errorOf(l.GetMany(t.Context(), inputRange(keys))) == nil && l.Stats().LocalHits == before+keys
+	}, patience, time.Millisecond)
+
+	before := l.Stats().LocalHits
+	require.NoError(t, l.InvalidateTags(t.Context(), numbered(4000)...))
+	require.NoError(t, errorOf(l.GetMany(t.Context(), inputRange(keys))))
+	assert.Equal(t, before+keys, l.Stats().LocalHits)
 }
 
 func TestPrivateRowObeysItsTags(t *testing.T) {

@@ -3,6 +3,7 @@ package invalidation
 import (
 	"strings"
 
+	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/remote"
 	"github.com/shopcache/shopcache/internal/redis/link"
 )
@@ -84,10 +85,14 @@ func (b *Bus) onState(state link.State) {
 	}
 }
 
-// forget also ends the copies in this process that were built on the id.
+// forget also ends the copies in this process that were built on the id. A tag has
+// no copy of its own, and forgetting it would only cost the keys that share its stamp.
 func (b *Bus) forget(id string) {
-	b.receiver.Forget(id)
-	b.cfg.Redis.Log.Outdate(strings.TrimPrefix(id, b.cfg.Keys.Prefix()))
+	name := strings.TrimPrefix(id, b.cfg.Keys.Prefix())
+	if !strings.HasPrefix(name, entry.TagStart) {
+		b.receiver.Forget(id)
+	}
+	b.cfg.Redis.Log.Outdate(name)
 }
 
 // forgetAll doubts the log first. A read that still goes by the old generation has then
