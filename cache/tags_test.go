@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/ref"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
@@ -88,6 +89,27 @@ func TestUnconfirmedRecordThatIsLostHidesNoLaterOne(t *testing.T) {
 
 	ends["tag"].by(f, f.stranger(scene.Client(t)), "v2")
 	f.expect(l.Strict().Get, 1, "v2")
+}
+
+// The second record is swapped by hand, as a reader finds it that was away until others had recorded more.
+func TestRecordInThePlaceOfALostOneIsNoticed(t *testing.T) {
+	f, scene := newScene(t, redistest.CleanFailover)
+	l, log := f.instanceOn(scene.Client(t), tagged, noLocal), entry.NewKeyspace(f.name).Log()
+	f.changeTag(l, "v1")
+	record, err := f.srv.OnEach(t, "HGET", log, "0")[0].ToString()
+	require.NoError(t, err)
+	f.expect(l.Get, 1, "v1")
+	require.NoError(t, l.InvalidateTags(t.Context(), "lost"))
+	f.db.set(1, "v2")
+	f.srv.OnEach(t, "HSET", log, "0", record+record)
+	scene.Mark(t)
+	scene.Strike(t)
+
+	f.await("a hit", func() bool {
+		before := l.Stats().RedisHits
+		f.expect(l.Strict().Get, 1, "v2")
+		return l.Stats().RedisHits > before
+	})
 }
 
 func TestInvalidatedTagsCostNoCopyOfAnUntaggedRow(t *testing.T) {

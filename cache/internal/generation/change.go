@@ -2,6 +2,7 @@ package generation
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"strings"
 
@@ -38,9 +39,15 @@ func (l *Log) Forget() *Reading {
 	return l.start(c)
 }
 
-// Vouch shows a new primary how many records this instance has seen, before a roll call lets
-// anyone add more. Records that no replica had confirmed can vanish with no loss to report.
-// Later ones would then take their positions, and mirrors would pass over them as known.
+// rechecked is how many of the records that it knows an instance compares with those of a new primary.
+const rechecked = 4096
+
+// Vouch begins a new series if a new primary lacks records that this instance has seen.
+// Records that no replica had confirmed can vanish with no loss to report. Later ones
+// would then take their positions, and mirrors would pass over them as known.
+//
+// An instance that is in time for the roll call finds the count too low. One that comes
+// after others have added records finds that the latest are not those that it knows.
 func (l *Log) Vouch(ctx context.Context) error {
 	v := l.latest.Load()
 	if v == nil {
@@ -49,13 +56,19 @@ func (l *Log) Vouch(ctx context.Context) error {
 	if _, highest := v.records.known(); highest == 0 {
 		return nil
 	}
-	l.mu.Lock()
-	c := l.command()
-	c.Urgent = true
-	reading := l.start(c)
-	l.mu.Unlock()
-	_, err := reading.Await(ctx)
-	return err
+	show := func() error {
+		l.mu.Lock()
+		c := l.commandWithOverlap(rechecked)
+		c.Urgent = true
+		reading := l.start(c)
+		l.mu.Unlock()
+		_, err := reading.Await(ctx)
+		return err
+	}
+	if err := show(); err != nil || !v.records.contradicted.Load() {
+		return err
+	}
+	return show()
 }
 
 // Watch notes in the log that entries are built on the cache's keys, and tells every instance.
@@ -113,7 +126,10 @@ func (l *Log) OutdateAll() { l.cache.OutdateAll() }
 // changeArg is the index of the change among the script's arguments.
 const changeArg = 5
 
-func (l *Log) command(change ...string) command.Command {
+func (l *Log) command(change ...string) command.Command { return l.commandWithOverlap(0, change...) }
+
+// commandWithOverlap also asks for so many of the records that the mirror has already.
+func (l *Log) commandWithOverlap(overlap int64, change ...string) command.Command {
 	var (
 		series         string
 		known, highest int64
@@ -121,6 +137,10 @@ func (l *Log) command(change ...string) command.Command {
 	if v := l.latest.Load(); v != nil {
 		series = v.series
 		known, highest = v.records.known()
+		known = max(known-overlap, 0)
+		if v.records.contradicted.Load() {
+			highest = math.MaxInt64 // no count is that high, so the log takes itself to have gone back
+		}
 	}
 	args := [changeArg]string{newName(), strconv.FormatInt(l.seen, 10), series, strconv.FormatInt(highest, 10), strconv.FormatInt(known, 10)}
 	return script.Call(l.keys, append(args[:], change...)...)

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shopcache/shopcache/cache/internal/basis"
 )
@@ -47,6 +48,8 @@ func decodeRecords(text string) []uint64 {
 // records is what an instance knows of the invalidations in one series. A position there is a count of records.
 type records struct {
 	cache basis.Cache
+	// contradicted says that Redis has shown a record at a position where another was known.
+	contradicted atomic.Bool
 
 	mu sync.RWMutex
 	// It has every record after floor and up to position, and some up to highest.
@@ -68,8 +71,13 @@ func (r *records) take(hashes []uint64, end int64, allThereIs bool) {
 	}
 	for i, hash := range hashes {
 		at := start + int64(i) + 1
-		if at > r.position && at > r.last(hash) {
+		switch {
+		case at <= r.last(hash):
+		case at > r.position:
 			r.put(hash, at)
+		case at > r.floor:
+			r.contradicted.Store(true)
+			r.cache.OutdateAll()
 		}
 	}
 	if start <= r.position {

@@ -47,6 +47,7 @@ func TestRecordsInAnyOrderMissNothing(t *testing.T) {
 				require.True(t, ended(r, name, int64(at)))
 			}
 		}
+		require.False(t, r.contradicted.Load())
 	}
 }
 
