@@ -30,19 +30,30 @@ func rulesOf(t *testing.T, rows ...string) (rules []string) {
 	return rules
 }
 
+// scriptFolders has the workloads whose scripts are not in a folder of their name.
+var scriptFolders = map[string][]string{
+	"limiter": {"stock/gate/internal/budget", "stock/gate/internal/blocklist"},
+}
+
 func scriptsOf(t *testing.T, pkg string) map[string]string {
-	scripts, files := map[string]string{}, os.DirFS(filepath.Join("..", "..", pkg))
-	require.NoError(t, fs.WalkDir(files, ".", func(file string, _ fs.DirEntry, err error) error {
-		if file == "audit" || file == "gate" { // they have rules of their own
-			return fs.SkipDir
-		}
-		if err != nil || filepath.Ext(file) != ".lua" {
+	scripts, files := map[string]string{}, os.DirFS(filepath.Join("..", ".."))
+	folders, listed := scriptFolders[pkg]
+	if !listed {
+		folders = []string{pkg}
+	}
+	for _, folder := range folders {
+		require.NoError(t, fs.WalkDir(files, folder, func(file string, _ fs.DirEntry, err error) error {
+			if file == "cache/audit" || file == "stock/gate" { // they have rules of their own
+				return fs.SkipDir
+			}
+			if err != nil || filepath.Ext(file) != ".lua" {
+				return err
+			}
+			source, err := fs.ReadFile(files, file)
+			scripts[file] = string(source)
 			return err
-		}
-		source, err := fs.ReadFile(files, file)
-		scripts[file] = string(source)
-		return err
-	}))
+		}))
+	}
 	require.NotEmpty(t, scripts)
 	return scripts
 }
