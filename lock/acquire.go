@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/redis/lease"
 )
 
@@ -18,46 +17,45 @@ import (
 // out an outage of one TTL, and any waiter sits out the pause that follows a failover.
 //
 // With a ctx derived from this key's [Lock.Context], the acquisition nests, and
-// needs no Redis. Nested acquisitions from one Lock take turns.
+// needs no Redis. Nested acquisitions from one Lock take turns. Inside a [Shared] lock it
+// would wait for itself, and returns ErrInvalid.
 func (l *Locker) Acquire(ctx context.Context, key string) (*Lock, error) {
-	return l.acquire(ctx, key, true)
+	return l.acquire(ctx, key, exclusive, true)
 }
 
 // TryAcquire is Acquire without the wait. It returns ErrHeld if the lock is held,
 // or if others are waiting for it.
 func (l *Locker) TryAcquire(ctx context.Context, key string) (*Lock, error) {
-	return l.acquire(ctx, key, false)
+	return l.acquire(ctx, key, exclusive, false)
 }
 
 // Do runs fn under a lock, and releases it even if fn panics. fn's context ends
 // when ctx does or the lock is lost. If it was lost, the error matches ErrNotHeld
 // as well as fn's own.
-func (l *Locker) Do(ctx context.Context, key string, fn func(ctx context.Context) error) (err error) {
-	if fn == nil {
-		return errs.Wrapf(ErrInvalid, "the function is nil")
-	}
-	lock, err := l.Acquire(ctx, key)
-	if err != nil {
-		return err
-	}
+func (l *Locker) Do(ctx context.Context, key string, fn func(ctx context.Context) error) error {
+	return l.Semaphore(1).Do(ctx, key, fn)
+}
+
+// run calls fn, and then releases the lock.
+func (l *Lock) run(ctx context.Context, fn func(ctx context.Context) error) (err error) {
 	defer func() {
 		// Other errors say nothing about the work, and the release is retried in the background.
-		releaseErr := lock.Release(ctx)
+		releaseErr := l.Release(ctx)
 		if errors.Is(releaseErr, ErrNotHeld) {
 			err = errors.Join(err, releaseErr)
 		}
 	}()
-	work, cancel := lock.contextWithin(ctx)
+	work, cancel := l.contextWithin(ctx)
 	defer cancel()
 	return fn(work)
 }
 
-func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, error) {
+func (l *Locker) acquire(ctx context.Context, key string, k kind, wait bool) (*Lock, error) {
 	if !l.svc.Enter() {
 		return nil, ErrClosed
 	}
 	defer l.svc.Leave()
-	lock, err := l.nestOrTake(ctx, key, wait)
+	lock, err := l.nestOrTake(ctx, key, k, wait)
 	if err != nil && l.svc.Closing.Err() != nil {
 		// Close also shows as a nested wait's ended ctx, or as a Redis call that was cut short.
 		return nil, ErrClosed
@@ -65,13 +63,13 @@ func (l *Locker) acquire(ctx context.Context, key string, wait bool) (*Lock, err
 	return lock, err
 }
 
-func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, error) {
-	if key == "" || len(key) > maxKeyBytes {
-		return nil, errs.Wrapf(ErrInvalid, "the key has %d bytes; it must have 1 to %d", len(key), maxKeyBytes)
+func (l *Locker) nestOrTake(ctx context.Context, key string, k kind, wait bool) (*Lock, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
 	}
 	name := lockName{l, strings.Clone(key)} // the Lock outlives the call, and the caller may reuse the key's bytes
 	for outer, _ := ctx.Value(name).(*Lock); outer != nil; outer = outer.outer {
-		lock, err := outer.nest(ctx, wait)
+		lock, err := outer.nest(ctx, k, wait)
 		if lock != nil || err != nil {
 			return lock, err
 		}
@@ -79,7 +77,7 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, 
 
 	began := time.Now()
 	l.counters.waiting.Add(1)
-	lock, err := l.backend.acquire(ctx, name, wait)
+	lock, err := l.backend.acquire(ctx, name, k, wait)
 	l.counters.waiting.Add(-1)
 	if errors.Is(err, ErrHeld) {
 		l.counters.refused.Add(1)
@@ -97,7 +95,7 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, wait bool) (*Lock, 
 
 // hold turns a grant into a Lock that renews itself. If it fails, the claim is the caller's to give up.
 func (l *Locker) hold(ctx context.Context, name lockName, g grant) (*Lock, error) {
-	lock := &Lock{name: name, claim: g.claim, token: g.token, waited: g.waited}
+	lock := &Lock{name: name, kind: g.claim.kind, claim: g.claim, token: g.token, waited: g.waited}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held == nil {

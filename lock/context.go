@@ -59,10 +59,10 @@ func (l *Lock) contextWithin(ctx context.Context) (context.Context, context.Canc
 }
 
 // Token returns the fencing token of the lock on key that ctx stems from, as the
-// ctx that Do passes does. It returns 0 if there is none.
+// ctx that Do passes does. It returns 0 if there is none, or it is shared.
 func (l *Locker) Token(ctx context.Context, key string) int64 {
 	if lock, ok := ctx.Value(lockName{l, key}).(*Lock); ok {
-		return lock.token
+		return lock.Token()
 	}
 	return 0
 }

@@ -20,10 +20,11 @@ var (
 	// the call may have taken is
 	// released in the background.
 	ErrUnavailable = errs.New("lock: unavailable", errs.ErrUnavailable)
-	// ErrInvalid means that a key or the Config was refused.
+	// ErrInvalid means that an argument or the Config was refused.
 	ErrInvalid = errs.New("lock: invalid argument", errs.ErrInvalid)
 	// ErrClosed is returned by calls after Close, and by those that it cuts short.
 	ErrClosed = errs.New("lock: closed", errs.ErrClosed)
 
+	errNoFunction  = errs.Wrapf(ErrInvalid, "the function is nil")
 	errLostToClose = errs.Wrap(ErrNotHeld, ErrClosed)
 )

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -31,22 +32,60 @@ func Example() {
 	client, disconnect := connect()
 	defer disconnect()
 	ctx := context.Background()
-	writeReport := func(ctx context.Context, token int64) error {
-		fmt.Println("writing with a token:", token > 0)
-		return ctx.Err()
-	}
+	importPrices := func(ctx context.Context) error { return ctx.Err() }
 
 	locks, err := lock.New(client, lock.Config{Name: "jobs"})
 	check(err)
 	defer func() { check(locks.Close()) }()
 
-	err = locks.Do(ctx, "daily-report", func(ctx context.Context) error {
-		return writeReport(ctx, locks.Token(ctx, "daily-report")) // ctx ends if the lock is lost
+	err = locks.Do(ctx, "import", func(ctx context.Context) error {
+		return importPrices(ctx) // ctx ends if the lock is lost
 	})
 	fmt.Println(err)
+	// Output: <nil>
+}
+
+func ExampleLocker_Once() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, err := lock.New(client, lock.Config{Name: "jobs"})
+	check(err)
+	defer func() { check(locks.Close()) }()
+	writeReport := func(ctx context.Context, _ time.Time) error { return ctx.Err() }
+
+	zone, err := time.LoadLocation("Europe/Berlin")
+	check(err)
+	ran, err := locks.Once(ctx, "daily-report", lock.Daily(zone), func(ctx context.Context, today time.Time) error {
+		return writeReport(ctx, today.AddDate(0, 0, -1))
+	})
+	fmt.Println(ran, err) // until midnight in Berlin, other calls get false
+	// Output: true <nil>
+}
+
+func ExampleShared() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, err := lock.New(client, lock.Config{Name: "jobs"})
+	check(err)
+	defer func() { check(locks.Close()) }()
+	step := func(text string) func(context.Context) error {
+		return func(context.Context) error { _, err := fmt.Println(text); return err }
+	}
+	callSupplier, exportCatalog, replaceCatalog := step("one of three"), step("beside other readers"), step("alone")
+
+	err = locks.Semaphore(3).Do(ctx, "supplier", callSupplier) // three at a time, over all instances
+	check(err)
+
+	err = locks.Readers().Do(ctx, "catalog", exportCatalog) // beside other readers
+	check(err)
+	err = locks.Do(ctx, "catalog", replaceCatalog) // alone
+	check(err)
 	// Output:
-	// writing with a token: true
-	// <nil>
+	// one of three
+	// beside other readers
+	// alone
 }
 
 func ExampleLocker_TryAcquire() {

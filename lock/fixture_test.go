@@ -110,6 +110,7 @@ const (
 	releasing = "release"
 	renewing  = "renew"
 	restoring = "restore"
+	marking   = "mark"
 )
 
 func kindOf(cmd []string) string {
@@ -120,7 +121,9 @@ func kindOf(cmd []string) string {
 		return acquiring
 	case cmd[1] == lock.Digest(restoring):
 		return restoring
-	case cmd[1] == lock.Digest(releasing) && !strings.HasSuffix(cmd[8], "//x"): // which is a sweep
+	case cmd[1] == lock.Digest(marking):
+		return marking
+	case cmd[1] == lock.Digest(releasing) && !strings.HasSuffix(cmd[9], "//x"): // which is a sweep
 		return releasing
 	case cmd[1] == lock.Digest(renewing) && strings.HasSuffix(cmd[3], "{"+key+"}"):
 		return renewing

@@ -15,6 +15,7 @@ import (
 // Release returns ErrNotHeld.
 type Lock struct {
 	name  lockName
+	kind  kind // the outermost Lock's
 	token int64
 	lease *lease.Keeper // the outermost Lock's
 	ctx   lockContext
@@ -27,7 +28,8 @@ type Lock struct {
 	lastRenewal atomic.Pointer[error] // its result, which tells the log why the lock was lost
 
 	turnOnce sync.Once
-	turn     chan struct{} // has an element while a nested Lock is held
+	turn     chan struct{} // has an element while a nested Lock has the turn
+	hasTurn  bool          // of its outer Lock
 
 	releaseOnce sync.Once
 	releaseErr  error
@@ -62,8 +64,10 @@ func (l *Lock) Context() context.Context {
 // Token returns the fencing token, which is higher than that of every earlier
 // holder of this key. Have the database refuse a write whose token is lower than
 // the last it saw. A nested Lock has the token of its outer one.
+//
+// A [Shared] lock has the token 0, which a fence refuses: its holders are not in any order.
 func (l *Lock) Token() int64 {
-	if l == nil {
+	if l == nil || l.kind.limit > 1 {
 		return 0
 	}
 	return l.token

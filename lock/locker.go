@@ -27,7 +27,9 @@ type Locker struct {
 	servers  []*server
 	backend  backend
 	waiters  waiters
+	marks    marks
 	counters counters
+	now      func() time.Time // this machine's clock
 
 	mu   sync.Mutex
 	held map[*Lock]bool // outermost locks; nil after Close
@@ -40,7 +42,7 @@ type Locker struct {
 // backend is where a Locker keeps its locks.
 type backend interface {
 	// acquire leaves nothing behind when it fails.
-	acquire(ctx context.Context, name lockName, wait bool) (*Lock, error)
+	acquire(ctx context.Context, name lockName, k kind, wait bool) (*Lock, error)
 	renew(ctx context.Context, c *claim, token int64) (held bool, err error)
 	// release is retried in the background when it fails.
 	release(ctx context.Context, c *claim) (held bool, err error)
@@ -90,14 +92,16 @@ func newLocker(cfg Config, clients ...rueidis.Client) (*Locker, error) {
 		channel: prefixOf(cfg.Name) + token.New(),
 		logger:  settings.Logger(cfg.Logger, "lock", cfg.Name),
 		waiters: waiters{byOwner: map[string]*waiter{}},
+		marks:   marks{byKey: map[string]mark{}, limit: maxJobs},
+		now:     time.Now,
 		held:    map[*Lock]bool{},
 		svc:     service.New(),
 	}
 	return l, nil
 }
 
-func (l *Locker) newClaim(key string) *claim {
-	return newClaim(holderKey(l.prefix, key), l.channel, token.New())
+func (l *Locker) newClaim(key string, k kind) *claim {
+	return newClaim(holderKey(l.prefix, key), l.channel, token.New(), k)
 }
 
 // interrupted says why a wait must end, if it must.
@@ -133,7 +137,8 @@ func (l *Locker) Close() error {
 	}})
 }
 
-// releaseAll ends every context before it releases any lock.
+// releaseAll ends every context before it releases any lock. It leaves a job's lock to Once,
+// which must first record the run if it succeeds, or the next waiter would repeat it.
 func (l *Locker) releaseAll() {
 	l.mu.Lock()
 	held := l.held
@@ -142,7 +147,9 @@ func (l *Locker) releaseAll() {
 	claims := make([]*claim, 0, len(held))
 	for lock := range held {
 		lock.lease.End(errLostToClose)
-		claims = append(claims, lock.claim)
+		if !lock.claim.kind.job {
+			claims = append(claims, lock.claim)
+		}
 	}
 	for _, s := range l.servers {
 		s.pending.addAll(claims)

@@ -198,8 +198,10 @@ func TestWhatTheDeadLeaveIsSwept(t *testing.T) {
 		past := time.Now().Add(-time.Second)
 		require.NoError(t, s.do("SET", s.redisKey(""), "dead/1/x 1 "+strconv.FormatInt(past.UnixMilli(), 10)).Error())
 		s.seat(0, 3, past)
+		require.NoError(t, s.do("ZADD", s.prefix()+"{job2}:shares", "20000", "dead/2/s2", "2", "dead/2/s2 limit").Error())
+		require.NoError(t, s.do("SET", s.prefix()+"{job2}", "shared 1").Error())
 		s.lockerOn(s.client, lock.Config{TTL: shortTTL})
-		eventually(t, func() bool { return !strings.Contains(strings.Join(s.keys(), " "), "{job}") })
+		eventually(t, func() bool { return !strings.Contains(strings.Join(s.keys(), " "), "{job") })
 		assert.EqualValues(t, 1, s.number("EXISTS", s.prefix()+"{live}"))
 	})
 }

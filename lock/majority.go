@@ -26,6 +26,9 @@ const (
 var (
 	errSplit      = fmt.Errorf("%w, or wanted by several at once", ErrHeld)
 	errSameServer = errors.New("another of the clients leads to the same server, which has only one vote")
+	// Three holders fit on three servers that allow two each, and each of them has a majority.
+	errNoSharing = errs.Wrapf(ErrInvalid, "NewMajority has no shared locks: votes do not bound the holders, and with no queue writers starve")
+	errNoOnce    = errs.Wrapf(ErrInvalid, "NewMajority has no Once: there is no one clock to name the period")
 )
 
 // NewMajority returns a Locker over 3 to 15 independent servers, whose locks count
@@ -38,6 +41,7 @@ var (
 // servers' clocks agree to within three TTLs.
 //
 // Two clients of one address are refused, and a server with two names gets one vote.
+// Its locks are exclusive: Readers, a Semaphore above 1, and Once give ErrInvalid.
 func NewMajority(clients []rueidis.Client, cfg Config) (*Locker, error) {
 	if len(clients) < 3 || len(clients) > maxServers {
 		return nil, errs.Wrapf(ErrInvalid, "there are %d clients; a majority needs 3 to %d", len(clients), maxServers)
@@ -102,7 +106,10 @@ func (m majority) take(ctx context.Context, c *claim, floor int64) tally {
 	return t
 }
 
-func (m majority) acquire(ctx context.Context, name lockName, wait bool) (*Lock, error) {
+func (m majority) acquire(ctx context.Context, name lockName, k kind, wait bool) (*Lock, error) {
+	if k != exclusive {
+		return nil, errNoSharing
+	}
 	for round, failures := 0, 0; ; round++ {
 		if err := m.interrupted(ctx); err != nil {
 			return nil, err
@@ -132,7 +139,7 @@ func (m majority) acquire(ctx context.Context, name lockName, wait bool) (*Lock,
 // try takes two rounds. The second leaves the token with a majority, so that the
 // next holder's, which shares a server with it, is higher.
 func (m majority) try(ctx context.Context, name lockName, waited bool) (*Lock, error) {
-	c := m.newClaim(name.key)
+	c := m.newClaim(name.key, exclusive)
 	g := grant{claim: c, sent: time.Now(), lasts: m.cfg.TTL, waited: waited, handBacks: m.handBacks.Load()}
 	t := m.take(ctx, c, 0)
 	g.token = t.token

@@ -18,8 +18,8 @@ const restoresAtOnce = 1000
 // errOvertaken refuses a grant that was on its way while the locks were handed back.
 var errOvertaken = errors.New("the server was replaced or lost writes during the acquisition")
 
-// handBack writes the held locks to a server that may have forgotten them. Nobody
-// gets a lock there until it has returned, or all of them must have ended.
+// handBack writes the held locks and the marks to a server that may have forgotten them.
+// Nobody gets a lock there until it has returned, or all of those locks must have ended.
 func (l *Locker) handBack(ctx context.Context, s *server, loss roll.Loss) error {
 	if loss.Doubt {
 		return nil // those who are missing have been waited for
@@ -29,7 +29,7 @@ func (l *Locker) handBack(ctx context.Context, s *server, loss roll.Loss) error 
 			return err
 		}
 	}
-	return nil
+	return l.marks.handBack(ctx, s, loss)
 }
 
 // beginHandBack lists the locks that a loss concerns.
@@ -49,6 +49,12 @@ func (l *Locker) beginHandBack(loss roll.Loss) (locks []*Lock) {
 	return locks
 }
 
+func (s *server) restoreCall(c *claim, token int64) command.Command {
+	call := restoreScript.Call(c.keys[:], c.owner, s.ttl, strconv.FormatInt(token, 10))
+	call.Urgent = true
+	return call
+}
+
 // restore must not bring back a lock that has just been released. Release ends the lease
 // and then reads the count of unanswered requests; this raises the count and then looks at
 // the lease. So either the release leaves a tombstone, or nothing is sent.
@@ -61,9 +67,7 @@ func (l *Locker) restore(ctx context.Context, s *server, locks []*Lock) (failure
 			c.unanswered.Add(-1)
 			continue
 		}
-		call := restoreScript.Call(c.keys[:], c.owner, s.ttl, strconv.FormatInt(lock.token, 10))
-		call.Urgent = true
-		calls[lock] = s.Start(call)
+		calls[lock] = s.Start(s.restoreCall(c, lock.token))
 	}
 	for lock, call := range calls {
 		held, err := call.Wait(ctx).AsBool()

@@ -27,6 +27,7 @@ var (
 	releaseScript = command.Join(sources, "release_alone", "lock", "queue", "release")
 	renewScript   = command.Join(sources, "lock", "renew")
 	restoreScript = command.Join(sources, "lock", "queue", "restore")
+	markScript    = command.Join(sources, "mark")
 )
 
 // The replies of lua/acquire.lua.
@@ -125,7 +126,7 @@ func parseAnswer(reply *rueidis.RedisMessage) (answer, error) {
 }
 
 func (s *server) renew(ctx context.Context, c *claim) (bool, error) {
-	call := renewScript.Call(c.keys[:1], c.owner, s.ttl)
+	call := renewScript.Call(c.keys[:], c.owner, s.ttl)
 	call.Durable, call.Urgent = true, true
 	return s.Do(ctx, call).AsBool()
 }
@@ -144,10 +145,16 @@ func (s *server) awaitsReplicas(c *claim, minReplicas int) bool {
 // An acquire request that got no answer may still be on its way, arrive after the
 // release, and take the lock for a caller who has left. So in that case the release
 // leaves a tombstone, which makes Redis ignore the late request.
+//
+// While the roll is called, what looks like room may belong to a holder who has yet to hand
+// its lock back. A hand-off would take it from that holder, so waiters are left to poll.
 func (s *server) startRelease(c *claim) pipeline.Call {
 	call := releaseScript.Call(c.keys[:], c.owner, s.ttl)
 	if c.inDoubt.Load() || c.unanswered.Load() > 0 {
 		call.Args = append(call.Args, "tombstone")
+	}
+	if !s.Trusted(c.keys[0]) {
+		call.Args = append(call.Args, "quiet")
 	}
 	call.Urgent = s.passesRoll()
 	return s.Start(call)

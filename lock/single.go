@@ -32,8 +32,8 @@ type single struct {
 	server *server
 }
 
-func (s single) acquire(ctx context.Context, name lockName, wait bool) (*Lock, error) {
-	c := s.newClaim(name.key)
+func (s single) acquire(ctx context.Context, name lockName, k kind, wait bool) (*Lock, error) {
+	c := s.newClaim(name.key, k)
 	var w *waiter
 	if wait {
 		w = s.waiters.add(c.owner)
@@ -73,7 +73,7 @@ func (s single) contend(ctx context.Context, c *claim, w *waiter) (_ grant, note
 			noted, err = true, errTooSlow
 		}
 		switch {
-		case w != nil && errors.Is(err, roll.ErrCalling) && s.awaitRoll(ctx, c) == nil:
+		case w != nil && errors.Is(err, roll.ErrCalling) && s.awaitRoll(ctx, c.keys[0]) == nil:
 			continue
 		case err != nil:
 			// A waiter sits out a short outage, as a holder does.
@@ -116,10 +116,10 @@ func retryIsUseless(err error) bool {
 }
 
 // awaitRoll waits for the end of a roll call, which takes a TTL if an instance is missing.
-func (s single) awaitRoll(ctx context.Context, c *claim) error {
+func (s single) awaitRoll(ctx context.Context, key string) error {
 	ctx, cancel := service.Either(ctx, s.svc.Closing)
 	defer cancel()
-	return s.server.AwaitTrust(ctx, c.keys[0])
+	return s.server.AwaitTrust(ctx, key)
 }
 
 // pollAfter keeps the waiter's place, and looks in when a dead holder's lease ends.

@@ -18,12 +18,13 @@ const (
 	pagePause   = 10 * time.Millisecond
 )
 
-// keepSwept removes the locks and queues of dead instances, which have no TTL. Whoever
-// wants such a lock clears it without waiting for this, unless it is of format v1.
+// keepSwept removes old marks, and the locks and queues of dead instances, none of which has a TTL.
+// Whoever wants such a lock clears it without waiting for this, unless it is of format v1.
 func (l *Locker) keepSwept(s *server) {
 	ctx := l.svc.Closing
 	trouble := service.Trouble{Logger: s.logger, Begins: "the locks of dead instances cannot be swept", Ends: "sweeping works again"}
 	for service.Sleep(ctx, max(l.cfg.TTL, restPerPage)) {
+		l.marks.prune(s.Link().RedisTime(time.Now()))
 		trouble.Note(ctx, l.sweep(ctx, s))
 	}
 }
@@ -66,12 +67,17 @@ func (l *Locker) sweepPrimary(ctx context.Context, s *server, primary topology.P
 
 func (l *Locker) clearOverdue(ctx context.Context, s *server, keys []string) error {
 	for _, key := range keys {
-		holder := strings.TrimSuffix(key, queueSuffix)
-		if !strings.HasSuffix(holder, "}") {
+		var call command.Command
+		switch holder := strings.TrimSuffix(key, queueSuffix); {
+		case strings.HasSuffix(key, "}"+doneSuffix):
+			call = mark{}.command(key)
+		case strings.HasSuffix(holder, "}"):
+			nobody := newClaim(holder, l.channel, "", exclusive)
+			call = releaseScript.Call(nobody.keys[:], nobody.owner, s.ttl)
+		default:
 			continue
 		}
-		nobody := newClaim(holder, l.channel, "")
-		if err := s.Do(ctx, releaseScript.Call(nobody.keys[:], nobody.owner, s.ttl)).Error(); err != nil {
+		if err := s.Do(ctx, call).Error(); err != nil {
 			return err
 		}
 	}

@@ -66,14 +66,14 @@ func Open(ctx context.Context, db *sql.DB, name string) (*Fence, error) {
 // Otherwise it records the token, and the Check of any other transaction waits until tx ends.
 // Call it first in the transaction, so that what tx reads is current too.
 //
-// Roll tx back after any error. Token 0, which stands for no lock, gives lock.ErrNotHeld.
+// Roll tx back after any error. Token 0, which stands for no lock or a shared one, gives lock.ErrNotHeld.
 // An error of the database, such as a serialization failure, is wrapped.
 func (f *Fence) Check(ctx context.Context, tx shopcache.Tx, key string, token int64) error {
 	if err := errors.Join(sqldb.CheckTx(tx), checkKey(key)); err != nil {
 		return errs.Wrap(lock.ErrInvalid, err)
 	}
 	if token <= 0 {
-		return errs.Wrapf(lock.ErrNotHeld, "no lock has the token %d", token)
+		return errs.Wrapf(lock.ErrNotHeld, "the token is %d, so the lock is not held, or is shared", token)
 	}
 	// This locks the row even if it leaves it alone, so no one can raise it before tx ends.
 	if err := f.kind.Insert(ctx, tx, fences, [][]any{{f.name, key, token}}, f.kind.KeepHigher(fences, "token")); err != nil {

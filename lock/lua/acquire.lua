@@ -3,7 +3,7 @@
 -- ARGV[3]  for how many milliseconds a place lasts; '0' not to queue
 -- ARGV[4]  if given, a token that later ones must exceed
 -- Replies  {'granted', token}, or {'kept', token} if the owner had it: both for a whole TTL
---          {'queued', ticket, the milliseconds left of the holder's lease}
+--          {'queued', ticket, the milliseconds left of the lease that ends first}
 --          {'held', '', the holder if it is known} or {'full'}
 --
 -- A rerun finds the owner holding or queued. One that comes after the owner gave
@@ -11,27 +11,25 @@
 
 local MAX_QUEUE = 10000
 
-local function taken(word, token)
+local function taken(word)
+  local reply = {word, token}
   if ARGV[4] and tonumber(ARGV[4]) >= last_token() then
     keep_token(ARGV[4])
   end
-  return {word, token}
+  hand_on() -- there may be room for those behind
+  return reply
 end
 
 if redis.call('EXISTS', gave_up_key) == 1 then
   return {'held'}
 end
 
-local holder, token, deadline = read_holder()
-if holder == owner then
-  redis.call('DEL', holder_key) -- first, so that a full Redis allows the rest
-  write_holder(owner, token, ttl)
-  return taken('kept', token)
-elseif not holder then
-  if not hand_on() then
-    return taken('granted', grant(owner, ttl))
-  end
-  holder, token, deadline = read_holder()
+if holds(owner) then
+  extend()
+  return taken('kept')
+elseif hand_on() then
+  grant(owner, ttl)
+  return taken('granted')
 end
 if ARGV[3] == '0' then
   return {'held', '', holder}

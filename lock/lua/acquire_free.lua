@@ -1,10 +1,10 @@
--- The commonest acquisition, of a lock that nobody has or wants. It comes first, since
--- defining Lua functions costs more than these commands. Anything else falls through to
--- acquire.lua, which describes the arguments.
+-- The commonest acquisition: an exclusive one, of a lock that nobody has or wants. It comes
+-- first, since defining Lua functions costs more than these commands. Anything else falls
+-- through to acquire.lua, which describes the arguments.
 --
 -- Replies  the token, as an integer
 
-if not ARGV[4] and redis.call('EXISTS', KEYS[1], KEYS[3], KEYS[5]) == 0 then
+if not ARGV[4] and string.sub(ARGV[1], -1) == 'x' and redis.call('EXISTS', KEYS[1], KEYS[3], KEYS[5]) == 0 then
   local clock = redis.call('TIME')
   local token = clock[1] * 1000000 + clock[2]
   local deadline = math.floor(token / 1000) + ARGV[2]

@@ -1,13 +1,11 @@
--- Extends the owner's lease. It follows lock.lua, and takes only the holder's key.
+-- Extends the owner's lease. It follows lock.lua.
 --
 -- Replies  1, or 0 if the owner does not hold the lock
 --
 -- A rerun extends it again, and after a release does nothing.
 
-local holder, token = read_holder()
-if holder ~= owner then
+if not holds(owner) then
   return 0
 end
-redis.call('DEL', holder_key) -- first, so that a full Redis allows the rest
-write_holder(owner, token, ttl)
+extend()
 return 1

@@ -9,18 +9,35 @@ if redis.call('EXISTS', gave_up_key) == 1 then
   return 0
 end
 
+local mine, exclusive = tonumber(ARGV[3]), limit_of(owner) == 1
+
 -- A holder with a lower token came before the owner, and only its release was forgotten.
--- One of format v1 does not wait for the roll, so it may be new whatever its token.
-local holder, token, deadline = read_holder()
-local mine = tonumber(ARGV[3])
-if holder ~= owner and (last_token() > mine or holder and (not deadline or tonumber(token) > mine)) then
+-- So shares can exceed their limit here, until those that were released run out.
+local function displaced()
+  if last_token() > mine then
+    return true
+  elseif holder == SHARED and exclusive then
+    return tonumber(token) >= mine
+  elseif holder == SHARED then
+    return tonumber(token) > mine and not has_room(owner)
+  end
+  -- One of format v1 does not wait for the roll, so it may be new whatever its token.
+  return holder and (not deadline or tonumber(token) > mine)
+end
+
+if holds(owner) then
+  vacate(owner)
+elseif displaced() then
   return 0
 end
 
-redis.call('DEL', holder_key) -- first, so that a full Redis allows the rest
-write_holder(owner, ARGV[3], ttl)
-if last_token() < mine then
-  keep_token(ARGV[3])
+leave_queue(owner) -- first, so that a full Redis allows the rest
+if exclusive then
+  free()
+  if last_token() < mine then
+    keep_token(ARGV[3])
+  end
 end
-leave_queue(owner)
+-- A share that comes back is no new grant, or it would displace those that come back after it.
+write_holder(owner, holder == SHARED and token or ARGV[3], ttl)
 return 1
