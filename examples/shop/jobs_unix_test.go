@@ -55,7 +55,7 @@ func setPrice(ctx context.Context, run bakery.Fence, cents int) error {
 
 // holdUntilTold is the child's part. It writes once in time, and again when its input ends.
 func holdUntilTold(t *testing.T, jobs bakery.Jobs) {
-	err := jobs.Run(t.Context(), "reprice", func(ctx context.Context, run bakery.Fence) error {
+	err := jobs.Run(t.Context(), "reprice", lock.Daily(time.UTC), func(ctx context.Context, run bakery.Fence) error {
 		// As in a process that is stopped just after it has looked at its context.
 		unaware := context.WithoutCancel(ctx)
 		require.NoError(t, setPrice(unaware, run, 1))
@@ -89,7 +89,7 @@ func TestAStoppedJobsLateWriteIsRefused(t *testing.T) {
 	// The rival gets the lock only once the holder's lease has run out.
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	require.NoError(t, rival.Run(ctx, "reprice", func(ctx context.Context, run bakery.Fence) error {
+	require.NoError(t, rival.Run(ctx, "reprice", lock.Daily(time.UTC), func(ctx context.Context, run bakery.Fence) error {
 		return setPrice(ctx, run, 2)
 	}))
 

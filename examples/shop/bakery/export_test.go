@@ -4,7 +4,9 @@ import "context"
 
 // RunJob runs a job that otherwise waits a minute.
 func (s *Shop) RunJob(ctx context.Context, name string) error {
-	return s.jobs.Run(ctx, name, s.scheduled()[name])
+	return s.jobs.Locks.Do(ctx, name, func(ctx context.Context) error {
+		return s.scheduled()[name](ctx, Fence{jobs: s.jobs, job: name, token: s.jobs.Locks.Token(ctx, name)})
+	})
 }
 
 // DrainOutbox does one round of the outbox's worker.

@@ -3,12 +3,13 @@ package bakery
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/shopcache/shopcache/lock"
 	"github.com/shopcache/shopcache/lock/fence"
 )
 
-// Jobs runs each of a shop's jobs on one instance at a time.
+// Jobs runs each of a shop's jobs once in a period, on any one instance.
 type Jobs struct {
 	Locks *lock.Locker
 	DB    *sql.DB
@@ -21,12 +22,13 @@ func OpenJobs(ctx context.Context, locks *lock.Locker, db *sql.DB, name string) 
 	return Jobs{Locks: locks, DB: db, guard: guard}, err
 }
 
-// Run waits for a job's lock, and runs the job under it. The job's ctx ends if
-// the lock is lost. A paused process misses that, so it writes only through the Fence.
-func (j Jobs) Run(ctx context.Context, name string, job func(context.Context, Fence) error) error {
-	return j.Locks.Do(ctx, name, func(ctx context.Context) error {
+// Run runs a job under its lock, unless it has succeeded in this period. The job's ctx ends
+// if the lock is lost. A paused process misses that, so it writes only through the Fence.
+func (j Jobs) Run(ctx context.Context, name string, period lock.Period, job func(context.Context, Fence) error) error {
+	_, err := j.Locks.Once(ctx, name, period, func(ctx context.Context, _ time.Time) error {
 		return job(ctx, Fence{jobs: j, job: name, token: j.Locks.Token(ctx, name)})
 	})
+	return err
 }
 
 // Fence is one run's right to write.

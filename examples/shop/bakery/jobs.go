@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shopcache/shopcache/lock"
 )
 
-// jobsEvery is how often the scheduled jobs run, and how long one may take.
+// jobsEvery is how often the scheduled jobs run over all instances, and how long one may take.
 const jobsEvery = time.Minute
 
 // scheduled returns the jobs that run under a lock, by name.
@@ -29,7 +31,7 @@ func (s *Shop) startJobs(ctx context.Context) {
 	s.every(ctx, s.outbox.every, "outbox", s.outbox.drain)
 	for name, job := range s.scheduled() {
 		s.every(ctx, jobsEvery, name, func(ctx context.Context) error {
-			return s.jobs.Run(ctx, name, func(ctx context.Context, fence Fence) error {
+			return s.jobs.Run(ctx, name, lock.Every(jobsEvery), func(ctx context.Context, fence Fence) error {
 				ctx, cancel := context.WithTimeout(ctx, jobsEvery)
 				defer cancel()
 				return job(ctx, fence)
