@@ -21,7 +21,7 @@ import (
 const (
 	// batchSize keeps a step at a few milliseconds.
 	batchSize = 256
-	// maxBatches bounds the calls that wait for Redis on one instance, at about 260,000.
+	// maxBatches bounds the calls that wait in one queue, at about 260,000.
 	maxBatches = 1024
 )
 
@@ -50,9 +50,10 @@ type Line struct {
 
 	mirror   *mirror
 	lastRead atomic.Pointer[reading]
-	asks     *batch.Queue[id, Answer]
-	leaves   *batch.Queue[id, struct{}] // apart from the asks, so that a crowd cannot keep places taken
 	hurry    service.Signal
+	// Arrivals have a queue of their own, so that a flood of them costs nobody a place.
+	arrivals, returns *batch.Queue[id, Answer]
+	leaves            *batch.Queue[id, struct{}]
 
 	redisTrouble, stockTrouble      service.Trouble
 	remembered                      counter.Striped
@@ -83,7 +84,7 @@ func newIdle(owner *service.Service, client rueidis.Client, cfg Config) *Line {
 		redisTrouble: service.Trouble{Logger: cfg.Logger, Begins: "the waiting room cannot reach its line", Ends: "the waiting room works again"},
 		stockTrouble: service.Trouble{Logger: cfg.Logger, Begins: "the waiting room cannot read the stock, and admits nobody", Ends: "the waiting room reads the stock again"},
 	}
-	l.asks, l.leaves = newQueue(l, l.sendAsks), newQueue(l, l.sendLeaves)
+	l.arrivals, l.returns, l.leaves = newQueue(l, l.sendAsks), newQueue(l, l.sendAsks), newQueue(l, l.sendLeaves)
 	// The versions in the news show every gap, so the subscription's changes of state need no action.
 	l.subscriber = l.pipe.Link().Subscribe(owner, link.Listener{
 		Channel: l.channel, Prefix: prefix, OnMessage: l.hear, OnState: func(link.State) {}, Logger: cfg.Logger,
@@ -112,7 +113,10 @@ func (l *Line) Ask(ctx context.Context, visitor string) (Answer, error) {
 		l.remembered.Inc()
 		return a, nil
 	}
-	return await(ctx, l.asks, v)
+	if l.mirror.knows(v) {
+		return await(ctx, l.returns, v)
+	}
+	return await(ctx, l.arrivals, v)
 }
 
 // Leave ends a visitor's place, in line or inside.

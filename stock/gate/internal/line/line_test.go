@@ -127,6 +127,31 @@ func TestAVisitorOutlastsTheInstanceThatAnswered(t *testing.T) {
 	assert.Greater(t, r.lines[0].Stats().Remembered, int64(20))
 }
 
+func TestAFloodOfArrivalsHoldsUpNobodyWhoHasAPlace(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Start(t, redistest.Mini), 1, nil)
+	l := r.lines[0]
+	r.crowd(l, 2)
+	r.supply.Units = 1
+	r.tick(l)
+	r.pass(trustedFor)
+
+	works, stuck, resume := r.read, make(chan struct{}), make(chan struct{})
+	r.read = func() (Supply, error) {
+		r.read = works
+		close(stuck)
+		<-resume
+		return works()
+	}
+	arrival := l.arrivals.Add(idOf("newcomer"), 1)
+	<-stuck
+	assert.Equal(t, Waiting, r.ask(l, "1").Outcome)
+	assert.Equal(t, Admitted, r.ask(l, "0").Outcome)
+	close(resume)
+	_, err := arrival.Wait(t.Context())
+	require.NoError(t, err)
+}
+
 func TestAnOutageCostsNobodyTheirPlace(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redistest.Start(t, redistest.Mini), 1, nil)

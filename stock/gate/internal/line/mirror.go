@@ -56,16 +56,19 @@ func (m *mirror) apply(n news) {
 	if n.version <= m.totals.version {
 		return
 	}
-	if n.previous != m.totals.version || n.waiting == 0 && len(m.places) > 0 {
+	if n.previous != m.totals.version || n.waiting+n.placed == 0 && len(m.places) > 0 {
 		m.places = map[id]place{}
 	}
 	for _, e := range n.events {
 		delete(m.dismissed, e.visitor)
-		if e.out {
+		switch {
+		case e.out:
 			delete(m.places, e.visitor)
-			continue
+		case e.rank == placed:
+			m.places[e.visitor] = place{} // a lease that has run out sends them to Redis
+		default:
+			m.places[e.visitor] = place{position: uint32(e.rank + n.calls), gone: uint32(n.gone), due: uint32(e.due / 1000), ranked: e.rank != unranked}
 		}
-		m.places[e.visitor] = place{position: uint32(e.rank + n.calls), gone: uint32(n.gone), due: uint32(e.due / 1000), ranked: e.rank != unranked}
 	}
 	m.totals = n.totals
 	close(m.moved)
@@ -113,6 +116,14 @@ func (m *mirror) confirm(r report, dismissed []id) {
 		}
 		m.dismissed[visitor] = struct{}{}
 	}
+}
+
+// knows reports whether the visitor has a place, in line or inside.
+func (m *mirror) knows(visitor id) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	_, known := m.places[visitor]
+	return known
 }
 
 // answer returns false if the visitor must ask Redis.

@@ -60,7 +60,6 @@ func (m *model) capacity() int { return int(float64(m.supply.Units) * m.cfg.Mult
 
 func (m *model) second() {
 	m.pass(time.Second)
-	// One unit stays held throughout, so the room never sells out.
 	if m.held > 0 && m.rand.IntN(2) == 0 {
 		m.held, m.supply.Units = m.held-1, m.supply.Units+1
 		m.seen["came back"]++
@@ -164,6 +163,12 @@ func (m *model) compare() {
 	}
 	require.Equal(m, idsOf(m.line), append([]string{}, line...))
 	require.ElementsMatch(m, idsOf(m.placed), placed)
+	for _, l := range m.lines {
+		l.mirror.mu.RLock()
+		remembered := len(l.mirror.places)
+		l.mirror.mu.RUnlock()
+		require.LessOrEqual(m, remembered, len(line)+len(placed), "a mirror keeps someone who has gone")
+	}
 }
 
 func idsOf(guests []*guest) []string {

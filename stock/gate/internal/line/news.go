@@ -18,8 +18,11 @@ func idOf(visitor string) (v id) {
 	return v
 }
 
-// unranked is the rank of a visitor whose lot is not told yet.
-const unranked = -1
+// These stand in an event in place of a rank.
+const (
+	unranked = -1 // the visitor's lot is not told yet
+	placed   = -2 // the visitor was called, and only Redis can answer from now on
+)
 
 // totals describe the room after a step.
 type totals struct {
@@ -32,7 +35,7 @@ type totals struct {
 }
 
 // news is what one step has changed. As text it is "<previous> <totals>|<events>". An event
-// is the id of one who is out of the line, or "<id><rank>:<due>" for one whose place was renewed.
+// is the id of one who is out of the room, or "<id><rank>:<due>" for one who has a place.
 type news struct {
 	previous int64 // the version before the step
 	totals

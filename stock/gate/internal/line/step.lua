@@ -22,6 +22,7 @@ local longestPause, maxWaiting, seed = tonumber(ARGV[10]), tonumber(ARGV[11]), A
 local firstAsker = 14 + tonumber(ARGV[13])
 
 local WAITING, ADMITTED, FULL, SOLD_OUT, CLOSED, EARLY = 0, 1, 2, 3, 4, 5
+local UNRANKED, PLACED = -1, -2 -- in place of a rank
 local MOST = 512 -- of each kind of work, so that a step stays short
 
 local function digits(n) return string.format('%.0f', n) end
@@ -47,48 +48,39 @@ local secret, firstLot = state[7] or '', tonumber(state[8] or 0)
 -- Nobody can ask while Redis is down, so a gap between steps counts as one second at most.
 local clock = tonumber(state[6] or 0) + math.max(0, math.min(now - tonumber(state[5] or now), 1000))
 
-local phase = WAITING
-if now < opens then
+local phase, ended = WAITING, closes > 0 and now >= closes
+if now < opens and not ended then
   phase = EARLY
 elseif soldOut then
   phase = SOLD_OUT
-elseif closes > 0 and now >= closes then
+elseif ended then
   phase = CLOSED
 end
 
-local events, changed, more = {}, false, 0
+local events, more = {}, 0
 
-local function takeOut(ids)
+local function takeOut(key, ids)
   if #ids == 0 then return 0 end
-  local taken = each('ZREM', LINE, ids)
-  each('ZREM', DUE, ids)
-  for _, id in ipairs(ids) do append(events, id) end
-  return taken
+  if key == LINE then each('ZREM', DUE, ids) end
+  return each('ZREM', key, ids)
 end
 
-local function free(key, ids)
-  if #ids > 0 and each('ZREM', key, ids) > 0 then changed = true end
+local function tellOut(ids)
+  for _, id in ipairs(ids) do append(events, id) end
+  return ids
 end
 
 local function overdue(key, at)
   local ids = redis.call('ZRANGEBYSCORE', key, '-inf', digits(at), 'LIMIT', 0, MOST)
   if #ids == MOST then more = 1 end
-  return ids
+  return tellOut(ids)
 end
 
--- One who was admitted may have bought, so those places are counted as they are freed.
-local function endStays(ids)
-  if #ids == 0 then return end
-  local ended = each('ZREM', INSIDE, ids)
-  freed, changed = freed + ended, changed or ended > 0
-end
-
-local leavers = {unpack(ARGV, 14, firstAsker - 1)}
-gone = gone + takeOut(overdue(DUE, clock)) + takeOut(leavers)
-free(CALLED, overdue(CALLED, clock))
-free(CALLED, leavers)
-endStays(overdue(INSIDE, now))
-endStays(leavers)
+local leavers = tellOut({unpack(ARGV, 14, firstAsker - 1)})
+gone = gone + takeOut(LINE, overdue(DUE, clock)) + takeOut(LINE, leavers)
+takeOut(CALLED, overdue(CALLED, clock))
+takeOut(CALLED, leavers)
+freed = freed + takeOut(INSIDE, overdue(INSIDE, now)) + takeOut(INSIDE, leavers)
 
 -- The stock was read before this step. A visitor who has left since may have taken a unit
 -- that the reading still shows, so that place stays empty until a newer reading.
@@ -134,9 +126,9 @@ for i, id in ipairs(askers) do
   end
 end
 each('ZADD', LINE, joins)
-local left = takeOut(dismissed)
+local left = takeOut(LINE, tellOut(dismissed))
 gone, waiting = gone + left, waiting - left
-free(CALLED, dismissed)
+takeOut(CALLED, dismissed)
 
 -- A visitor who is called has a place inside, but the stay begins only when they next ask.
 -- The call of one who has stopped asking ends no later than their place in line would have.
@@ -147,10 +139,11 @@ if vacant > 0 and waiting > 0 then
   local dues, deadlines = each('ZMSCORE', DUE, called), {}
   for i, id in ipairs(called) do
     justCalled[id] = true
+    append(events, id .. PLACED .. ':0')
     append(deadlines, digits(math.min(tonumber(dues[i] or clock + turnUp), clock + turnUp)), id)
   end
   each('ZADD', CALLED, deadlines)
-  takeOut(called)
+  takeOut(LINE, called)
   calls, waiting = calls + #called, waiting - #called
 end
 
@@ -163,7 +156,7 @@ for i, id in ipairs(askers) do
   elseif not outcomes[i] then
     local rank -- that of a lot is not told before the opening
     if phase == EARLY and secret ~= '' and tonumber(orders[i]) >= firstLot then
-      rank, values[i] = -1, waiting - 1
+      rank, values[i] = UNRANKED, waiting - 1
     else
       rank = joinedAt[i] and joinedAt[i] - #called or redis.call('ZRANK', LINE, id)
       values[i] = rank
@@ -175,13 +168,13 @@ for i, id in ipairs(askers) do
     append(events, id .. digits(rank) .. ':' .. digits(due))
   end
 end
-free(CALLED, turnedUp)
+takeOut(CALLED, turnedUp)
 each('ZADD', INSIDE, stays)
 each('ZADD', DUE, renewals)
 
 -- A version is never used twice, even if Redis has forgotten the last ones.
 local version = previous
-if changed or #events > 0 then version = math.max(previous + 1, micros) end
+if #events > 0 then version = math.max(previous + 1, micros) end
 redis.call('HSET', STATE, 'version', digits(version), 'calls', digits(calls), 'gone', digits(gone), 'freed', digits(freed),
   'ran', digits(now), 'clock', digits(clock), 'secret', secret, 'lots', digits(firstLot))
 local placed = redis.call('ZCARD', CALLED) + redis.call('ZCARD', INSIDE)
