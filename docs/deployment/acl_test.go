@@ -33,6 +33,7 @@ func rulesOf(t *testing.T, rows ...string) (rules []string) {
 // scriptFolders has the workloads whose scripts are not in a folder of their name.
 var scriptFolders = map[string][]string{
 	"limiter": {"stock/gate/internal/budget", "stock/gate/internal/blocklist"},
+	"room":    {"stock/gate/internal/line"},
 }
 
 func scriptsOf(t *testing.T, pkg string) map[string]string {

@@ -43,7 +43,7 @@ type running struct {
 // workloads has, for each package, a function that makes every kind of call.
 var workloads = map[string]func(site) running{
 	"cache": useCache, "bloom": useBloom, "hotkey": useHotkey, "lock": useLock, "stock": useStock, "cart": useCart,
-	"limiter": useLimiter,
+	"limiter": useLimiter, "room": useRoom,
 }
 
 func (s site) ok(err error) {
