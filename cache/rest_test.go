@@ -140,3 +140,18 @@ func TestBatchWithABadKeyIsDivided(t *testing.T) {
 		}
 	})
 }
+
+func TestCallerWhoJoinedAFailedBatchTriesAgain(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		a := f.instance(f.batched)
+		f.db.fail(errSource)
+		load := f.db.pause()
+		batch := f.getMany(a, 1, 2)
+		load.await()
+		f.db.fail(nil)
+		read := f.get(a.Get, 1)
+		load.open()
+		require.ErrorIs(f, batch.failure(), errSource)
+		assert.Equal(f, "v1", read.value())
+	})
+}

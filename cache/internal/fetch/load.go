@@ -120,6 +120,10 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 	for i, j := range jobs {
 		o := f.conclude(ctx, j, &results[i])
 		o.AsOf = cmp.Or(o.AsOf, began)
+		// A batch may have failed for another key's sake, so those who joined it meanwhile try again.
+		if o.Err != nil && len(jobs) > 1 && !errors.Is(o.Err, cacheerr.ErrOverloaded) {
+			o.Exclusive = true
+		}
 		if j.purpose != read && j.purpose != probe {
 			f.cfg.Report.Counts.Refreshes.Add(1)
 		}
