@@ -89,14 +89,16 @@ func TestManyBadKeysFailNoHealthyOne(t *testing.T) {
 				return f.db.load(ctx, key)
 			}
 		})
-		bad := 0
-		for _, key := range keys { // the first is a Redis hit
-			f.expect(a.Get, key, rows[key])
-			for range 250 {
-				bad--
-				require.ErrorIs(f, f.get(a.Get, bad).failure(), errSource)
-			}
+		f.expect(a.Get, 1, "v1") // a Redis hit
+		first, second := f.db.pause(), f.db.pause()
+		for bad := range 250 {
+			require.ErrorIs(f, f.get(a.Get, -1-bad).failure(), errSource)
 		}
+		first.await() // the good key is being tried, and has yet to answer
+		second.await()
+		assert.Equal(f, rows, f.getMany(a, keys...).value())
+		first.open()
+		second.open()
 		assert.Zero(f, a.Stats().RestedLoads)
 	})
 }
