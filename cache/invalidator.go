@@ -49,7 +49,10 @@ func (c *InvalidatorConfig) complete() error {
 // Invalidator invalidates a cache from a process that reads nothing through it,
 // such as a follower of the database's log. It takes keys as the Loaders spell
 // them: strings as they are, and integers in decimal.
-type Invalidator struct{ instance *instance }
+type Invalidator struct {
+	name     string
+	instance *instance
+}
 
 // NewInvalidator checks the config and returns an Invalidator. It does not wait for Redis.
 func NewInvalidator(client rueidis.Client, cfg InvalidatorConfig) (*Invalidator, error) {
@@ -64,7 +67,7 @@ func NewInvalidator(client rueidis.Client, cfg InvalidatorConfig) (*Invalidator,
 	if err := in.registerMetrics(cfg.MeterProvider, cfg.Name+"/invalidator", in.stats); err != nil {
 		return nil, err
 	}
-	return &Invalidator{in}, nil
+	return &Invalidator{cfg.Name, in}, nil
 }
 
 // Invalidate is [Loader.Invalidate]. Nil means that Redis has it all, the Filter's part included.

@@ -71,3 +71,19 @@ func (l *Loader[K, V]) TagRef(tag string) Ref {
 	}
 	return Ref(ref.New(l.cfg.Name, ref.Tag, strings.Clone(tag)).Needing(l.instance.peer.Needs))
 }
+
+// Ref is [Loader.Ref], for a key as the Loaders spell it.
+func (v *Invalidator) Ref(key string) Ref {
+	if _, err := v.instance.id(key); err != nil {
+		return Ref(ref.Bad(v.name, err))
+	}
+	return Ref(ref.New(v.name, ref.Key, strings.Clone(key)).Needing(v.instance.peer.Needs))
+}
+
+// TagRef is [Loader.TagRef].
+func (v *Invalidator) TagRef(tag string) Ref {
+	if err := checkTag(tag); err != nil {
+		return Ref(ref.Bad(v.name, err))
+	}
+	return Ref(ref.New(v.name, ref.Tag, strings.Clone(tag)).Needing(v.instance.peer.Needs))
+}

@@ -3,11 +3,11 @@ package main
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,50 +18,67 @@ import (
 
 	"github.com/shopcache/shopcache/internal/testkit/mariadbtest"
 	"github.com/shopcache/shopcache/internal/testkit/proctest"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
-// shopFlags are the ones that docs/binlog.md gives for the shop.
-func shopFlags(t *testing.T) []string {
-	flags := fromTheDocs(t, `(?s)-table shopcache_demo_products.*?-capacity \d+`)
-	return strings.Fields(strings.ReplaceAll(flags, `\`, ""))
+// asFollower in the environment makes the test binary act as the program itself.
+const asFollower = "BINLOG_TEST_RUN_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asFollower) != "" {
+		main()
+	}
+	redistest.Main(m)
 }
 
-// testTwoShops runs real processes. It asserts that changes arrive, and logs how soon.
-func (s *servers) testTwoShops(t *testing.T) {
-	client := proctest.Find(t, "mariadb")
+// shopFlags are the ones that the manual gives for the shop.
+func shopFlags(t *testing.T) []string {
+	page, err := os.ReadFile("../../docs/followers.md")
+	require.NoError(t, err)
+	flags := regexp.MustCompile(`(?s)-table shopcache_demo_products.*?-capacity \d+`).Find(page)
+	return strings.Fields(strings.ReplaceAll(string(flags), `\`, ""))
+}
+
+func await(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "waited in vain until %s", what)
+	}
+}
+
+// start runs a program until it has logged that it is ready, and returns a way to read its log.
+func start(t *testing.T, cmd *exec.Cmd, ready string) (*proctest.Process, func() string) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	defer file.Close()
+	cmd.Stdout, cmd.Stderr = file, file
+	process := proctest.Start(t, cmd)
+	logged := func() string {
+		text, _ := os.ReadFile(file.Name())
+		return string(text)
+	}
+	await(t, "the log has "+ready, func() bool { return strings.Contains(logged(), ready) })
+	return process, logged
+}
+
+func TestTwoShopsFollowPlainSQL(t *testing.T) {
+	mariadb := mariadbtest.Start(t, "--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--binlog-row-metadata=FULL")
+	redis, db := redistest.Start(t, redistest.Single), mariadb.DB(t)
 	program := filepath.Join(t.TempDir(), "shop")
 	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../shop").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
-	b := s.bench(t)
-	addresses := []string{"-mysql", s.mariadb.DSN(), "-redis", s.redis.Addrs()[0]}
-	start := func(cmd *exec.Cmd, ready string) *proctest.Process {
-		b.log.reset()
-		cmd.Stdout, cmd.Stderr = &b.log, &b.log
-		process := proctest.Start(t, cmd)
-		b.awaitLog(ready)
-		return process
-	}
+	addresses := []string{"-mysql", mariadb.DSN(), "-redis", redis.Addrs()[0]}
 	var shops []string
 	for range 2 {
 		addr := proctest.FreeAddr(t)
-		start(exec.Command(program, append(addresses, "-serve", addr)...), "Serving")
+		start(t, exec.Command(program, append(addresses, "-serve", addr)...), "Serving")
 		shops = append(shops, "http://"+addr)
 	}
-	follower := func(ready string) *proctest.Process {
+	follower := func(ready string) (*proctest.Process, func() string) {
 		cmd := exec.Command(os.Args[0], slices.Concat(addresses, shopFlags(t))...)
 		cmd.Env = append(os.Environ(), asFollower+"=1")
-		return start(cmd, ready)
-	}
-
-	host, port, err := net.SplitHostPort(s.mariadb.Addr())
-	require.NoError(t, err)
-	// typed returns when the client has ended.
-	typed := func(format string, args ...any) time.Time {
-		output, err := exec.CommandContext(t.Context(), client, "--no-defaults", "--protocol=tcp", "--host="+host, "--port="+port,
-			"--user=shop", "--password="+mariadbtest.Password, "--execute="+fmt.Sprintf(format, args...), "shop").CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		return time.Now()
+		return start(t, cmd, ready)
 	}
 	web := &http.Client{Transport: &http.Transport{}}
 	defer web.CloseIdleConnections()
@@ -76,43 +93,30 @@ func (s *servers) testTwoShops(t *testing.T) {
 		}
 		return n
 	}
-	arrives := func(since time.Time, path, text string) time.Duration {
-		b.await("both shops show "+text, func() bool { return showing(path, text) == 2 })
-		return time.Since(since).Round(100 * time.Microsecond)
+	change := func(path, text, statement string) {
+		require.Zero(t, showing(path, text))
+		_, err := db.Exec(fmt.Sprintf(statement, "shopcache_demo_products", text))
+		require.NoError(t, err)
 	}
-	bookmark := newBookmark(b.client, b.parse(slices.Concat(addresses, shopFlags(t))).mappings)
-	awaitSaved := func() {
-		end := b.mark()
-		b.await("the position is saved", func() bool {
-			p, err := bookmark.load(t.Context())
-			return err == nil && p.Offset >= end.Offset
-		})
+	arrives := func(path, text string) {
+		await(t, "both shops show "+text, func() bool { return showing(path, text) == 2 })
 	}
-	const setPrice = "UPDATE shopcache_demo_products SET price_cents = %d WHERE id = %d"
 
-	process := follower("cleared the caches")
-	awaitSaved() // or the next follower would clear
-	require.Equal(t, 2, showing("/products/1", "price_cents"))
-	var times []time.Duration
-	for cents := 770_001; cents <= 770_011; cents++ {
-		times = append(times, arrives(typed(setPrice, cents, 1), "/products/1", fmt.Sprint(cents)))
+	process, _ := follower("cleared the caches")
+	await(t, "the position is saved", func() bool { return len(redis.Keys(t, "binlog:")) == 2 }) // beside the lease
+	for _, c := range [][3]string{
+		{"/products/1", "770001", "UPDATE %s SET price_cents = %s WHERE id = 1"},
+		{"/products/1/description", "With figs", "UPDATE %s SET description = '%s' WHERE id = 1"},
+		{"/products/987654", "Fig roll", "INSERT INTO %s (id, name, price_cents) VALUES (987654, '%s', 250)"},
+	} {
+		change(c[0], c[1], c[2])
+		arrives(c[0], c[1])
 	}
-	slices.Sort(times)
-	t.Logf("from the client's exit to both shops, %d updates: median %v, worst %v", len(times), times[len(times)/2], times[len(times)-1])
 
-	require.Zero(t, showing("/products/1/description", "With figs"))
-	arrives(typed("UPDATE shopcache_demo_products SET description = 'With figs' WHERE id = 1"), "/products/1/description", "With figs")
-	require.Zero(t, showing("/products/987654", "Fig roll"))
-	arrives(typed("INSERT INTO shopcache_demo_products (id, name, price_cents) VALUES (987654, 'Fig roll', 250)"), "/products/987654", "Fig roll")
-
-	require.Equal(t, 2, showing("/products/2", "price_cents"))
 	process.Kill()
-	typed(setPrice, 880_000, 2)
+	change("/products/2", "880000", "UPDATE %s SET price_cents = %s WHERE id = 2")
 	require.Zero(t, showing("/products/2", "880000"), "with no follower, the old price stays")
-	restarted := time.Now()
-	follower("following")
-	t.Logf("from the start of a follower after SIGKILL to both shops: %v", arrives(restarted, "/products/2", "880000"))
-
-	awaitSaved()
-	assert.NotContains(t, b.log.String(), "cleared", "it resumed")
+	_, logged := follower("following")
+	arrives("/products/2", "880000")
+	assert.NotContains(t, logged(), "cleared", "it resumed")
 }

@@ -123,6 +123,11 @@ func deliver(ctx context.Context, peer *peers.Peer, p Parcel, ids []string, insi
 	return errs.Wrap(cacheerr.ErrPending, peer.Regions.AwaitSafe(ctx))
 }
 
+// GiveUpFilters is the part of an Unnamed Parcel that is not the Clear, so that it can be retried alone.
+func (c *Courier) GiveUpFilters(ctx context.Context, to Address) error {
+	return c.giveUpFilters(ctx, to, peers.Of(to.Cache))
+}
+
 // giveUpFilters reaches the filters that the Address names, and those of the peers.
 func (c *Courier) giveUpFilters(ctx context.Context, to Address, used []*peers.Peer) (err error) {
 	all := []Address{to}

@@ -21,7 +21,7 @@ func MySQLInstead() string { return os.Getenv("SHOPCACHE_TEST_MYSQLD") }
 // MariaDB starts a server. args go to mariadbd.
 func MariaDB(ctx context.Context, args ...string) (*Server, error) {
 	s := &Server{Driver: "mysql", binary: MySQLInstead(), ready: "ready for connections", crash: os.Kill, dsn: "%s:%s@tcp(%s)/%s"}
-	common := []string{"--no-defaults", "--innodb-log-file-size=16M"}
+	common := []string{"--no-defaults", "--loose-innodb-log-file-size=16M"}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
