@@ -85,6 +85,14 @@ func (c Command) Follow(ctx context.Context, client rueidis.Client, opts Options
 		open.regions = append(open.regions, region)
 	}
 	cfg := follow.Config{Name: opts.name, Again: opts.again, Logger: logger}
+	if opts.metrics != "" {
+		provider, stop, err := serveMetrics(opts.metrics)
+		if err != nil {
+			return fmt.Errorf("-metrics: %w", err)
+		}
+		defer stop()
+		cfg.MeterProvider = provider
+	}
 	filters := make([]*bloom.Filter, len(opts.mappings))
 	for i, m := range opts.mappings {
 		table, filter, err := open.table(m)

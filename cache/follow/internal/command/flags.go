@@ -16,16 +16,16 @@ import (
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
-const usage = `Usage: %s -%s ADDRESS -redis URL %s [-again DURATION] [-region URL]... TABLE...
+const usage = `Usage: %s -%s ADDRESS -redis URL %s [-again DURATION] [-region URL]... [-metrics ADDRESS] TABLE...
 Each TABLE is: -table NAME -key COLUMN -cache NAME... [-filter NAME -capacity N [-false-positives RATE]]
 `
 
 // Options are what the command line says.
 type Options struct {
-	database, redis, name string
-	regions               []string
-	again                 time.Duration
-	mappings              []mapping
+	database, redis, name, metrics string
+	regions                        []string
+	again                          time.Duration
+	mappings                       []mapping
 }
 
 // mapping says where the rows of one table are cached.
@@ -65,6 +65,12 @@ func (c Command) Parse(args []string, help io.Writer) (Options, error) {
 	define(c.Flag, c.Help, func(text string) error { return setOnce(&opts.database, text) })
 	define("redis", "the caches' Redis server, Sentinel or Cluster, as a `URL` or host:port", func(text string) error { return setOnce(&opts.redis, text) })
 	define("name", "the `NAME` of the followers that stand in for each other", func(text string) error { return setOnce(&opts.name, text) })
+	define("metrics", "serve /metrics for Prometheus on this `ADDRESS`: host:port, or a port on loopback", func(text string) error {
+		if !strings.Contains(text, ":") {
+			text = "127.0.0.1:" + text
+		}
+		return setOnce(&opts.metrics, text)
+	})
 	define("region", "another region's Redis, as a `URL`; repeat it for several", func(text string) error {
 		opts.regions = append(opts.regions, text)
 		return nil

@@ -38,7 +38,7 @@ func (f *Follower) keepTrying(ctx context.Context) {
 		}
 		if errors.Is(err, errOthersTurn) {
 			f.counts.behindSince(time.Time{})
-			f.note(nil, nil)
+			f.forgetProblems() // they are for the one that works to report
 			lost, pause = nil, turnPoll
 			continue
 		}
@@ -47,7 +47,8 @@ func (f *Follower) keepTrying(ctx context.Context) {
 		}
 		failures++
 		lost, pause = nil, service.Backoff(failures)
-		f.counts.interrupted()
+		f.counts.interruptions.Add(1)
+		f.counts.fallBehind()
 		switch {
 		case errors.Is(err, ErrLost):
 			lost = err
@@ -91,6 +92,16 @@ func (f *Follower) run(ctx context.Context, c command.Command) (int64, error) {
 // attempt follows the stream until something fails.
 func (f *Follower) attempt(ctx context.Context, lost error) error {
 	defer f.counts.stopped()
+	f.counts.fallBehind()
+	for _, t := range f.Tables { // another follower may have been the one to see them change
+		switch err := f.db.Recheck(ctx, t); {
+		case errors.Is(err, ErrNoTable):
+		case err == nil || errors.Is(err, follow.ErrSetup):
+			f.note(t, err)
+		default:
+			return err
+		}
+	}
 	changes, waiting := make(chan Change, 32), newDelayLine()
 	feed := &Feed{Tables: f.Tables, Bookmark: f.Bookmark, Lost: lost, Changes: changes, follower: f}
 	group, ctx := errgroup.WithContext(ctx)

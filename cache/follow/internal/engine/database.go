@@ -75,6 +75,7 @@ type Feed struct {
 // Started says that the stream has begun.
 func (f *Feed) Started(from Position) {
 	f.follower.counts.working.Store(true)
+	f.follower.counts.behindSince(time.Time{})
 	f.follower.note(nil, nil)
 	f.follower.logger.Info("following", "from", from.String(), "position_key", f.Bookmark.Key)
 }

@@ -143,5 +143,11 @@ func (f *Follower) note(t *Table, problem error) {
 	}
 }
 
+func (f *Follower) forgetProblems() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.problems)
+}
+
 // Close leaves what Redis has not confirmed: it lies after the saved position.
 func (f *Follower) Close() error { return f.svc.Close(service.Shutdown{}) }

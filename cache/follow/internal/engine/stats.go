@@ -24,11 +24,8 @@ func (c *counts) behindSince(t time.Time) {
 	}
 }
 
-// interrupted starts the lag, since nobody knows what is being committed meanwhile.
-func (c *counts) interrupted() {
-	c.interruptions.Add(1)
-	c.behind.CompareAndSwap(nil, new(time.Now()))
-}
+// fallBehind starts the lag while there is no stream, since nobody knows what is being committed meanwhile.
+func (c *counts) fallBehind() { c.behind.CompareAndSwap(nil, new(time.Now())) }
 
 func (c *counts) stopped() {
 	c.working.Store(false)

@@ -3,6 +3,10 @@ package followtest
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -15,6 +19,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/follow"
+	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
@@ -120,6 +125,8 @@ func (s *Subject) TestDelivery(t *testing.T) {
 		assert.Empty(t, own.Redis.Keys(t, "cache:"+r.Table+":1"))
 	})
 
+	t.Run("the command serves the metrics that the manual lists", s.testCommandMetrics)
+
 	t.Run("a Loader's InvalidateAgain counts", func(t *testing.T) {
 		r := s.Rig(t)
 		require.NoError(t, r.Loader.Close())
@@ -129,6 +136,31 @@ func (s *Subject) TestDelivery(t *testing.T) {
 		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1")
 		r.Await("the key is invalidated twice", func() bool { return r.Loader.Stats().Invalidations == before+2 })
 	})
+}
+
+func (s *Subject) testCommandMetrics(t *testing.T) {
+	r, address := s.Rig(t), proctest.FreeAddr(t)
+	r.command("-metrics", address)
+	r.AwaitPosition()
+	web := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := web.Get("http://" + address + "/metrics")
+	require.NoError(t, err)
+	defer response.Body.Close()
+	served, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Contains(t, string(served), `shopcache_follow_working{name="`+r.Table+`"} 1`)
+	assert.Contains(t, string(served), "shopcache_follow_lag_seconds{")
+
+	page, err := os.ReadFile("../../../docs/operations.md")
+	require.NoError(t, err)
+	find := func(pattern string, text []byte) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
+			found = append(found, string(match[1]))
+		}
+		return found
+	}
+	line := regexp.MustCompile(`A follower adds .*`).Find(page)
+	assert.ElementsMatch(t, find("`(\\w+)`", line), find(`TYPE shopcache_follow_([a-z]+)`, served))
 }
 
 // TestStalledCommit reads a row while its commit has been streamed and does not show.
