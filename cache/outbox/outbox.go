@@ -64,6 +64,7 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		courier: courier.New(o.svc, client, courier.Config{RedisTimeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Logger: cfg.Logger}),
 		link:    link.Open(o.svc, client),
 		watch:   watch.New(),
+		litter:  litter{dropped: service.NewSignal()},
 		logger:  logger,
 		damage:  rate.Sometimes{Interval: time.Minute},
 		trouble: &service.Trouble{Logger: logger, Begins: "rows stay in the outbox", Ends: "the outbox is being delivered again"},
@@ -74,6 +75,7 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		return nil, errs.Wrap(cache.ErrInvalid, err)
 	}
 	o.svc.Continue(func() { o.worker.deliverOwn(o.svc) })
+	o.svc.Continue(func() { o.worker.collectLitter(o.svc) })
 	o.svc.Go(func() { o.worker.sweep(o.svc.Closing) })
 	return o, nil
 }
@@ -138,6 +140,7 @@ func (o *Outbox) Close() error {
 		if o.worker.counts.added.Load() == 0 {
 			return nil
 		}
+		_, _ = o.worker.remove(ctx, o.worker.litter.take()) // they have been delivered
 		_, err := o.worker.drain(ctx, pass{holder: o.worker.id, until: ctx})
 		return errs.Wrap(cache.ErrPending, err)
 	}})

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,10 +19,10 @@ const maxRemembered = 10_000
 // Transact runs work in a transaction, commits it, and invalidates what work has given to
 // [Outbox.Add] with that tx. No later read through a Loader in this process gets the old values.
 //
-// Nil means that the transaction has committed. If Redis is away, the invalidations stay in the
-// table and reach other instances later. If work fails or panics, the transaction is rolled back,
-// and its error is returned as it is. An error that matches shopcache.ErrOutcomeUnknown means
-// that the commit got no answer. If it went through, it invalidates like any other.
+// With cache.ErrPending the transaction has committed too, so do not run it again. Redis has yet
+// to confirm the invalidations, which stay in the table until it does. With shopcache.ErrOutcomeUnknown
+// the commit got no answer. If it went through, it invalidates like any other. If work fails
+// or panics, the transaction is rolled back, and its error is returned as it is.
 //
 // After a deadlock or a serialization failure, work runs again, for up to ten seconds.
 // So it must change nothing outside of tx, which has the database's default isolation.
@@ -44,7 +45,7 @@ func (o *Outbox) Transact(ctx context.Context, work func(tx *sql.Tx) error) erro
 	})
 	switch {
 	case err == nil:
-		last.deliver(ctx, o.worker)
+		return errs.Wrap(cache.ErrPending, last.deliver(ctx, o.worker))
 	case errors.Is(err, errs.ErrOutcomeUnknown) && last.finished:
 		// The caller may look whether it went through. But the commit could also still be on its
 		// way, and a load would then cache the old row again. So the rows stay, for the sweep.
@@ -97,14 +98,18 @@ func (a *attempt) asRows() []table.Row {
 }
 
 // deliver leaves what fails to the worker and the sweep.
-func (a *attempt) deliver(ctx context.Context, w *worker) {
+func (a *attempt) deliver(ctx context.Context, w *worker) error {
 	if a.refs <= maxRemembered {
-		_, _ = w.deliver(ctx, a.rows, pass{own: true})
-		return
+		result, _ := w.deliver(ctx, a.rows, pass{own: true, unread: true}) // a row that stays is only delivered again
+		return result.failure
 	}
 	// Rows that could not be read back, or that another process took first, may have
 	// left old values in this one's memory.
-	if seen, _ := w.drain(ctx, pass{holder: a.holder, until: ctx, own: true}); seen < a.written {
-		w.send(ctx, a.asRows(), true)
+	seen, err := w.drain(ctx, pass{holder: a.holder, until: ctx, own: true})
+	if seen < a.written {
+		for _, b := range w.send(ctx, a.asRows(), true) {
+			err = cmp.Or(err, b.err)
+		}
 	}
+	return err
 }

@@ -36,6 +36,7 @@ type worker struct {
 	watch   *watch.List
 	logger  *slog.Logger
 	trouble *service.Trouble
+	litter  litter
 	damage  rate.Sometimes
 	counts  counts
 }
@@ -59,6 +60,7 @@ type pass struct {
 	holder int64
 	until  context.Context // after which no page is begun
 	own    bool            // this process will read what they are about
+	unread bool            // they come from memory, and no look at the table will find them again
 	taken  bool            // they are another's
 }
 
@@ -139,9 +141,19 @@ func (w *worker) deliver(ctx context.Context, rows []table.Row, p pass) (result 
 		return result, nil
 	}
 	w.notice(ctx, rows)
-	var done []int64
-	for _, b := range w.send(ctx, rows, p.own) {
+	batches := w.send(ctx, rows, p.own)
+	for _, b := range batches {
 		w.counts.note(b, p)
+		if b.err != nil {
+			result.failure = cmp.Or(result.failure, w.failed(ctx, fmt.Errorf("the cache %s: %w", b.Cache, b.err)))
+		}
+		if b.err != nil && !errors.Is(b.err, courier.ErrNoLoader) {
+			result.failing = append(result.failing, b.Cache)
+		}
+	}
+
+	var done []int64
+	for _, b := range batches {
 		finished, err := w.keep(ctx, b)
 		if err != nil {
 			return result, w.failed(ctx, fmt.Errorf("updating the outbox: %w", err))
@@ -149,22 +161,11 @@ func (w *worker) deliver(ctx context.Context, rows []table.Row, p pass) (result 
 		if finished {
 			done = append(done, b.ids...)
 		}
-		if b.err != nil {
-			result.failure = cmp.Or(result.failure, fmt.Errorf("the cache %s: %w", b.Cache, b.err))
-		}
-		if b.err != nil && !errors.Is(b.err, courier.ErrNoLoader) {
-			result.failing = append(result.failing, b.Cache)
-		}
 	}
-	deleted, err := w.table.Delete(ctx, done)
-	if err != nil {
-		return result, w.failed(ctx, fmt.Errorf("deleting from the outbox: %w", err))
+	if !p.unread || !w.litter.drop(done) {
+		result.contested, err = w.remove(ctx, done)
 	}
-	result.contested = deleted < len(done)
-	if result.failure != nil {
-		_ = w.failed(ctx, result.failure)
-	}
-	return result, nil
+	return result, err
 }
 
 // notice tells the watch of the rows, and the log of those that are damaged.

@@ -36,12 +36,11 @@ func TestTransactReadsItsOwnWriteAndInvalidatesOnce(t *testing.T) {
 				return o.Add(s.Context(), struct{ *sql.Tx }{tx}, ref) // as sqlx wraps it
 			}))
 			require.Equal(s, cents, s.price(l, 1))
-			require.Zero(s, s.rows())
 		}
 		require.Equal(s, -1, s.price(l, 3))
 		require.NoError(s, o.Transact(s.Context(), s.change(o, 3, 9, l.Ref(3))))
 		assert.Equal(s, 9, s.price(l, 3))
-		require.NoError(s, o.Close())
+		s.awaitEmpty()
 		assert.EqualValues(s, 21, l.Stats().Invalidations)
 	})
 }
@@ -54,7 +53,7 @@ func TestTransactReadsItsOwnWriteThroughEveryLoaderWithoutRedis(t *testing.T) {
 	require.Zero(s, s.cached(a, 1)+s.cached(b, 1))
 
 	link.Cut()
-	require.NoError(s, o.Transact(s.Context(), s.change(o, 1, 5, a.Ref(1))))
+	require.ErrorIs(s, o.Transact(s.Context(), s.change(o, 1, 5, a.Ref(1))), cache.ErrPending)
 	assert.Equal(s, 5, s.price(a, 1))
 	assert.Equal(s, 5, s.price(b, 1))
 	assert.Equal(s, 1, s.rows())
@@ -127,6 +126,6 @@ func TestLargeTransactReadsItsOwnWriteIfTheDatabaseFailsAfterTheCommit(t *testin
 	for i := range refs {
 		refs[i] = l.Ref(1)
 	}
-	require.NoError(s, o.Transact(s.Context(), s.change(o, 1, 5, refs...)))
+	require.ErrorIs(s, o.Transact(s.Context(), s.change(o, 1, 5, refs...)), cache.ErrPending)
 	assert.Equal(s, 5, s.price(l, 1))
 }
