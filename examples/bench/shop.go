@@ -45,8 +45,8 @@ type shopWork func(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool
 
 func shopRows(rig *shopRig) []harness.Row {
 	return []harness.Row{
-		browseRow(rig, "Invalidate", shopClient.changeAndInvalidate, 98.5),
-		browseRow(rig, "Write", shopClient.changeThroughWrite, 99.9),
+		browseRow(rig, "Transact", shopClient.changeInBulk, 98.5),
+		browseRow(rig, "Transact and Refresh", shopClient.changeAndRefresh, 99.9),
 		{
 			Name:      "shop: flash sale over HTTP",
 			Note:      flashNote,

@@ -85,12 +85,12 @@ func (c shopClient) view(id int) error {
 // A priceChanger is one of the two routes that change a price.
 type priceChanger func(c shopClient, id, cents int) error
 
-func (c shopClient) changeAndInvalidate(id, cents int) error {
+func (c shopClient) changeInBulk(id, cents int) error {
 	changed, err := call[map[int]shopProduct](c, http.MethodPatch, "prices", fmt.Sprintf(`{"%d": %d}`, id, cents))
 	return changed[id].check(id, err)
 }
 
-func (c shopClient) changeThroughWrite(id, cents int) error {
+func (c shopClient) changeAndRefresh(id, cents int) error {
 	p, err := call[shopProduct](c, http.MethodPut, fmt.Sprintf("products/%d/price", id), fmt.Sprintf(`{"price_cents": %d}`, cents))
 	return p.check(id, err)
 }

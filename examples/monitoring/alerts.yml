@@ -56,6 +56,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.instance }} cannot deliver invalidations of cache {{ $labels.name }}, so others may serve old values.'
+      - alert: ShopcacheOutboxBehind
+        expr: max by (job, name) (shopcache_outbox_lag_seconds) > 30
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Outbox {{ $labels.name }} holds committed invalidations, so instances may serve old values.'
       - alert: ShopcacheBreakerOpen
         expr: shopcache_cache_open_breakers > 0
         for: 2m

@@ -133,6 +133,20 @@ tests:
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheOutboxBehind
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_outbox_lag_seconds{job="shop",instance="a",name="bad"}', values: 0x9 60+60x30 0x20}
+      - {series: 'shopcache_outbox_lag_seconds{job="shop",instance="a",name="blip"}', values: 0x9 60 0x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheOutboxBehind",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheBreakerOpen
     interval: 1m
     input_series:

@@ -123,7 +123,7 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	assert.Contains(t, tables, "shopcache_stock_events")
 	for table := range strings.SplitSeq(tables, ",") {
 		assert.Regexp(t, `^(products$|shopcache_)`, table)
-		if !slices.Contains([]string{"products", "shopcache_demo_products", "shopcache_demo_outbox", "shopcache_versions"}, table) {
+		if !slices.Contains([]string{"products", "shopcache_demo_products", "shopcache_versions"}, table) {
 			assert.Zero(t, count(t, db, "SELECT COUNT(*) FROM "+table), table)
 		}
 	}

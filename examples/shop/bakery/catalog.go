@@ -2,10 +2,12 @@ package bakery
 
 import (
 	"context"
-	"errors"
+	"database/sql"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shopcache/shopcache/cache"
 )
 
 // Product is the read for a product page. It can trail a change made on
@@ -35,49 +37,60 @@ func (c *CachedCatalog) Quotes(ctx context.Context, ids []int64) (map[int64]Prod
 	return c.prices.Strict().GetMany(ctx, ids)
 }
 
-// SetPrice changes one price and caches the new row, so the next read needs no
-// query. With cache.ErrPending the price has changed too, but Redis has yet
-// to hear of it.
-func (c *CachedCatalog) SetPrice(ctx context.Context, id, cents int64) (Product, error) {
-	var changed map[int64]Product
-	err := c.prices.Write(ctx, id, func(ctx context.Context) (Product, error) {
-		var err error
-		changed, err = c.store.SetPrices(ctx, map[int64]int64{id: cents})
-		return changed[id], err
+// Change runs work in a transaction, together with the invalidation of the products whose IDs
+// it returns. So both happen or neither, even if this process dies. A new product needs that
+// too: it adds the ID to the filter, and removes a cached "not found".
+//
+// With cache.ErrPending the change is made, but Redis has yet to hear of it.
+func (c *CachedCatalog) Change(ctx context.Context, descriptionsToo bool, work func(*sql.Tx) ([]int64, error)) error {
+	return c.outbox.Transact(ctx, func(tx *sql.Tx) error {
+		ids, err := work(tx)
+		if err != nil {
+			return err
+		}
+		var refs []cache.Ref
+		for _, id := range ids {
+			refs = append(refs, c.prices.Ref(id))
+			if descriptionsToo {
+				refs = append(refs, c.descriptions.Ref(id))
+			}
+		}
+		return c.outbox.Add(ctx, tx, refs...)
 	})
-	return changed[id], err
 }
 
-// SetPrices changes several prices in one transaction, then invalidates them.
-// The order matters: a read between an invalidation and a later commit would
-// cache the old row again. cache.ErrPending means the same as for SetPrice.
-func (c *CachedCatalog) SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error) {
-	changed, err := c.store.SetPrices(ctx, cents)
-	// Invalidate after an error too: a commit can succeed and its reply be lost.
-	invalidateErr := c.prices.Invalidate(ctx, slices.Collect(maps.Keys(cents))...)
-	if err != nil {
-		return nil, err
-	}
-	return changed, invalidateErr
-}
-
-// Promote is SetPrice for a price that lasts until ends.
-func (c *CachedCatalog) Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error) {
-	var changed Product
-	err := c.prices.Write(ctx, id, func(ctx context.Context) (_ Product, err error) {
-		changed, err = c.store.Promote(ctx, id, cents, ends)
-		return changed, err
+// SetPrices changes all the prices or none.
+func (c *CachedCatalog) SetPrices(ctx context.Context, cents map[int64]int64) (changed map[int64]Product, err error) {
+	err = c.Change(ctx, false, func(tx *sql.Tx) ([]int64, error) {
+		changed, err = c.store.SetPrices(ctx, tx, cents)
+		return slices.Collect(maps.Keys(cents)), err
 	})
 	return changed, err
 }
 
-// Put adds or replaces a product. A new one needs Invalidate too: that adds it to
-// the filter, and removes a cached "not found".
-func (c *CachedCatalog) Put(ctx context.Context, id int64, details Details) (Product, error) {
-	changed, err := c.store.Put(ctx, id, details)
-	invalidateErr := errors.Join(c.prices.Invalidate(ctx, id), c.descriptions.Invalidate(ctx, id))
-	if err != nil {
-		return Product{}, err
+// SetPrice changes one price and caches the new row, so the next reader waits for no query.
+func (c *CachedCatalog) SetPrice(ctx context.Context, id, cents int64) (Product, error) {
+	changed, err := c.SetPrices(ctx, map[int64]int64{id: cents})
+	if err == nil {
+		_ = c.prices.Refresh(ctx, id) // if it fails, that reader loads the row
 	}
-	return changed, invalidateErr
+	return changed[id], err
+}
+
+// Promote sets a price that lasts until ends.
+func (c *CachedCatalog) Promote(ctx context.Context, id, cents int64, ends time.Time) (changed Product, err error) {
+	err = c.Change(ctx, false, func(tx *sql.Tx) ([]int64, error) {
+		changed, err = c.store.Promote(ctx, tx, id, cents, ends)
+		return []int64{id}, err
+	})
+	return changed, err
+}
+
+// Put adds or replaces a product.
+func (c *CachedCatalog) Put(ctx context.Context, id int64, details Details) (changed Product, err error) {
+	err = c.Change(ctx, true, func(tx *sql.Tx) ([]int64, error) {
+		changed, err = c.store.Put(ctx, tx, id, details)
+		return []int64{id}, err
+	})
+	return changed, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/outbox"
 	"github.com/shopcache/shopcache/hotkey"
 )
 
@@ -40,6 +41,7 @@ const (
 // when neither has them.
 type CachedCatalog struct {
 	store        ProductStore
+	outbox       *outbox.Outbox
 	prices       *cache.Loader[int64, Product]
 	descriptions *cache.Loader[int64, Description]
 	listing      *cache.Loader[int64, []Tile]
@@ -49,7 +51,7 @@ type CachedCatalog struct {
 
 // start puts two caches in front of cfg.Products. A price changes often and
 // costs money when it is old; a description does neither.
-func (c *CachedCatalog) start(client rueidis.Client, cfg Config) (err error) {
+func (c *CachedCatalog) start(ctx context.Context, client rueidis.Client, cfg Config) (err error) {
 	c.filter, err = bloom.New(client, bloom.Config{
 		Name:          cfg.Name + filterName,
 		Capacity:      filterCapacity,
@@ -102,6 +104,15 @@ func (c *CachedCatalog) start(client rueidis.Client, cfg Config) (err error) {
 		StaleIfError:  24 * time.Hour,
 		Filter:        c.filter,
 		RedisTimeout:  cfg.Sale.RedisTimeout,
+		Logger:        cfg.Logger,
+		MeterProvider: cfg.MeterProvider,
+	})
+	if err != nil {
+		return err
+	}
+
+	c.outbox, err = outbox.Open(ctx, client, cfg.Database.DB, outbox.Config{
+		Name:          cfg.Name,
 		Logger:        cfg.Logger,
 		MeterProvider: cfg.MeterProvider,
 	})

@@ -9,9 +9,6 @@ func (s *Shop) RunJob(ctx context.Context, name string) error {
 	})
 }
 
-// DrainOutbox does one round of the outbox's worker.
-func (s *Shop) DrainOutbox(ctx context.Context) error { return s.outbox.drain(ctx) }
-
 // SellOnly is the first step of Pay.
 func (c *Carts) SellOnly(ctx context.Context, buyer, checkoutID string) error {
 	bought, err := c.table.findCheckout(ctx, buyer, checkoutID)

@@ -28,9 +28,8 @@ func (s *Shop) startJobs(ctx context.Context) {
 			s.logger.ErrorContext(ctx, "the filter is no longer rebuilt", "error", err)
 		}
 	})
-	s.every(ctx, s.outbox.every, "outbox", s.outbox.drain)
 	for name, job := range s.scheduled() {
-		s.every(ctx, jobsEvery, name, func(ctx context.Context) error {
+		s.every(ctx, name, func(ctx context.Context) error {
 			return s.jobs.Run(ctx, name, lock.Every(jobsEvery), func(ctx context.Context, fence Fence) error {
 				ctx, cancel := context.WithTimeout(ctx, jobsEvery)
 				defer cancel()
@@ -41,9 +40,9 @@ func (s *Shop) startJobs(ctx context.Context) {
 }
 
 // every runs a job until ctx ends. One that fails is logged, and runs again.
-func (s *Shop) every(ctx context.Context, period time.Duration, name string, job func(context.Context) error) {
+func (s *Shop) every(ctx context.Context, name string, job func(context.Context) error) {
 	s.running.Go(func() {
-		for tick := time.Tick(period); ; {
+		for tick := time.Tick(jobsEvery); ; {
 			select {
 			case <-ctx.Done():
 				return

@@ -78,8 +78,11 @@ func aLateEventMovesNoOrderBack(t *testing.T, orders bakery.OrderTable) {
 
 func aListingIsReplaced(t *testing.T, orders bakery.OrderTable) {
 	for i, name := range []string{"Bun", "Bun?"} {
-		product, err := bakery.ProductTable{DB: orders.DB}.Put(t.Context(), 1, bakery.Details{Name: name, PriceCents: 90})
+		tx, err := orders.DB.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
+		product, err := bakery.ProductTable{DB: orders.DB}.Put(t.Context(), tx, 1, bakery.Details{Name: name, PriceCents: 90})
+		require.NoError(t, err)
+		require.NoError(t, tx.Commit())
 		assert.Equal(t, bakery.Product{ID: 1, Name: name, PriceCents: 90, Revision: int64(i + 1)}, product)
 	}
 }

@@ -46,12 +46,12 @@ type ProductStore interface {
 	Describe(ctx context.Context, ids []int64) (map[int64]Description, error)
 	// IDs yields every ID in decimal, from a new query each time that it is ranged over.
 	IDs(ctx context.Context) iter.Seq2[string, error]
-	// SetPrices changes all the regular prices or none.
-	SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error)
+	// SetPrices changes the regular prices.
+	SetPrices(ctx context.Context, tx *sql.Tx, cents map[int64]int64) (map[int64]Product, error)
 	// Promote sets a price that replaces the regular one for a time.
-	Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error)
+	Promote(ctx context.Context, tx *sql.Tx, id, cents int64, ends time.Time) (Product, error)
 	// Put adds a product, or replaces its details.
-	Put(ctx context.Context, id int64, details Details) (Product, error)
+	Put(ctx context.Context, tx *sql.Tx, id int64, details Details) (Product, error)
 }
 
 // ProductTable is a ProductStore in SQL.
@@ -94,37 +94,28 @@ func (t ProductTable) IDs(ctx context.Context) iter.Seq2[string, error] {
 }
 
 // SetPrices implements ProductStore.
-func (t ProductTable) SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]Product, error) {
+func (t ProductTable) SetPrices(ctx context.Context, tx *sql.Tx, cents map[int64]int64) (map[int64]Product, error) {
 	const update = `UPDATE shopcache_demo_products SET price_cents = ?, revision = revision + 1 WHERE id = ?`
 	ids := slices.Sorted(maps.Keys(cents)) // rows locked in one order cannot deadlock
-	return t.change(ctx, ids, false, update, func(id int64) []any { return []any{cents[id], id} })
+	return t.change(ctx, tx, ids, update, func(id int64) []any { return []any{cents[id], id} })
 }
 
 // Promote implements ProductStore.
-func (t ProductTable) Promote(ctx context.Context, id, cents int64, ends time.Time) (Product, error) {
+func (t ProductTable) Promote(ctx context.Context, tx *sql.Tx, id, cents int64, ends time.Time) (Product, error) {
 	const update = `UPDATE shopcache_demo_products SET promotion_cents = ?, promotion_ends = ?, revision = revision + 1 WHERE id = ?`
-	changed, err := t.change(ctx, []int64{id}, false, update, func(int64) []any { return []any{cents, ends.UnixMilli(), id} })
+	changed, err := t.change(ctx, tx, []int64{id}, update, func(int64) []any { return []any{cents, ends.UnixMilli(), id} })
 	return changed[id], err
 }
 
 // Put implements ProductStore.
-func (t ProductTable) Put(ctx context.Context, id int64, d Details) (Product, error) {
+func (t ProductTable) Put(ctx context.Context, tx *sql.Tx, id int64, d Details) (Product, error) {
 	put := `INSERT INTO shopcache_demo_products (id, name, description, price_cents) VALUES (?, ?, ?, ?)` + t.DB.Dialect.replaceDetails
-	changed, err := t.change(ctx, []int64{id}, true, put, func(int64) []any { return []any{id, d.Name, d.Description, d.PriceCents} })
+	changed, err := t.change(ctx, tx, []int64{id}, put, func(int64) []any { return []any{id, d.Name, d.Description, d.PriceCents} })
 	return changed[id], err
 }
 
-// change runs a statement for each product, in one transaction with their rows in
-// the outbox, and returns the new rows.
-func (t ProductTable) change(
-	ctx context.Context, ids []int64, descriptionsToo bool, statement string, args func(id int64) []any,
-) (map[int64]Product, error) {
-	tx, err := t.DB.BeginTx(ctx, nil)
-	if err != nil {
-		return nil, fmt.Errorf("change products: %w", err)
-	}
-	defer func() { _ = tx.Rollback() }()
-
+// change runs a statement for each product, and returns the new rows.
+func (t ProductTable) change(ctx context.Context, tx *sql.Tx, ids []int64, statement string, args func(id int64) []any) (map[int64]Product, error) {
 	for _, id := range ids {
 		if _, err := t.DB.in(tx).exec(ctx, statement, args(id)...); err != nil {
 			return nil, fmt.Errorf("change product %d: %w", id, err)
@@ -138,12 +129,6 @@ func (t ProductTable) change(
 		if _, ok := changed[id]; !ok {
 			return nil, fmt.Errorf("product %d: %w", id, cache.ErrNotFound)
 		}
-	}
-	if err := announce(ctx, t.DB.in(tx), ids, descriptionsToo); err != nil {
-		return nil, fmt.Errorf("add to the outbox: %w", err)
-	}
-	if err := tx.Commit(); err != nil {
-		return nil, fmt.Errorf("commit products: %w", err)
 	}
 	return changed, nil
 }

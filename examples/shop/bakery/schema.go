@@ -36,12 +36,6 @@ var schema = []string{
 		promotion_cents BIGINT        NOT NULL DEFAULT 0,
 		promotion_ends  BIGINT        NOT NULL DEFAULT 0
 	)`,
-	// Changes to products that the outbox's worker has yet to invalidate. id is random.
-	`CREATE TABLE IF NOT EXISTS shopcache_demo_outbox (
-		id              VARCHAR(32) NOT NULL PRIMARY KEY,
-		product         BIGINT      NOT NULL,
-		description_too BOOLEAN     NOT NULL
-	)`,
 	// Each line of an order, as the event at position left it.
 	`CREATE TABLE IF NOT EXISTS shopcache_demo_orders (
 		sale     VARBINARY(128) NOT NULL,

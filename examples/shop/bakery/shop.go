@@ -17,6 +17,7 @@ import (
 	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/outbox"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/hotkey"
 	"github.com/shopcache/shopcache/lock"
@@ -32,10 +33,8 @@ type Config struct {
 	Products ProductStore
 	// PriceTTL is how long a price is cached. Zero means ten minutes.
 	PriceTTL time.Duration
-	// OutboxEvery is how often the outbox is read. Zero means every second.
-	OutboxEvery time.Duration
-	Sale        SaleConfig
-	Logger      *slog.Logger
+	Sale     SaleConfig
+	Logger   *slog.Logger
 	// MeterProvider, if set, goes to each of the library's objects. See NewMetrics.
 	MeterProvider metric.MeterProvider
 }
@@ -45,7 +44,6 @@ type Shop struct {
 	Catalog *CachedCatalog
 	Sale    *Sale
 	Carts   *Carts
-	outbox  *outbox
 	jobs    Jobs
 	logger  *slog.Logger
 	parts   []io.Closer // of the sale, the carts and the jobs
@@ -59,6 +57,7 @@ type Stats struct {
 	Prices       cache.Stats  `json:"prices"`
 	Descriptions cache.Stats  `json:"descriptions"`
 	Listing      cache.Stats  `json:"listing"`
+	Outbox       outbox.Stats `json:"outbox"`
 	Filter       bloom.Stats  `json:"filter"`
 	HotKeys      hotkey.Stats `json:"hot_keys"`
 	Levels       cache.Stats  `json:"levels"`
@@ -70,7 +69,7 @@ type Stats struct {
 
 // New starts an instance. ctx is for the start-up alone. Call Open before serving.
 func New(ctx context.Context, client rueidis.Client, cfg Config) (*Shop, error) {
-	s := &Shop{Catalog: &CachedCatalog{store: cfg.Products}, outbox: new(outbox), logger: cfg.Logger, stop: func() {}}
+	s := &Shop{Catalog: &CachedCatalog{store: cfg.Products}, logger: cfg.Logger, stop: func() {}}
 	if err := s.start(ctx, client, cfg); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -78,10 +77,7 @@ func New(ctx context.Context, client rueidis.Client, cfg Config) (*Shop, error) 
 }
 
 func (s *Shop) start(ctx context.Context, client rueidis.Client, cfg Config) (err error) {
-	if err := s.Catalog.start(client, cfg); err != nil {
-		return err
-	}
-	if err := s.outbox.start(client, cfg, s.Catalog.filter); err != nil {
+	if err := s.Catalog.start(ctx, client, cfg); err != nil {
 		return err
 	}
 	if s.Sale, err = openSale(ctx, client, cfg); err != nil {
@@ -135,6 +131,7 @@ func (s *Shop) Stats() Stats {
 		Prices:       s.Catalog.prices.Stats(),
 		Descriptions: s.Catalog.descriptions.Stats(),
 		Listing:      s.Catalog.listing.Stats(),
+		Outbox:       s.Catalog.outbox.Stats(),
 		Filter:       s.Catalog.filter.Stats(),
 		HotKeys:      s.Catalog.hot.Stats(),
 		Levels:       s.Sale.levels.Stats(),
@@ -152,7 +149,7 @@ func (s *Shop) Close() error {
 	s.stop()
 	s.running.Wait()
 	c := s.Catalog
-	err := shopcache.Close(append(s.parts, c.listing, c.prices, c.descriptions, s.outbox.prices, s.outbox.descriptions)...)
+	err := shopcache.Close(append(s.parts, c.listing, c.prices, c.descriptions, c.outbox)...)
 	_ = shopcache.Close(c.hot) // it fails only to send a last few hits, which are no loss
 	// The filter goes last, since a pending invalidation adds its key to it.
 	return errors.Join(err, shopcache.Close(c.filter))

@@ -32,10 +32,9 @@ func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	require.NoError(t, db.Seed(t.Context()))
 	cfg := bakery.Config{
-		Name:        db.ShopName,
-		Database:    db.Database,
-		Products:    db.ProductTable(),
-		OutboxEvery: time.Hour, // so that it cannot cover for a writer that forgets to invalidate
+		Name:     db.ShopName,
+		Database: db.Database,
+		Products: db.ProductTable(),
 		Sale: bakery.SaleConfig{
 			Name:         db.ShopName,
 			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
@@ -12,6 +13,9 @@ import (
 type Instance struct {
 	Shop   *bakery.Shop
 	Server *HTTPServer
+
+	stopAdopting context.CancelFunc
+	adopting     sync.WaitGroup
 }
 
 // StartInstance starts a shop on addr with an empty cache and a new filter, since
@@ -47,8 +51,15 @@ func StartInstance(ctx context.Context, addr string, redis *Redis, cfg bakery.Co
 	if err != nil {
 		return nil, errors.Join(err, shop.Close())
 	}
-	return &Instance{Shop: shop, Server: server}, nil
+	instance := &Instance{Shop: shop, Server: server}
+	ctx, instance.stopAdopting = context.WithCancel(context.WithoutCancel(ctx))
+	instance.adopting.Go(func() { adoptOutbox(ctx, cfg, shop.Catalog) })
+	return instance, nil
 }
 
 // Close stops serving, and then stops the shop.
-func (i *Instance) Close() error { return errors.Join(i.Server.Close(), i.Shop.Close()) }
+func (i *Instance) Close() error {
+	i.stopAdopting()
+	i.adopting.Wait()
+	return errors.Join(i.Server.Close(), i.Shop.Close())
+}

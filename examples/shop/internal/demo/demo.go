@@ -28,7 +28,7 @@ type Config struct {
 	Logger   *slog.Logger
 	Progress io.Writer
 
-	priceTTL, outboxEvery time.Duration // zero leaves the shop's own
+	priceTTL time.Duration // zero leaves the shop's own
 }
 
 // scenario is one part of the demo. An error means that it could not be carried
@@ -118,13 +118,12 @@ func (s *stage) withPriceTTL(ctx context.Context, ttl time.Duration) (*stage, er
 // addInstance adds an instance with the cache, and one without.
 func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	instance, err := backend.StartInstance(ctx, anyLocalPort, redis, bakery.Config{
-		Name:        s.Database.ShopName,
-		Database:    s.Database.Database,
-		Products:    s.products,
-		PriceTTL:    s.priceTTL,
-		OutboxEvery: s.outboxEvery,
-		Sale:        redis.Sale(s.saleName(), timeToPay),
-		Logger:      s.Logger,
+		Name:     s.Database.ShopName,
+		Database: s.Database.Database,
+		Products: s.products,
+		PriceTTL: s.priceTTL,
+		Sale:     redis.Sale(s.saleName(), timeToPay),
+		Logger:   s.Logger,
 	})
 	if err != nil {
 		return err
@@ -133,7 +132,7 @@ func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	s.cached = append(s.cached, client{s.http, instance.Server.URL})
 
 	mux := http.NewServeMux()
-	uncached := uncachedCatalog{s.products}
+	uncached := uncachedCatalog{s.products, s.Database.DB}
 	bakery.AddCatalogRoutes(mux, uncached, uncached, s.Logger)
 	server, err := backend.Serve(ctx, anyLocalPort, mux)
 	if err != nil {

@@ -36,7 +36,6 @@ func stageOn(t *testing.T, servers ...*backend.Redis) *stage {
 
 	s := newStage(Config{
 		Redis: servers[0], Database: db, Logger: slog.New(slog.DiscardHandler), Progress: io.Discard,
-		outboxEvery: time.Hour, // so that it cannot cover for a lost invalidation
 	})
 	t.Cleanup(func() { assert.NoError(t, s.close()) })
 	for _, server := range servers {

@@ -105,10 +105,6 @@ func (v visitor) changeTile(ctx context.Context, round int) (lag time.Duration, 
 func rideOutSlowness(ctx context.Context, usual *stage) (_ report.Section, err error) {
 	progress := report.StartProgress(usual.Progress, "A slow database", slowPages)
 	defer progress.Finish()
-	// The outbox would invalidate the pages with the prices that were changed last.
-	if err := usual.awaitEmptyOutbox(ctx); err != nil {
-		return report.Section{}, err
-	}
 	s, err := usual.withPriceTTL(ctx, slowTTL)
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err != nil {
@@ -170,7 +166,7 @@ func (v visitor) leaveStalePages(ctx context.Context, last int64) error {
 			return err
 		}
 	}
-	if _, _, err := v.setPrice(ctx, 0, byInvalidate, last*bakery.PageSize, 3000); err != nil {
+	if _, _, err := v.setPrice(ctx, 0, byManyPrices, last*bakery.PageSize, 3000); err != nil {
 		return err
 	}
 	return sleep(ctx, slowTTL*3/2)

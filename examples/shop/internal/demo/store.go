@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"database/sql"
 	"sync/atomic"
 
 	"github.com/shopcache/shopcache/cache"
@@ -38,6 +39,7 @@ func (w *watchedStore) holdReads(hold func()) (undo func()) {
 // there is no sale.
 type uncachedCatalog struct {
 	bakery.ProductStore
+	db *sql.DB
 }
 
 func (c uncachedCatalog) Product(ctx context.Context, id int64) (bakery.Product, error) {
@@ -61,4 +63,17 @@ func (c uncachedCatalog) Quote(ctx context.Context, id int64) (bakery.Product, e
 func (c uncachedCatalog) SetPrice(ctx context.Context, id, cents int64) (bakery.Product, error) {
 	changed, err := c.SetPrices(ctx, map[int64]int64{id: cents})
 	return changed[id], err
+}
+
+func (c uncachedCatalog) SetPrices(ctx context.Context, cents map[int64]int64) (map[int64]bakery.Product, error) {
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = tx.Rollback() }()
+	changed, err := c.ProductStore.SetPrices(ctx, tx, cents)
+	if err != nil {
+		return nil, err
+	}
+	return changed, tx.Commit()
 }

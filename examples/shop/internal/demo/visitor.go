@@ -84,15 +84,15 @@ func (v visitor) viewUnknown(ctx context.Context, instance int, id int64) error 
 type priceRoute int
 
 const (
-	byWrite priceRoute = iota
-	byInvalidate
+	byOnePrice priceRoute = iota
+	byManyPrices
 )
 
 // setPrice changes a price. The change is not settled if Redis has yet to hear
 // of it, and until then the library promises nothing of other instances.
 func (v visitor) setPrice(ctx context.Context, instance int, route priceRoute, id, cents int64) (product bakery.Product, settled bool, err error) {
 	var status int
-	if route == byWrite {
+	if route == byOnePrice {
 		product, status, err = call[bakery.Product](ctx, v.fleet[instance], http.MethodPut,
 			fmt.Sprintf("/products/%d/price", id), fmt.Sprintf(`{"price_cents":%d}`, cents), http.StatusOK, http.StatusAccepted)
 	} else {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/examples/shop/internal/report"
@@ -19,10 +18,6 @@ const (
 func warmUp(ctx context.Context, s *stage) (report.Section, error) {
 	progress := report.StartProgress(s.Progress, "Warming up for the sale", warmedCount)
 	defer progress.Finish()
-	// The outbox would invalidate the prices that the last scenario changed.
-	if err := s.awaitEmptyOutbox(ctx); err != nil {
-		return report.Section{}, err
-	}
 	if err := s.emptyCache(ctx); err != nil {
 		return report.Section{}, err
 	}
@@ -55,19 +50,4 @@ func warmUp(ctx context.Context, s *stage) (report.Section, error) {
 		},
 		Promises: []report.Promise{none("the other instance finds them all cached", s.products.reads.Load()-after, "queries")},
 	}, nil
-}
-
-func (s *stage) awaitEmptyOutbox(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, salePatience)
-	defer cancel()
-	for {
-		var rows int
-		if err := s.Database.QueryRowContext(ctx, "SELECT COUNT(*) FROM shopcache_demo_outbox").Scan(&rows); err != nil {
-			return fmt.Errorf("wait for the outbox to empty: %w", err)
-		}
-		if rows == 0 {
-			return nil
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
 }
