@@ -97,7 +97,7 @@ func runApp(config string) error {
 	life, end := context.WithCancel(context.Background())
 	defer end()
 	a.life = life
-	for _, open := range []func(*app) error{openBloom, openHotkey, openCache, openTags, openLock, openStock, openCart} {
+	for _, open := range []func(*app) error{openBloom, openHotkey, openCache, openTags, openOutbox, openLock, openStock, openCart} {
 		if err := open(a); err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ import (
 // processes are paused and killed in the middle of their transactions.
 //
 // Beside the ledger's tables it has the shop's own, whose rows are ops. That has no key,
-// so an event that is booked twice shows.
+// so an event that is booked twice shows. It also has the outbox, and the rows behind its cache.
 type books struct{ Driver, DSN string }
 
 // startBooks starts PostgreSQL if it is installed, and otherwise makes a SQLite file.
@@ -61,12 +61,12 @@ func (b books) connect() (*sql.DB, error) {
 	return db, nil
 }
 
-func (b books) createTable() error {
+func (b books) createTables() error {
 	db, err := b.connect()
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(context.Background(), "CREATE TABLE ops (op TEXT NOT NULL)")
+	_, err = db.ExecContext(context.Background(), "CREATE TABLE ops (op TEXT NOT NULL); CREATE TABLE versions (id INT PRIMARY KEY, version BIGINT NOT NULL)")
 	return errors.Join(err, db.Close())
 }
 

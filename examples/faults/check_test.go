@@ -140,6 +140,8 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		},
 		{"cache 8", []op{{Kind: cacheGet, Key: "row0", Result: failed + "connection refused"}}, nil},
 		{"cache 8", []op{read(cacheGet, 1, ms(0, 1), "row0"), {Kind: cacheLoad, Key: "row0", M: maxLoads + 1}}, nil},
+		{"outbox 1", []op{{Kind: outboxOwn, N: 1, M: 2, Result: ok}}, nil},
+		{"outbox 2", []op{{Kind: outboxDrained, N: 1, M: 2, Result: ok}}, nil},
 		{"tags 1", []op{tagged(pending), readBuilt(tagsGet, 1, ms(11, 12))}, nil},
 		{"tags 2", []op{tagged(ok), readBuilt(tagsStrict, 2, ms(11, 12))}, nil},
 		{"tags 3", []op{tagged(ok), readBuilt(tagsGet, 2, ms(1011, 1012))}, nil},

@@ -121,7 +121,7 @@ func (r *run) setUp(seed uint64) (err error) {
 	if r.config.Books, err = r.startBooks(); err != nil {
 		return err
 	}
-	if err := r.config.Books.createTable(); err != nil {
+	if err := r.config.Books.createTables(); err != nil {
 		return err
 	}
 	entries := r.redis.Nodes
