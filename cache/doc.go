@@ -5,8 +5,9 @@
 //
 // Each caller gets its own copy of a value, and may change it.
 //
-// The application has two duties. It calls [Loader.Invalidate] after each
-// commit, or commits through [Loader.Write]. And its Load sees committed
+// The application has two duties. It announces each commit: through package
+// outbox, which is safe against a crash, or by [Loader.Invalidate] or [Loader.Write].
+// And its Load sees committed
 // writes: it reads no lagging replica, and takes no transaction from ctx.
 //
 // The promises are numbered in docs/guarantees.md.

@@ -24,7 +24,7 @@ func ExampleInvalidator() {
 	invalidator, err := cache.NewInvalidator(client, cache.InvalidatorConfig{Name: "price"})
 	check(err)
 	defer func() { check(invalidator.Close()) }()
-	err = invalidator.Invalidate(ctx, "7") // nil: Redis has it, so the outbox row can go
+	err = invalidator.Invalidate(ctx, "7") // nil: Redis has it
 	check(err)
 
 	fmt.Println(prices.Strict().Get(ctx, 7))

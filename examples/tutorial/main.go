@@ -17,6 +17,7 @@ import (
 
 	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/outbox"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
 	"github.com/shopcache/shopcache/stock/ledger"
@@ -29,6 +30,7 @@ const tables = `
 type shop struct {
 	db       *sql.DB
 	products *cache.Loader[string, product]
+	changes  *outbox.Outbox
 	carts    *cart.Store
 	books    *ledger.Ledger
 }
@@ -49,8 +51,12 @@ func run(ctx context.Context, redisAddress string, listener net.Listener) (err e
 	}
 
 	s := &shop{db: db}
-	defer func() { err = errors.Join(err, shopcache.Close(s.products, s.carts, s.books)) }()
+	defer func() { err = errors.Join(err, shopcache.Close(s.changes, s.products, s.carts, s.books)) }()
 	s.products, err = cache.New(client, cache.Config[string, product]{Name: "product", Load: s.selectProduct})
+	if err != nil {
+		return err
+	}
+	s.changes, err = outbox.Open(ctx, client, db, outbox.Config{})
 	if err != nil {
 		return err
 	}

@@ -39,13 +39,15 @@ func (s *shop) showProduct(r *http.Request) (product, error) {
 }
 
 func (s *shop) save(ctx context.Context, sku string, p product) error {
-	_, err := s.db.ExecContext(ctx, "REPLACE INTO products VALUES (?, ?, ?)", sku, p.Name, p.Cents)
-	if err != nil {
-		return err
-	}
-	err = s.products.Invalidate(ctx, sku)
+	err := s.changes.Transact(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, "REPLACE INTO products VALUES (?, ?, ?)", sku, p.Name, p.Cents)
+		if err != nil {
+			return err
+		}
+		return s.changes.Add(ctx, tx, s.products.Ref(sku))
+	})
 	if errors.Is(err, cache.ErrPending) {
-		return nil // Redis has not answered, and the Loader keeps trying
+		return nil // committed; Redis has not answered, and the outbox keeps trying
 	}
 	return err
 }
