@@ -17,7 +17,7 @@ import (
 const maxRemembered = 10_000
 
 // Transact runs work in a transaction, commits it, and invalidates what work has given to
-// [Outbox.Add] with that tx. No later read through a Loader in this process gets the old values.
+// [Outbox.Add] with that tx. No later read through a Loader on the same client gets the old values.
 //
 // With cache.ErrPending the transaction has committed too, so do not run it again. Redis has yet
 // to confirm the invalidations, which stay in the table until it does. With shopcache.ErrOutcomeUnknown

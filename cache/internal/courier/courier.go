@@ -54,7 +54,7 @@ func New(owner *service.Service, client rueidis.Client, cfg Config) *Courier {
 func (c *Courier) Send(ctx context.Context, p Parcel) error { return c.send(ctx, p, false) }
 
 // SendOwn is Send for a writer that will read what it wrote. Whatever the result, no Loader
-// in this process returns the old values afterwards.
+// on this client returns the old values afterwards.
 func (c *Courier) SendOwn(ctx context.Context, p Parcel) error { return c.send(ctx, p, true) }
 
 // Again returns how long after Send the Parcel is to be sent once more, or 0.
@@ -70,8 +70,8 @@ func (c *Courier) send(ctx context.Context, p Parcel, own bool) error {
 	ids := p.ids()
 	var failure error
 	var used []*peers.Peer
-	for _, peer := range peers.Of(p.Cache) {
-		wanted := own || !peer.OnlyListens && peer.Needs.Covers(p.Needs) && !slices.ContainsFunc(used, standsInFor(peer))
+	for _, peer := range c.peersOf(p.Address) {
+		wanted := own || reaches(peer, p.Address) && !slices.ContainsFunc(used, standsInFor(peer))
 		if !wanted || !peer.Service.Enter() {
 			continue
 		}
@@ -83,7 +83,7 @@ func (c *Courier) send(ctx context.Context, p Parcel, own bool) error {
 	// What is left is for guests. A peer on another client may be on another Redis.
 	rest, delivered := p.Address, false
 	for _, peer := range used {
-		if !peer.OnlyListens && peer.Needs.Covers(p.Needs) {
+		if reaches(peer, p.Address) {
 			rest.OwnFilter, rest.Regions = false, false
 			delivered = delivered || peer.Redis.Link() == c.link
 		}
@@ -98,6 +98,21 @@ func (c *Courier) send(ctx context.Context, p Parcel, own bool) error {
 		return ErrNoLoader
 	}
 	return failure
+}
+
+// peersOf returns the peers on the Courier's client. Those on other clients are other
+// instances, which hear through Redis. They are included only if none here can do the job.
+func (c *Courier) peersOf(to Address) []*peers.Peer {
+	all := peers.Of(to.Cache)
+	here := slices.DeleteFunc(slices.Clone(all), func(peer *peers.Peer) bool { return peer.Redis.Link() != c.link })
+	if slices.ContainsFunc(here, func(peer *peers.Peer) bool { return reaches(peer, to) }) {
+		return here
+	}
+	return all
+}
+
+func reaches(peer *peers.Peer, to Address) bool {
+	return !peer.OnlyListens && peer.Needs.Covers(to.Needs)
 }
 
 // standsInFor returns a test for peers that do all that this one would.

@@ -76,8 +76,7 @@ func BenchmarkLag(b *testing.B) {
 		for _, way := range []string{"Invalidate", "Transact", "Add"} {
 			b.Run(string(kind)+"/"+way, func(b *testing.B) {
 				s := newShop(b, dbtest.New(b, kind))
-				// The writer's Loader has a Filter, so that the outbox cannot send through the reader's.
-				l, o := s.loader(s.client, config{Filter: s.filter(s.client)}), s.open()
+				l, o := s.loader(s.client, config{}), s.open()
 				second := s.loader(s.srv.Client(b), config{})
 				var lags []time.Duration
 				for cents := 1; b.Loop(); cents++ {

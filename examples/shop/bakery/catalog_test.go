@@ -20,6 +20,7 @@ func TestEachValueHasItsOwnTTL(t *testing.T) {
 	s.expect(t, "GET /products/1/description", "", 200, `{"description":"Our brioche`)
 	s.expect(t, "PUT /products/2/promotion", `{"price_cents": 99, "seconds": 100}`, 200, `"price_cents":99,"promotion_ends":"`)
 	s.expect(t, "PUT /products/3/promotion", `{"price_cents": 99, "seconds": 100000}`, 200, `"price_cents":99`)
+	s.expect(t, "GET /products?ids=2,3", "", 200, `"price_cents":99`)
 
 	for key, seconds := range map[string][2]int64{
 		"prices:1": {500, 660}, "prices:2": {60, 100}, "prices:3": {500, 600}, "descriptions:1": {40 * 3600, 51 * 3600},

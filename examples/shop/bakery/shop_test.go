@@ -74,7 +74,7 @@ func TestReadsFollowChanges(t *testing.T) {
 	s.expect(t, "PATCH /prices", `{"1": 500, "2": 300}`, 200, `"price_cents":300`)
 	s.expect(t, "GET /products/1/quote", "", 200, `"price_cents":500`)
 	s.expect(t, "GET /products?ids=2", "", 200, `"price_cents":300`)
-	s.expect(t, "GET /stats", "", 200, `"Loads":4,"LoadErrors"`)
+	s.expect(t, "GET /stats", "", 200, `"Loads":5,"LoadErrors"`)
 }
 
 func TestBadRequestsGetAReasonAndChangeNothing(t *testing.T) {

@@ -33,7 +33,7 @@ func TestEachInstanceServesItsOwnMetrics(t *testing.T) {
 		assert.Regexp(t, fmt.Sprintf(`\nshopcache_cache_loads_total\{name="%s.prices".*\} %d\n`, name, instance), text)
 		assert.Regexp(t, fmt.Sprintf(`\nshopcache_cache_local_entries\{name="%s.prices".*\} %d\n`, name, instance), text)
 		for _, object := range [][2]string{
-			{"cache", name + ".descriptions"}, {"cache", name + ".prices/invalidator"},
+			{"cache", name + ".descriptions"}, {"outbox", name},
 			{"cache", s.saleName() + ".levels"}, {"bloom", name + ".products"},
 			{"hotkey", name + ".prices"}, {"stock", s.saleName()}, {"cart", s.saleName()}, {"lock", s.saleName()},
 		} {
