@@ -119,6 +119,22 @@ func (s *servers) testDelivery(t *testing.T) {
 		assert.Equal(t, []string{"1"}, b.cached())
 	})
 
+	t.Run("a locked table is waited for without clearing again", func(t *testing.T) {
+		b := s.bench(t).start()
+		session, err := b.db.Conn(t.Context())
+		require.NoError(t, err)
+		defer session.Close()
+		for _, statement := range []string{"USE " + b.name, "LOCK TABLES items WRITE", "TRUNCATE items"} {
+			_, err := session.ExecContext(t.Context(), statement)
+			require.NoError(t, err)
+		}
+		b.awaitLog("cannot check")
+		_, err = session.ExecContext(t.Context(), "UNLOCK TABLES")
+		require.NoError(t, err)
+		b.awaitLog("TRUNCATE named it")
+		assert.NotContains(t, b.log.String(), "interrupted")
+	})
+
 	t.Run("Redis is down", func(t *testing.T) {
 		b := s.bench(t)
 		client, link := s.redis.Link(t)

@@ -93,15 +93,6 @@ func (f *Follower) run(ctx context.Context, c command.Command) (int64, error) {
 func (f *Follower) attempt(ctx context.Context, lost error) error {
 	defer f.counts.stopped()
 	f.counts.fallBehind()
-	for _, t := range f.Tables { // another follower may have been the one to see them change
-		switch err := f.db.Recheck(ctx, t); {
-		case errors.Is(err, ErrNoTable):
-		case err == nil || errors.Is(err, follow.ErrSetup):
-			f.note(t, err)
-		default:
-			return err
-		}
-	}
 	changes, waiting := make(chan Change, 32), newDelayLine()
 	feed := &Feed{Tables: f.Tables, Bookmark: f.Bookmark, Lost: lost, Changes: changes, follower: f}
 	group, ctx := errgroup.WithContext(ctx)

@@ -9,11 +9,14 @@ import (
 	"github.com/shopcache/shopcache/cache/follow/internal/row"
 	"github.com/shopcache/shopcache/cache/internal/courier"
 	"github.com/shopcache/shopcache/cache/internal/ref"
+	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
 	// batchBytes is about how much goes to Redis together: some 5,000 short keys.
 	batchBytes = 200 << 10
+	// maxSends lets a huge transaction get past a few timeouts, since a replay starts it from its first row.
+	maxSends = 4
 	// What a key and a Change take in memory, beyond their text.
 	keyOverhead, changeOverhead = 32, 512
 )
@@ -130,7 +133,11 @@ func (c *Change) send(ctx context.Context, via *courier.Courier) error {
 		}
 	}
 	for _, p := range c.parcels {
-		if err := via.Send(ctx, *p); err != nil {
+		err := via.Send(ctx, *p)
+		for failures := 1; err != nil && failures < maxSends && service.Sleep(ctx, service.Backoff(failures)); failures++ {
+			err = via.Send(ctx, *p)
+		}
+		if err != nil {
 			return err
 		}
 	}

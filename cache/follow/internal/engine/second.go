@@ -24,6 +24,15 @@ const (
 // secondPass repeats each change that is due, and only then saves its position. The repeat is
 // for loads from a replica, and for commits of which the server cannot say when they show.
 func (f *Follower) secondPass(ctx context.Context, waiting *delayLine, feed *Feed) error {
+	for _, t := range f.Tables { // another follower may have been the one to see them change
+		problem, err := f.recheck(ctx, t)
+		if err != nil {
+			return err
+		}
+		if !errors.Is(problem, ErrNoTable) {
+			f.note(t, problem)
+		}
+	}
 	var done, saved Position
 	saving := service.Trouble{Logger: f.logger, Begins: "cannot save the position", Ends: "the position is saved again"}
 	logged := map[*Table]clearing{}
@@ -62,13 +71,13 @@ type clearing struct {
 func (f *Follower) finish(ctx context.Context, batch Change, logged map[*Table]clearing) error {
 	problems := map[*Table]error{}
 	for t := range batch.whole {
-		switch err := f.db.Recheck(ctx, t); {
-		case errors.Is(err, ErrNoTable):
-			batch.whole[t] = err
-		case err == nil || errors.Is(err, follow.ErrSetup):
-			problems[t] = err
-		default:
+		switch problem, err := f.recheck(ctx, t); {
+		case err != nil:
 			return err
+		case errors.Is(problem, ErrNoTable):
+			batch.whole[t] = problem
+		default:
+			problems[t] = problem
 		}
 	}
 	if batch.Again > 0 {
@@ -76,7 +85,7 @@ func (f *Follower) finish(ctx context.Context, batch Change, logged map[*Table]c
 			return err
 		}
 	}
-	if err := f.insistOnFilters(ctx, batch); err != nil {
+	if err := f.insist(ctx, "give up a filter", func() error { return batch.giveUpFilters(ctx, f.courier) }); err != nil {
 		return err
 	}
 	for t, cause := range batch.whole {
@@ -92,11 +101,22 @@ func (f *Follower) finish(ctx context.Context, batch Change, logged map[*Table]c
 	return nil
 }
 
-// insistOnFilters retries in place, since a replay would clear the caches again each time.
-func (f *Follower) insistOnFilters(ctx context.Context, batch Change) error {
-	trouble := service.Trouble{Logger: f.logger, Begins: "cannot give up a filter yet; the position waits for that", Ends: "the filter is given up"}
+// recheck returns the table's ErrSetup, or nil. It waits out a lock on the table, and fails only when ctx ends.
+func (f *Follower) recheck(ctx context.Context, t *Table) (problem, err error) {
+	err = f.insist(ctx, "check "+t.String(), func() error {
+		if problem = f.db.Recheck(ctx, t); errors.Is(problem, follow.ErrSetup) {
+			return nil
+		}
+		return problem
+	})
+	return problem, err
+}
+
+// insist retries in place, while the first pass goes on. A replay would clear the caches again each time.
+func (f *Follower) insist(ctx context.Context, what string, try func() error) error {
+	trouble := service.Trouble{Logger: f.logger, Begins: "cannot " + what + " yet; the position waits for that", Ends: "could " + what}
 	for failures := 1; ; failures++ {
-		err := batch.giveUpFilters(ctx, f.courier)
+		err := try()
 		trouble.Note(ctx, err)
 		if err == nil || !service.Sleep(ctx, service.Backoff(failures)) {
 			return err

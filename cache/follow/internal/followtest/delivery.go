@@ -64,7 +64,7 @@ func (s *Subject) TestDelivery(t *testing.T) {
 			return nil
 		}), cfg)
 		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1", "UPDATE $t SET v = 'new' WHERE id = 2")
-		r.Await("it has tried again and again", func() bool { return f.Stats().Interruptions >= 3 })
+		r.Await("it has tried again and again", func() bool { return f.Stats().Interruptions >= 2 })
 		r.Await("the lag shows", func() bool { return f.Stats().Lag > 0 })
 		require.NoError(t, f.Close())
 
@@ -74,6 +74,25 @@ func (s *Subject) TestDelivery(t *testing.T) {
 		r.AwaitValue("1", "new")
 		r.Await("the lag is gone", func() bool { return f.Stats().Lag == 0 })
 		assert.NotContains(t, r.Logged.String(), "cleared")
+	})
+
+	t.Run("one failure of Redis replays nothing", func(t *testing.T) {
+		r := s.Rig(t)
+		cfg := r.Config()
+		require.NoError(t, r.Loader.Close())
+		var failed atomic.Bool
+		f := r.Launch(redistest.Tap(r.Client, func(_ context.Context, cmds [][]string, send func()) error {
+			if Mentions(cmds, "cache:"+r.Table+":1") && !failed.Swap(true) {
+				return errors.New("timeout")
+			}
+			send()
+			return nil
+		}), cfg)
+		r.AwaitPosition()
+		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1")
+		r.Await("the row is dealt with", func() bool { return f.Stats().Rows == 1 })
+		assert.True(t, failed.Load())
+		assert.Zero(t, f.Stats().Interruptions)
 	})
 
 	t.Run("a position that Redis has lost", func(t *testing.T) {
