@@ -41,14 +41,18 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 	}
 	f := newFilter(service.New(), cfg, shape)
 	source := metrics.Source[Stats]{Package: "bloom", Name: cfg.Name, Stats: f.Stats, Describe: Stats.describe}
+	if client != nil {
+		f.connect(client)
+		source.Histograms = f.redis.Histograms()
+	}
 	if err := metrics.Register(f.svc, cfg.MeterProvider, source); err != nil {
+		_ = f.svc.Close(service.Shutdown{}) // it has no step that can fail
 		return nil, errs.Wrap(ErrInvalid, err)
 	}
 	if client == nil {
 		return f, nil
 	}
 
-	f.connect(client)
 	f.redis.subscriber = f.redis.Link().Subscribe(f.svc, link.Listener{
 		Prefix: "bloom:" + cfg.Name + ":", Channel: f.redis.keys.channel(), Logger: f.logger,
 		OnMessage: f.memory.hear, OnState: func(state link.State) { f.memory.listen(state == link.Live) },

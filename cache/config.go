@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/rueidis"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shopcache/shopcache/internal/settings"
 )
@@ -199,8 +200,13 @@ type Config[K comparable, V any] struct {
 	// Logger gets changes of state, such as losing Redis, and at debug level each step
 	// of each key. By default, warnings and errors go to slog.Default.
 	Logger *slog.Logger
-	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	// MeterProvider gets the figures of Stats as metrics, and latencies as histograms. The default reports none.
 	MeterProvider metric.MeterProvider
+	// TracerProvider gets a span for each Get and GetMany, which says what level answered, and one
+	// for each load. A load is a child of the read that started it, which it may outlive. Other reads on
+	// this instance that wait for it link to it. No span holds a key, a value or an error's text.
+	// The default traces nothing.
+	TracerProvider trace.TracerProvider
 }
 
 // shared returns the fields that an Invalidator has too.
@@ -257,6 +263,9 @@ func (c *Config[K, V]) complete() error {
 	}
 	if c.CompressAbove >= 0 {
 		problems = append(problems, settings.Count("CompressAbove", &c.CompressAbove, 10<<10, maxValueBytes))
+	}
+	if isNilPointer(c.TracerProvider) {
+		refuse("TracerProvider is a nil pointer")
 	}
 	if isNilPointer(c.HotKeys) {
 		refuse("HotKeys is a nil pointer")

@@ -7,6 +7,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/cache/internal/scope"
+	"github.com/shopcache/shopcache/cache/internal/spans"
 )
 
 // Get returns the value for a key, or ErrNotFound.
@@ -42,6 +43,16 @@ func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if l.respelled(key, c.Spelled) {
 		return l.get(ctx, key, false)
 	}
+	if l.tracer != nil {
+		return l.tracedLocalHit(ctx, key, c, now)
+	}
+	return l.localHit(ctx, key, c, now)
+}
+
+func (l *Loader[K, V]) tracedLocalHit(ctx context.Context, key K, c *local.Copy[K, V], now time.Duration) (_ V, err error) {
+	ctx, span := l.tracer.Get(ctx, false)
+	defer span.End(&err)
+	span.LocalHits(1)
 	return l.localHit(ctx, key, c, now)
 }
 
@@ -60,16 +71,22 @@ func (l *Loader[K, V]) localHit(ctx context.Context, key K, c *local.Copy[K, V],
 }
 
 // get is a read from beyond process memory.
-func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (V, error) {
+func (l *Loader[K, V]) get(ctx context.Context, key K, strict bool) (value V, err error) {
+	var span *spans.Read
+	if l.tracer != nil {
+		ctx, span = l.tracer.Get(ctx, strict)
+		defer span.End(&err)
+	}
 	id, err := l.id(key)
 	if err != nil {
-		var none V
-		return none, err
+		return value, err
 	}
 	one := [1]fetch.Request{{Key: l.keep(key, id)}}
 	l.fetcher.Read(ctx, one[:], strict)
 	l.auditRedisHits(ctx, one[:])
-	return l.answer(ctx, &one[0], strict)
+	value, err = l.answer(ctx, &one[0], strict)
+	span.Answered(one[0].Outcome, one[0].Flight(), err == nil)
+	return value, err
 }
 
 // StrictLoader is a view of a Loader for reads that must not lag, such as the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/scope"
+	"github.com/shopcache/shopcache/cache/internal/spans"
 )
 
 // GetMany returns the values for up to 100,000 keys, leaving absent ones out.
@@ -19,7 +20,12 @@ func (l *Loader[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	return l.getMany(ctx, keys, false)
 }
 
-func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[K]V, error) {
+func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (_ map[K]V, err error) {
+	var span *spans.Read
+	if l.tracer != nil {
+		ctx, span = l.tracer.GetMany(ctx, strict)
+		defer span.End(&err)
+	}
 	if l.instance.svc.Closing.Err() != nil {
 		return nil, ErrClosed
 	}
@@ -29,6 +35,7 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 	values, missed := make(map[K]V, len(keys)), keys
 	if !strict && scope.Of(ctx) == nil {
 		missed = l.takeLocal(ctx, keys, values)
+		span.LocalHits(len(keys) - len(missed))
 	}
 	requests, err := l.requests(missed)
 	if err != nil {
@@ -41,9 +48,11 @@ func (l *Loader[K, V]) getMany(ctx context.Context, keys []K, strict bool) (map[
 
 	for _, r := range requests {
 		if r.Outcome.Err == nil && !r.Outcome.Row.Found {
+			span.Answered(r.Outcome, r.Flight(), true)
 			continue
 		}
 		value, failure := l.answer(ctx, &r, strict)
+		span.Answered(r.Outcome, r.Flight(), failure == nil)
 		// ErrNotFound from Fallback is an answer. From LoadMany it is a failure like any other.
 		if failure == nil {
 			values[unbox[K](r.Typed)] = value

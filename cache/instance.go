@@ -73,7 +73,12 @@ func (in *instance) replicas(client rueidis.Client, timeout time.Duration) *remo
 
 // registerMetrics closes the instance if it fails.
 func (in *instance) registerMetrics(provider metric.MeterProvider, name string, stats func() Stats) error {
-	err := metrics.Register(in.svc, provider, metrics.Source[Stats]{Package: "cache", Name: name, Stats: stats, Describe: Stats.describe})
+	err := metrics.Register(in.svc, provider, metrics.Source[Stats]{
+		Package: "cache", Name: name, Stats: stats, Describe: Stats.describe,
+		Histograms: append(in.redis.Pipeline().Histograms(),
+			in.report.Reads.As("read_duration", "Calls of Get and GetMany that went beyond process memory."),
+			in.report.Loads.As("load_duration", "Calls of Load and LoadMany.")),
+	})
 	if err != nil {
 		return errors.Join(errs.Wrap(ErrInvalid, err), in.bus.Close(nil))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/fetch"
 	"github.com/shopcache/shopcache/cache/internal/local"
+	"github.com/shopcache/shopcache/cache/internal/spans"
 	"github.com/shopcache/shopcache/cache/internal/verify"
 	"github.com/shopcache/shopcache/internal/counter"
 	"github.com/shopcache/shopcache/internal/errs"
@@ -21,7 +22,7 @@ import (
 // for concurrent use. Make one per kind of row, and keep it until shutdown.
 type Loader[K comparable, V any] struct {
 	memory    local.Copies[K, V]
-	plainHits bool    // a local hit has nothing to record, log, copy or spell
+	plainHits bool    // a local hit has nothing to record, log, trace, copy or spell
 	audited   lottery // picks the hits for the auditor
 	localHits *counter.Striped
 	custody   custody[K, V]
@@ -32,6 +33,7 @@ type Loader[K comparable, V any] struct {
 	coder    *coding.Coder
 	fetcher  *fetch.Fetcher
 	auditor  *verify.Auditor // nil without CheckShare
+	tracer   *spans.Tracer   // nil without a TracerProvider
 }
 
 // New checks the config and returns a Loader. It does not wait for Redis.
@@ -56,8 +58,9 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 		cfg:       cfg,
 		spell:     spell,
 		instance:  in,
+		tracer:    spans.New(cfg.TracerProvider, cfg.Name),
 	}
-	l.plainHits = cfg.HotKeys == nil && cfg.Logger == nil && l.custody.copyOut == nil && !l.custody.keysCanChange
+	l.plainHits = cfg.HotKeys == nil && cfg.Logger == nil && l.tracer == nil && l.custody.copyOut == nil && !l.custody.keysCanChange
 	l.coder = l.newCoder(private)
 	fleet := budget.New(in.svc, in.redis.Pipeline(), in.keys, cfg.MaxFleetLoads, in.report.Logger)
 	l.fetcher = fetch.New(in.svc, fetch.Config{
@@ -65,7 +68,7 @@ func New[K comparable, V any](client rueidis.Client, cfg Config[K, V]) (*Loader[
 		Replicas: in.replicas(cfg.ReplicaClient, cfg.RedisTimeout),
 		Source: fetch.Source{
 			Name: cfg.Name, Load: l.loadRows, Batches: cfg.LoadMany != nil,
-			MaxLoads: cfg.MaxLoads, Fleet: fleet, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow,
+			MaxLoads: cfg.MaxLoads, Fleet: fleet, Timeout: cfg.LoadTimeout, Window: cfg.BatchWindow, Tracer: l.tracer,
 		},
 		Keep:     l.memory.Put,
 		Checker:  in.checker(client, cfg.shared()),

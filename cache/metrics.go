@@ -19,6 +19,8 @@ func (s Stats) describe(r *metrics.Report) {
 	r.Counter("loads", "", "Calls of Load and LoadMany.").Is(s.Loads)
 	r.Counter("load_errors", "", "Loads that failed, panicked or timed out.").Is(s.LoadErrors)
 	r.Counter("load_time", "s", "Time spent in loads.").IsFloat(s.LoadTime.Seconds())
+	r.Gauge("running_loads", "", "Loads that are running.").Is(s.RunningLoads)
+	r.Gauge("fleet_waiting", "", "Loads that wait for room under MaxFleetLoads.").Is(s.FleetWaiting)
 	r.Counter("overloads", "", "Loads that found no slot under MaxLoads or MaxFleetLoads.").Is(s.Overloads)
 	r.Counter("refreshes", "", "Keys loaded with no reader waiting.").Is(s.Refreshes)
 	r.Counter("refused_fills", "", "Loaded values that an invalidation kept out.").Is(s.RefusedFills)

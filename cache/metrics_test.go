@@ -1,9 +1,11 @@
 package cache_test
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -45,6 +47,7 @@ func seriesOf(s cache.Stats) map[string]float64 {
 	for name, n := range map[string]int64{
 		"reads local_hit": s.LocalHits, "reads redis_hit": s.RedisHits, "reads stale_hit": s.StaleHits,
 		"reads filtered": s.Filtered, "reads miss": s.Misses, "fallbacks": s.Fallbacks, "replica_reads": s.ReplicaReads,
+		"running_loads": s.RunningLoads, "fleet_waiting": s.FleetWaiting,
 		"loads": s.Loads, "load_errors": s.LoadErrors, "overloads": s.Overloads, "refreshes": s.Refreshes,
 		"refused_fills": s.RefusedFills, "oversized_values": s.Oversized, "memory_only_values": s.MemoryOnly, "decode_errors": s.DecodeErrors,
 		"checked_entries": s.Checked, "differences": s.Differences, "invalidations": s.Invalidations,
@@ -113,5 +116,33 @@ func TestInvalidatorReportsApartFromALoaderOfItsName(t *testing.T) {
 
 		assert.Zero(f, collect(f.T, reader, f.name)["invalidations"])
 		assert.Positive(f, collect(f.T, reader, f.name+"/invalidator")["invalidations"])
+	})
+}
+
+func TestStatsTellRunningLoadsFromThoseThatWaitForTheFleet(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		release := make(chan struct{})
+		l := f.instance(func(c *config) {
+			c.MaxFleetLoads = 1
+			c.Load = func(context.Context, int) (string, error) {
+				<-release
+				return "v1", nil
+			}
+		})
+		// A load gives up after a second, so there must be new ones until one is seen to wait.
+		var readers sync.WaitGroup
+		key := 0
+		f.await("a load to wait behind another", func() bool {
+			s := l.Stats()
+			if s.FleetWaiting == 0 {
+				key++
+				own := key
+				readers.Go(func() { _, _ = l.Get(f.Context(), own) })
+			}
+			return s.RunningLoads == 1 && s.FleetWaiting > 0
+		})
+		close(release)
+		readers.Wait()
+		assert.Zero(f, l.Stats().RunningLoads+l.Stats().FleetWaiting)
 	})
 }

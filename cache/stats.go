@@ -21,6 +21,8 @@ type Stats struct {
 	Loads        int64         // calls of Load and LoadMany
 	LoadErrors   int64         // those that failed, panicked or timed out
 	LoadTime     time.Duration // spent in them all
+	RunningLoads int64         // now
+	FleetWaiting int64         // loads that wait for room under MaxFleetLoads, now
 	Overloads    int64         // loads that found no slot under MaxLoads or MaxFleetLoads
 	Refreshes    int64         // keys loaded with no reader waiting: stale, hot, warmed or given to Refresh
 	Oversized    int64         // values over MaxValueSize
@@ -63,6 +65,8 @@ type Stats struct {
 func (l *Loader[K, V]) Stats() Stats {
 	s := l.instance.stats()
 	s.SourceResting = l.fetcher.Resting()
+	running, waiting := l.fetcher.Loads()
+	s.RunningLoads, s.FleetWaiting = int64(running), int64(waiting)
 	s.LocalEntries = int64(l.memory.Size())
 	return s
 }

@@ -60,7 +60,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		Client: client, Timeout: cfg.RedisTimeout, Prefix: s.keys.prefix, Logger: s.logger, NoBreaker: true,
 		MinReplicas: cfg.MinReplicas, Roll: &roll.Config{Mend: s.mend, Remember: s.latest.remember},
 	})
-	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
+	source := metrics.Source[Stats]{Package: "cart", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe, Histograms: s.redis.Histograms()}
 	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
 		_ = s.svc.Close(service.Shutdown{}) // it has no step that can fail
 		return nil, errs.Wrap(ErrInvalid, err)

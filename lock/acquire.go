@@ -86,6 +86,7 @@ func (l *Locker) nestOrTake(ctx context.Context, key string, k kind, wait bool) 
 		return nil, err
 	}
 	l.counters.acquired.Add(1)
+	l.counters.acquisitions.Since(ctx, began)
 	if lock.waited {
 		l.counters.contended.Add(1)
 		l.counters.waitTime.Add(int64(time.Since(began)))

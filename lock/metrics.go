@@ -9,8 +9,12 @@ import (
 
 // withMetrics registers the metrics, and closes the Locker if that fails.
 func (l *Locker) withMetrics() (*Locker, error) {
+	histograms := []metrics.Histogram{l.counters.acquisitions.As("acquire_duration", "Acquisitions that succeeded, with their wait.")}
+	for _, s := range l.servers {
+		histograms = append(histograms, s.Histograms()...)
+	}
 	err := metrics.Register(l.svc, l.cfg.MeterProvider, metrics.Source[Stats]{
-		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe,
+		Package: "lock", Name: l.cfg.Name, Stats: l.Stats, Describe: Stats.describe, Histograms: histograms,
 	})
 	if err != nil {
 		return nil, errors.Join(errs.Wrap(ErrInvalid, err), l.Close())

@@ -3,6 +3,8 @@ package lock
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/shopcache/shopcache/internal/metrics"
 )
 
 // Stats is a snapshot of one Locker. Nested acquisitions do not count.
@@ -24,6 +26,8 @@ type Stats struct {
 
 type counters struct {
 	acquired, contended, waitTime, refused, lost, waiting atomic.Int64
+
+	acquisitions metrics.Latency
 }
 
 // Stats returns the counts since New, and the present state.

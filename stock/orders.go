@@ -31,6 +31,7 @@ func (s *Store) place(ctx context.Context, hold bool, o Order) (Receipt, error) 
 		return Receipt{}, ErrClosed
 	}
 	defer s.svc.Leave()
+	defer s.placing.Since(ctx, s.placing.Start())
 	inner := order.Order{ID: o.ID, Buyer: o.Buyer, HoldTTL: o.HoldTTL, Payload: o.Payload}
 	return publicReceipt(s.orders.Place(ctx, hold, inner, innerLines(o.Lines)))
 }

@@ -32,6 +32,7 @@ type Store struct {
 	orders   *order.Book
 	journal  *journal.Journal
 	outcomes outcomes
+	placing  metrics.Latency
 }
 
 // New checks the config and returns a Store. It does not wait for Redis. The
@@ -58,6 +59,7 @@ func New(client rueidis.Client, cfg Config) (*Store, error) {
 		s.orders.Changed()
 	})
 	source := metrics.Source[Stats]{Package: "stock", Name: cfg.Name, Stats: s.Stats, Describe: Stats.describe}
+	source.Histograms = append(s.finder.Pipeline.Histograms(), s.placing.As("order_duration", "Calls of Deduct and Reserve."))
 	if err := metrics.Register(s.svc, cfg.MeterProvider, source); err != nil {
 		return nil, errors.Join(errs.Wrap(ErrInvalid, err), s.Close())
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,6 +50,9 @@ func collect(t *testing.T, reader sdk.Reader, prefix string) (values map[string]
 				continue
 			}
 			assert.NotEmpty(t, m.Description, m.Name)
+			if _, timed := m.Data.(metricdata.Histogram[float64]); timed {
+				continue
+			}
 			kind, points := pointsOf(t, m)
 			for _, point := range points {
 				series := instrument
@@ -64,6 +68,49 @@ func collect(t *testing.T, reader sdk.Reader, prefix string) (values map[string]
 		}
 	}
 	return values, kinds
+}
+
+// timed returns the histograms whose names start with prefix, and how many calls each has.
+func timed(t *testing.T, reader sdk.Reader, prefix string) map[string]float64 {
+	var all metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &all))
+	calls := map[string]float64{}
+	for _, scope := range all.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			histogram, _ := m.Data.(metricdata.Histogram[float64])
+			for _, point := range histogram.DataPoints {
+				assert.Equal(t, "s", m.Unit, m.Name)
+				assert.Less(t, point.Bounds[0], 0.001, m.Name)
+				if instrument, ours := strings.CutPrefix(m.Name, prefix); ours {
+					calls[instrument] += float64(point.Count)
+				}
+			}
+		}
+	}
+	return calls
+}
+
+// checkHistograms compares a package's histograms with the manual, and with the counters of the same calls.
+func checkHistograms(t *testing.T, pkg string, calls, stats map[string]float64) {
+	var want []string
+	if pkg != "hotkey" {
+		want = []string{"redis_duration"}
+	}
+	for _, m := range listed.FindAllStringSubmatch(table(t, "Metrics")[pkg][2], -1) {
+		want = append(want, m[1])
+	}
+	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(calls)))
+
+	counters := map[string]string{"load_duration": "loads", "acquire_duration": "acquired", "order_duration": "orders"}
+	for histogram, counter := range counters {
+		var counted float64
+		for series, n := range stats {
+			if series == counter || strings.HasPrefix(series, counter+"{") {
+				counted += n
+			}
+		}
+		assert.InDelta(t, counted, calls[histogram], 0, histogram)
+	}
 }
 
 func pointsOf(t *testing.T, m metricdata.Metrics) (kind string, points []metricdata.DataPoint[float64]) {
@@ -89,16 +136,18 @@ func TestAllPackagesReportTheirStatsThroughOneProvider(t *testing.T) {
 		s, prefix := site{T: t, client: client, admin: srv.Client(t), srv: srv, meters: meters}, "shopcache."+pkg+"."
 		open := workloads[pkg](s)
 		var (
-			stats, values map[string]float64
-			kinds         map[string]string
+			stats, values, calls map[string]float64
+			kinds                map[string]string
 		)
 		s.await("Stats to stand still during a collection", func() bool {
 			stats = open.figures()
 			values, kinds = collect(t, reader, prefix)
-			return maps.Equal(stats, open.figures())
+			calls = timed(t, reader, prefix)
+			return stats["running_loads"] == 0 && maps.Equal(stats, open.figures())
 		})
 		assert.Equal(t, stats, values)
 		assert.Equal(t, documented(t, pkg), kinds)
+		checkHistograms(t, pkg, calls, stats)
 
 		require.NoError(t, open.close())
 		values, _ = collect(t, reader, prefix)

@@ -80,6 +80,7 @@ func useCache(s site) running {
 			"reads{result=local_hit}": float64(n.LocalHits), "reads{result=redis_hit}": float64(n.RedisHits),
 			"reads{result=stale_hit}": float64(n.StaleHits), "reads{result=filtered}": float64(n.Filtered),
 			"reads{result=miss}": float64(n.Misses), "fallbacks": float64(n.Fallbacks), "replica_reads": float64(n.ReplicaReads),
+			"running_loads": float64(n.RunningLoads), "fleet_waiting": float64(n.FleetWaiting),
 			"loads": float64(n.Loads), "load_errors": float64(n.LoadErrors), "load_time": n.LoadTime.Seconds(),
 			"overloads": float64(n.Overloads), "refreshes": float64(n.Refreshes), "refused_fills": float64(n.RefusedFills),
 			"lost_writes": float64(n.LostWrites), "roll_calls": float64(n.RollCalls), "replica_timeouts": float64(n.ReplicaTimeouts),

@@ -1,5 +1,6 @@
-// Package metrics reports a package's Stats through OpenTelemetry. Instruments
+// Package metrics reports a package's Stats through OpenTelemetry. Counters and gauges
 // are read when the provider collects, so counting costs no more than for Stats.
+// Only a Latency is recorded as it happens.
 package metrics
 
 import (
@@ -21,7 +22,8 @@ type Source[S any] struct {
 	Name    string // the label "name" of every series
 	Stats   func() S
 	// Describe names every instrument, also for a zero S, and gives its values.
-	Describe func(S, *Report)
+	Describe   func(S, *Report)
+	Histograms []Histogram
 }
 
 // Register reports until the owner stops. Without a provider it does nothing.
@@ -36,6 +38,9 @@ func Register[S any](owner *service.Service, provider metric.MeterProvider, sour
 	}
 	var zero S
 	source.Describe(zero, declared)
+	for _, histogram := range source.Histograms {
+		declared.connect(histogram, source.Name)
+	}
 	var all []metric.Observable
 	for _, instrument := range declared.instruments {
 		all = append(all, instrument)

@@ -53,6 +53,7 @@ func NewLimiter(client rueidis.Client, cfg LimiterConfig) (*Limiter, error) {
 		Timeout: max(cfg.RedisTimeout, 2*time.Second), Quick: l.pipe, Logger: logger,
 	})
 	source := metrics.Source[LimiterStats]{Package: "limiter", Name: cfg.Name, Stats: l.Stats, Describe: LimiterStats.describe}
+	source.Histograms = append(l.pipe.Histograms(), l.blocks.Histograms()...)
 	if err := metrics.Register(l.svc, cfg.MeterProvider, source); err != nil {
 		return nil, errors.Join(errs.Wrap(ErrInvalid, err), l.Close())
 	}

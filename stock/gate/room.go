@@ -63,6 +63,7 @@ func NewRoom(client rueidis.Client, cfg RoomConfig) (*Room, error) {
 		Multiple: cfg.Multiple, MaxWaiting: int64(cfg.MaxWaiting), Read: read, Timeout: cfg.RedisTimeout, Logger: cfg.Logger,
 	})
 	source := metrics.Source[RoomStats]{Package: "room", Name: cfg.Name, Stats: r.Stats, Describe: RoomStats.describe}
+	source.Histograms = r.line.Histograms()
 	if err := metrics.Register(r.svc, cfg.MeterProvider, source); err != nil {
 		return nil, errors.Join(errs.Wrap(ErrInvalid, err), r.Close())
 	}

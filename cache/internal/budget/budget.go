@@ -16,7 +16,7 @@ import (
 	"github.com/shopcache/shopcache/internal/service"
 )
 
-// Budget is one instance's part in it. A nil one has no limit, and is good for Release, Contended and Spare only.
+// Budget is one instance's part in it. A nil one has no limit, and is good for Release, Waiting, Contended and Spare only.
 type Budget struct {
 	limit int
 	due   service.Signal // a report should not wait for its time
@@ -74,6 +74,16 @@ func (b *Budget) Release() {
 	defer b.mu.Unlock()
 	b.running--
 	b.eased()
+}
+
+// Waiting returns the number of loads that have no permit yet.
+func (b *Budget) Waiting() int {
+	if b == nil {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting)
 }
 
 // Contended reports whether a load on another instance was waiting for a permit lately.

@@ -21,6 +21,9 @@ const (
 
 // ReadMany is Read for any number of requests.
 func (f *Fetcher) ReadMany(ctx context.Context, requests []Request, strict bool) {
+	if len(requests) > 0 {
+		defer f.cfg.Report.Reads.Since(ctx, f.cfg.Report.Reads.Start())
+	}
 	who := f.arrive(ctx, requests, strict)
 	workers := f.source.MaxLoads
 	if who.parent.HoldsSlot(f.cfg.Redis.Origin()) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
+	"github.com/shopcache/shopcache/cache/internal/spans"
 )
 
 // sourceCall is one call of the source.
@@ -14,6 +15,7 @@ type sourceCall struct {
 	cancel context.CancelFunc
 	ids    []string
 	began  time.Time
+	span   spans.Load
 	then   func(answer)
 
 	// Most calls are for one key, and find room for it here.

@@ -175,5 +175,5 @@ func (f *Fetcher) fallBack(ctx context.Context, key entry.Key) *flight.Outcome {
 	if !ok {
 		return nil
 	}
-	return &flight.Outcome{Row: entry.Row{Found: true, Value: value}, Exclusive: true, Degraded: true}
+	return &flight.Outcome{Row: entry.Row{Found: true, Value: value}, From: flight.FromFallback, Exclusive: true, Degraded: true}
 }

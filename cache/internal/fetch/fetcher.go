@@ -116,6 +116,12 @@ func (f *Fetcher) Sample(n int) []entry.Key { return f.flights.Sample(n) }
 // Resting reports whether the whole source is being given rest.
 func (f *Fetcher) Resting() bool { return f.source.rest.Resting() }
 
+// Loads returns how many loads are running, and how many wait for a permit under MaxFleetLoads.
+func (f *Fetcher) Loads() (running, waiting int) {
+	waiting = f.source.Fleet.Waiting() // each of these holds a slot already
+	return max(len(f.source.slots)-waiting, 0), waiting
+}
+
 // HasLoadsToSpare reports whether a load that nobody needs would keep no reader waiting.
 func (f *Fetcher) HasLoadsToSpare() bool {
 	s := f.source

@@ -44,6 +44,9 @@ const (
 	probe                     // to see whether the source works
 )
 
+// purposeWords are what a load's span says of its purpose.
+var purposeWords = [...]string{read: "read", background: "background", warm: "warm", forced: "refresh", peek: "read", probe: "probe"}
+
 // waits reports whether such a job waits for another holder, or leaves the key to it.
 func (p purpose) waits() bool { return p == read || p == forced }
 

@@ -48,13 +48,14 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 	)
 	builtOn := e.BuiltOn()
 	verdict := f.check(ctx, j, builtOn, j.asked, j.Mode != flight.Plain)
-	if verdict.Cause == peers.None {
+	switch {
+	case verdict.Cause == peers.None:
 		row, ok = f.cfg.Coder.Decode(ctx, j.ID, e)
 		row.Basis = builtOn
-	} else if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		j.seen = "" // its caller has left, and the job looks again without it
 		return
-	} else {
+	default:
 		j.before = nil
 	}
 	switch {

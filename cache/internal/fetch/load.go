@@ -84,7 +84,7 @@ func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done func(), shared 
 	if shared != nil {
 		f.svc.Go(shared.watch)
 	}
-	f.source.read(ctx, flights, tookSlot, then)
+	f.source.read(ctx, flights, jobs[0].purpose, tookSlot, then)
 }
 
 // loadAside returns when the jobs have finished, whether or not the source has.

@@ -26,6 +26,9 @@ type Request struct {
 	retry  bool          // it could not accept the outcome of its first flight
 }
 
+// Flight returns the flight that it last waited for, or nil.
+func (r Request) Flight() *flight.Flight { return r.ticket.Flight }
+
 func (r Request) open() bool { return r.Outcome == nil }
 
 func (r Request) loaded() bool {
@@ -42,6 +45,7 @@ type reader struct {
 
 // Read gives every request an outcome. They are at most one call of the source; ReadMany takes more.
 func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
+	defer f.cfg.Report.Reads.Since(ctx, f.cfg.Report.Reads.Start())
 	who := f.arrive(ctx, requests, strict)
 	if patience, ok := f.patience(ctx, who); ok {
 		patient, cancel := context.WithTimeout(ctx, patience)
@@ -193,7 +197,7 @@ func (f *Fetcher) acceptable(o *flight.Outcome, who reader) bool {
 
 func (f *Fetcher) count(from flight.From) {
 	switch counts := &f.cfg.Report.Counts; from {
-	case flight.FromSource:
+	case flight.FromSource, flight.FromFallback:
 		counts.Misses.Add(1)
 	case flight.FromRedis:
 		counts.RedisHits.Add(1)

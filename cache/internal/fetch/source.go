@@ -15,6 +15,7 @@ import (
 	"github.com/shopcache/shopcache/cache/internal/report"
 	"github.com/shopcache/shopcache/cache/internal/rest"
 	"github.com/shopcache/shopcache/cache/internal/scope"
+	"github.com/shopcache/shopcache/cache/internal/spans"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -28,8 +29,9 @@ var errExited = errors.New("its goroutine exited")
 type Source struct {
 	Name string
 	// Load returns a row for each key, which is the Loader's own copy. It may panic.
-	Load  func(ctx context.Context, keys []entry.Key) ([]entry.Row, error)
-	Fleet *budget.Budget // nil without MaxFleetLoads
+	Load   func(ctx context.Context, keys []entry.Key) ([]entry.Row, error)
+	Fleet  *budget.Budget // nil without MaxFleetLoads
+	Tracer *spans.Tracer  // nil without a TracerProvider
 	// Batches says that Load takes more than one key.
 	Batches  bool
 	MaxLoads int
@@ -114,13 +116,16 @@ func (s *limitedSource) takeLocalSlot(flights []*flight.Flight) (bool, error) {
 // read calls the source on this goroutine, which must be one of the service's background,
 // and passes the answer to then. If the call outlasts the timeout or Close, then gets an
 // error on another goroutine instead. The slot stays taken, since the source is still busy.
-func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, tookSlot bool, then func(answer)) {
+func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, why purpose, tookSlot bool, then func(answer)) {
 	c := &sourceCall{began: time.Now(), then: then}
 	keys, ids := c.oneKey[:0], c.oneID[:0]
 	for _, f := range flights {
 		keys, ids = append(keys, f.Key), append(ids, f.ID)
 	}
 	c.ids = ids
+	if s.Tracer != nil {
+		ctx, c.span = s.Tracer.Load(ctx, flights, purposeWords[why])
+	}
 	ctx, inside := scope.Enter(ctx, s.owner, ids, true)
 	c.ctx, c.cancel = context.WithDeadline(ctx, c.began.Add(s.Timeout))
 	s.report.Counts.Loads.Add(1)
@@ -152,6 +157,8 @@ func (s *limitedSource) end(c *sourceCall, a answer) {
 	}
 	c.cancel()
 	s.report.Counts.LoadTime.Add(int64(time.Since(c.began)))
+	s.report.Loads.Since(c.ctx, c.began)
+	c.span.End(a.err)
 	s.note(c.ids, a.err)
 	if a.err != nil {
 		s.report.Counts.LoadErrors.Add(1)

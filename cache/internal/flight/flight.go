@@ -6,6 +6,8 @@ package flight
 import (
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/local"
 	"github.com/shopcache/shopcache/internal/service"
@@ -33,6 +35,7 @@ const (
 	FromRedis
 	FromStale
 	FromFilter
+	FromFallback // while the load was still running
 )
 
 // Outcome is the end of a flight. Its callers share it, and do not change it.
@@ -75,6 +78,8 @@ type Flight struct {
 	Mode Mode
 	// Retried is set by a caller that could not accept an earlier flight's outcome.
 	Retried atomic.Bool
+	// Traced is set when its load begins, if that has a span.
+	Traced atomic.Pointer[Traced]
 
 	hasSlot atomic.Bool
 
@@ -85,6 +90,12 @@ type Flight struct {
 	news       service.Signal // wakes the leader from waiting for a lease or a slot
 	done       chan struct{}  // made by the first caller that has to wait
 	outcome    Outcome
+}
+
+// Traced is the span of a load, and that of the read which started it.
+type Traced struct {
+	Load   trace.SpanContext
+	Parent trace.SpanID
 }
 
 // HasSlot reports whether a caller has lent the flight its slot under MaxLoads.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shopcache/shopcache/internal/counter"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/settings"
 )
 
@@ -31,6 +32,8 @@ type Counts struct {
 type Reporter struct {
 	Counts Counts
 	Logger *slog.Logger
+	// Reads are the calls that go beyond process memory, and Loads those of the source.
+	Reads, Loads metrics.Latency
 
 	traces bool
 	alarms alarms

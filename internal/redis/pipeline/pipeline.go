@@ -14,6 +14,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/roll"
@@ -52,6 +53,8 @@ type Pipeline struct {
 
 	failures, shortfalls atomic.Int64
 	waitRefused          atomic.Bool
+
+	plainTrips, waitingTrips metrics.Latency // the second end with WAIT
 }
 
 // routes has a lane for each primary of one view.
@@ -74,6 +77,12 @@ func New(owner *service.Service, cfg Config) *Pipeline {
 		p.member = roll.Join(owner, p.link, cfg.Prefix, cfg.Timeout, cfg.Logger, *cfg.Roll)
 	}
 	return p
+}
+
+// Histograms names the durations of the round trips, for the owner's metrics.
+func (p *Pipeline) Histograms() []metrics.Histogram {
+	const name, help = "redis_duration", "Round trips to Redis, by whether they waited for its replicas."
+	return []metrics.Histogram{p.plainTrips.As(name, help).By("replicas", "none"), p.waitingTrips.As(name, help).By("replicas", "awaited")}
 }
 
 // Enrol begins to check in. It is the last step of the owner's constructor, since Mend can be called from then on.

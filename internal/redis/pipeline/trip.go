@@ -85,11 +85,15 @@ func (p *Pipeline) travel(ctx context.Context, t trip, commands []command.Comman
 	if t.seat != nil {
 		all = append(all, t.ticket.Tally)
 	}
+	trips := &p.plainTrips
 	if t.replicas > 0 {
+		trips = &p.waitingTrips
 		all = append(all, command.Command{Name: "WAIT", Args: []string{strconv.Itoa(t.replicas), strconv.FormatInt(patience(ctx), 10)}})
 	}
 
+	began := trips.Start()
 	replies := t.conn.Send(ctx, all...)
+	trips.Since(ctx, began)
 	results := replies[:len(commands):len(commands)]
 	if t.replicas > 0 && slices.ContainsFunc(results, succeeded) {
 		short := p.judgeWait(ctx, t, &replies[len(replies)-1])

@@ -20,6 +20,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
@@ -201,3 +202,6 @@ type Stats struct {
 func (l *List) Stats() Stats {
 	return Stats{Safety: l.pipe.Safety(), RedisErrors: l.pipe.Failures(), Blocked: l.memory.blocked(l.pipe.Link().RedisTime(time.Now()))}
 }
+
+// Histograms names the durations of its round trips.
+func (l *List) Histograms() []metrics.Histogram { return l.pipe.Histograms() }

@@ -12,6 +12,7 @@ import (
 	"github.com/shopcache/shopcache/internal/batch"
 	"github.com/shopcache/shopcache/internal/counter"
 	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/metrics"
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
@@ -147,6 +148,9 @@ type Stats struct {
 	Waiting, Placed                             int64
 	Remembered, Steps, RedisErrors, StockErrors int64
 }
+
+// Histograms names the durations of its round trips.
+func (l *Line) Histograms() []metrics.Histogram { return l.pipe.Histograms() }
 
 // Stats makes no Redis call.
 func (l *Line) Stats() Stats {
