@@ -27,7 +27,7 @@ func NewStranger(client rueidis.Client, name string) *Invalidator {
 	in.redis.Log.KeepApart()
 	in.bus.Start(invalidation.Nobody{})
 	in.redis.Enrol(in.svc)
-	return &Invalidator{in}
+	return &Invalidator{name: name, instance: in}
 }
 
 // Picks returns whether a local hit at a given time is among that share.
