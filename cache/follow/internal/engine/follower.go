@@ -111,7 +111,7 @@ func (f *Follower) complete(client rueidis.Client, k Kind) error {
 		problems = append(problems, settings.ErrNoClient)
 	}
 	if cfg.Again > MaxAgain {
-		problems = append(problems, fmt.Errorf("Again is %v; the limit is %v", cfg.Again, MaxAgain))
+		problems = append(problems, fmt.Errorf("the delay Again is %v; the limit is %v", cfg.Again, MaxAgain))
 	}
 	if n := len(cfg.Tables); n == 0 || n > maxTables {
 		return errors.Join(append(problems, fmt.Errorf("there are %d Tables, and must be 1 to %d", n, maxTables))...)

@@ -46,15 +46,15 @@ func newTable(cfg follow.Table, logger *slog.Logger) (*Table, error) {
 	}
 	switch {
 	case t.Name == "":
-		return nil, errors.New("Name is required")
+		return nil, errors.New("it has no Name")
 	case len(cfg.Caches) == 0 || len(cfg.Caches) > maxCaches:
 		return nil, fmt.Errorf("it has %d Caches, and needs 1 to %d", len(cfg.Caches), maxCaches)
 	case (cfg.Key == "") == (cfg.Map == nil):
 		return nil, errors.New("it needs either Key or Map")
 	case cfg.Map == nil && len(cfg.Columns) > 0:
-		return nil, errors.New("Columns are for Map, and it has a Key")
+		return nil, errors.New("it has a Key, and Columns are only for Map")
 	case cfg.Map != nil && len(cfg.Columns) == 0:
-		return nil, errors.New("Columns must name what Map reads")
+		return nil, errors.New("its Columns must name what Map reads")
 	case cfg.Map == nil:
 		t.Columns = []string{cfg.Key}
 	}
@@ -108,7 +108,7 @@ func (t *Table) mapRow(c *Change, change follow.Change) (err error) {
 	for _, r := range t.mapper(change) {
 		to, kind, text, err := unpack(r)
 		if err != nil {
-			return fmt.Errorf("Map returned a bad Ref: %w", err)
+			return fmt.Errorf("its Map returned a bad Ref: %w", err)
 		}
 		if !slices.Contains(t.listed, to) {
 			t.adopt(to)
