@@ -45,7 +45,7 @@ func main() {
 	flag.StringVar(&opts.outDir, "out", "", "merge the rows into the tables and the chart in this `folder`")
 	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each side gets; the slowest rows take fewer")
 	flag.DurationVar(&opts.turnTime, "time", time.Second, "measured time of a turn, after a warm-up a quarter as long")
-	flag.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "time after which a row fails; 0 for none")
+	flag.DurationVar(&opts.timeout, "timeout", 2*time.Minute, "time after which a row fails; 0 for none")
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile of each row's first side to this `file`")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -124,38 +124,57 @@ func measure(ctx context.Context, cfg harness.Config, opts options, out io.Write
 	}
 	var results *report.Results
 	if opts.outDir != "" {
-		if results, err = report.Open(opts.outDir, setting, rowNames(all)); err != nil {
+		results, err = report.Open(opts.outDir, report.Plan{Setting: setting, Rows: rowNames(all), Headlines: headlines})
+		replacesAll := len(rows) == len(all) && errors.Is(err, report.ErrOtherSetting)
+		if err != nil && !replacesAll {
 			return fmt.Errorf("-out: %w", err)
 		}
 	}
 	if _, err := io.WriteString(out, report.Header(setting)); err != nil {
 		return err
 	}
-	return runRows(ctx, cfg, rows, opts.progress, func(summary harness.Summary) error {
-		if _, err := io.WriteString(out, report.Lines(summary)); err != nil || results == nil {
-			return err
-		}
-		return results.Save(summary)
-	})
+	return runRows(ctx, cfg, rows, opts.progress, sink{out, results})
+}
+
+// A sink takes each row as it ends.
+type sink struct {
+	table   io.Writer
+	results *report.Results // nil without -out
+}
+
+func (o sink) done(summary harness.Summary) error {
+	if _, err := io.WriteString(o.table, report.Lines(summary)); err != nil || o.results == nil {
+		return err
+	}
+	return o.results.Save(summary)
+}
+
+func (o sink) failed(name string) error {
+	if o.results == nil {
+		return nil
+	}
+	return o.results.Drop(name)
 }
 
 // runRows goes on after a row has failed, so that one failure does not cost the whole run.
-func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, progress io.Writer, done func(harness.Summary) error) error {
+func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, progress io.Writer, out sink) error {
 	var failures error
 	for i, row := range rows {
 		began := time.Now()
 		result, err := harness.Run(ctx, cfg, row)
-		outcome := "failed"
+		if ctx.Err() != nil {
+			return errors.Join(failures, err, ctx.Err())
+		}
+		var unwritten error
+		outcome := "done"
 		if err == nil {
-			outcome = "done"
-			if err := done(result.Summary()); err != nil {
-				return errors.Join(failures, err)
-			}
+			unwritten = out.done(result.Summary())
+		} else {
+			outcome, unwritten = "failed", out.failed(row.Name)
 		}
 		_, _ = fmt.Fprintf(progress, "%d/%d %s in %.1f s: %s\n", i+1, len(rows), outcome, time.Since(began).Seconds(), row.Name)
-		failures = errors.Join(failures, err)
-		if ctx.Err() != nil || errors.Is(err, harness.ErrStuck) {
-			return errors.Join(failures, ctx.Err())
+		if failures = errors.Join(failures, err, unwritten); unwritten != nil {
+			break
 		}
 	}
 	return failures

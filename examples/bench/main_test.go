@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/examples/bench/harness"
+	"github.com/shopcache/shopcache/examples/bench/report"
 	"github.com/shopcache/shopcache/internal/testkit/dbserver"
 	"github.com/shopcache/shopcache/internal/testkit/proctest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
@@ -65,6 +67,7 @@ func mainFigures(row harness.Summary) []float64 {
 var rowGroups = map[string]func(*testing.T, map[string]harness.Summary){
 	"^(cache|stock|cart|lock|hotkey|bloom|growth):": checkCompression,
 	"^(behaviour|replicas):":                        checkBehaviour,
+	"^behaviour of (locks|stock):":                  checkLosses,
 	"^cluster:":                                     checkShares,
 	"^ledger:":                                      checkBooking,
 	"^shop:":                                        checkShop,
@@ -110,6 +113,21 @@ func checkBehaviour(t *testing.T, rows map[string]harness.Summary) {
 	assert.InDelta(t, 1, outcome("a stampede of 200 callers over four instances")[0], 0)
 	assert.Zero(t, outcome("the first caller cancels while others wait for its load")[0])
 	assert.InDelta(t, waiters, outcome("Redis is down, new keys")[3], 0, "rueidisaside")
+	for _, kind := range mishaps {
+		assert.Zero(t, outcome("an invalidation, then " + kind.name)[0], kind.name)
+	}
+	assert.Positive(t, outcome("an invalidation, then " + mishaps[1].name)[3], "rueidisaside")
+}
+
+func checkLosses(t *testing.T, rows map[string]harness.Summary) {
+	for _, kind := range mishaps {
+		assert.LessOrEqual(t, mainFigures(rows["behaviour of locks: "+kind.name])[0], 1.0, kind.name)
+		sale := rows["behaviour of stock: "+kind.name].Sides[0].Figures
+		assert.Zero(t, sale[0].Value+sale[1].Value, kind.name)
+	}
+	for _, kind := range mishaps[:2] {
+		assert.Positive(t, mainFigures(rows["behaviour of stock: "+kind.name])[1], "the textbook script after %s", kind.name)
+	}
 }
 
 func checkShares(t *testing.T, rows map[string]harness.Summary) {
@@ -148,13 +166,26 @@ func TestAFailedRowDoesNotStopTheRest(t *testing.T) {
 		}}}}
 	}
 	cfg := harness.Config{Admin: redistest.Start(t, redistest.Single).Client(t), Rounds: 1}
-	var done []string
-	err := runRows(t.Context(), cfg, []harness.Row{row("bad", io.EOF), row("good", nil)}, io.Discard, func(s harness.Summary) error {
-		done = append(done, s.Name)
-		return nil
-	})
+	dir := t.TempDir()
+	results, err := report.Open(dir, report.Plan{Rows: []string{"a: bad", "a: good"}})
+	require.NoError(t, err)
+	out := sink{io.Discard, results}
+	require.NoError(t, runRows(t.Context(), cfg, []harness.Row{row("a: bad", nil)}, io.Discard, out))
+
+	err = runRows(t.Context(), cfg, []harness.Row{row("a: bad", io.EOF), row("a: good", nil)}, io.Discard, out)
 	require.ErrorIs(t, err, io.EOF)
-	assert.Equal(t, []string{"good"}, done)
+	data, err := os.ReadFile(filepath.Join(dir, "performance.json"))
+	require.NoError(t, err)
+	assert.Contains(t, string(data), "a: good")
+	assert.NotContains(t, string(data), "a: bad", "its earlier figures")
+}
+
+func TestHeadlinesNameRowsAndTheirSides(t *testing.T) {
+	for _, headline := range headlines {
+		rows, err := chooseRows(allRows(nil), "^"+regexp.QuoteMeta(headline.Row)+"$")
+		require.NoError(t, err)
+		assert.True(t, slices.ContainsFunc(rows[0].Sides, func(side harness.Side) bool { return side.Name == headline.Peer }), headline)
+	}
 }
 
 func TestCPUProfileIsWritten(t *testing.T) {

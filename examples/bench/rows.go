@@ -19,6 +19,7 @@ func allRows(shop *shopRig) []harness.Row {
 		idleRows(),
 		replicaRows(),
 		behaviourRows(),
+		mishapRows(),
 		stockRows(),
 		[]harness.Row{replicaWaitRow()},
 		stockClusterRows(),

@@ -56,6 +56,7 @@ func shopRows(rig *shopRig) []harness.Row {
 			MaxRounds: 3,
 			Sides:     rig.sides(flashSale, harness.Bound{}),
 		},
+		equalLoadRow(rig),
 	}
 }
 
@@ -149,7 +150,71 @@ func tally(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool) (shopT
 	return shopTally{queries, prices.LocalHits + prices.RedisHits, prices.Misses}, err
 }
 
+// equalLoadRow gives both sides the arrival rate that flashSale gives the side without the library.
+func equalLoadRow(rig *shopRig) harness.Row {
+	var rate float64 // found in the first turn, before that side's program starts
+	sides := rig.sides(func(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool) (harness.Figures, error) {
+		return sell(t, rig, c, withLibrary, func() (harness.Figures, int, error) {
+			const warmUp = 4 * eagerBuyers // opens the connections
+			if err := t.Each(warmUp, eagerBuyers, c.reserveAs("early-")); err != nil {
+				return nil, 0, err
+			}
+			figures, paced, err := t.Pace(rate, t.Span(pacedTime), pacedBuyers, c.reserveAs("paced-"))
+			return figures, warmUp + paced, err
+		})
+	}, harness.AtMost(0.7))
+	withLibrary := sides[0].Run
+	sides[0].Run = func(t *harness.Turn) (harness.Figures, error) {
+		if rate == 0 {
+			plain, err := rig.open(t, plainShop)
+			if err != nil {
+				return nil, err
+			}
+			greatest, _, err := plain.greatestRate(t)
+			if err != nil {
+				return nil, err
+			}
+			rate = greatest / 2
+		}
+		return withLibrary(t)
+	}
+	return harness.Row{
+		Name:      "shop: flash sale over HTTP, at the rate that the database alone can take",
+		Note:      "That rate is half the greatest that the side without the library reaches, since at its greatest a queue only grows.",
+		Metric:    harness.P99,
+		Also:      []harness.Metric{harness.P50, harness.Rate},
+		MaxRounds: 3,
+		Sides:     sides,
+	}
+}
+
+func (c shopClient) reserveAs(prefix string) func(n int) error {
+	return func(n int) error { return c.reserve(prefix + shortID(n)) }
+}
+
+func (c shopClient) greatestRate(t *harness.Turn) (rate float64, orders int, err error) {
+	t.Stretch(3)
+	figures, orders, err := t.Drive(harness.Load{Goroutines: eagerBuyers, Op: c.reserveAs("eager-")})
+	return figures[harness.Rate], orders, err
+}
+
 func flashSale(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool) (harness.Figures, error) {
+	return sell(t, rig, c, withLibrary, func() (harness.Figures, int, error) {
+		greatest, eager, err := c.greatestRate(t)
+		if err != nil {
+			return nil, 0, err
+		}
+		figures, paced, err := t.Pace(greatest/2, t.Span(pacedTime), pacedBuyers, c.reserveAs("paced-"))
+		if err != nil {
+			return nil, 0, err
+		}
+		figures[harness.Rate] = greatest
+		return figures, eager + paced, nil
+	})
+}
+
+// sell stocks the shop, lets the buyers in, and checks that it has all their orders.
+func sell(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool, buyers func() (harness.Figures, int, error)) (harness.Figures, error) {
 	table := "orders"
 	if withLibrary {
 		table = "shopcache_demo_orders"
@@ -157,14 +222,7 @@ func flashSale(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool) (h
 			return nil, fmt.Errorf("add units to the shop's sale: %w", err)
 		}
 	}
-	t.Stretch(3)
-	greatest, eager, err := t.Drive(harness.Load{Goroutines: eagerBuyers, Op: func(n int) error { return c.reserve("eager-" + shortID(n)) }})
-	if err != nil {
-		return nil, err
-	}
-	figures, paced, err := t.Pace(greatest[harness.Rate]/2, t.Span(pacedTime), pacedBuyers, func(n int) error {
-		return c.reserve("paced-" + shortID(n))
-	})
+	figures, orders, err := buyers()
 	if err != nil {
 		return nil, err
 	}
@@ -172,15 +230,15 @@ func flashSale(t *harness.Turn, rig *shopRig, c shopClient, withLibrary bool) (h
 	if err := rig.admin.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM shop."+table).Scan(&rows); err != nil {
 		return nil, err
 	}
-	figures[harness.Rate], figures[relayed] = greatest[harness.Rate], 100*float64(rows)/float64(eager+paced)
+	figures[relayed] = 100 * float64(rows) / float64(orders)
 	if !withLibrary {
-		return figures, expect("orders in MariaDB", rows, eager+paced)
+		return figures, expect("orders in MariaDB", rows, orders)
 	}
 	stats, err := c.stats()
 	if err != nil {
 		return nil, err
 	}
-	return figures, expect("accepted orders", stats.Stock.Accepted, eager+paced)
+	return figures, expect("accepted orders", stats.Stock.Accepted, orders)
 }
 
 // restock adds to the shop's 500 units as a back office would, through a Store of its own.

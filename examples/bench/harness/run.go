@@ -29,8 +29,8 @@ type Result struct {
 	Turns [][]Figures // by side, then by round
 }
 
-// ErrStuck means that a row was told to stop and did not. Its goroutines would
-// disturb any later row.
+// ErrStuck means that a row was told to stop and did not. Its goroutines may
+// disturb later rows.
 var ErrStuck = errors.New("its calls do not return")
 
 // Run gives each side of the row one turn per round. Each round starts one side

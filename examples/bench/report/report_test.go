@@ -45,7 +45,7 @@ func TestLinesJudgeTargetsAndLimits(t *testing.T) {
 func TestRunsMergeByRow(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	save := func(names []string, row harness.Summary) string {
-		results, err := Open(dir, setting, names)
+		results, err := Open(dir, Plan{Setting: setting, Rows: names})
 		require.NoError(t, err)
 		require.NoError(t, results.Save(row))
 		page, err := os.ReadFile(filepath.Join(dir, tablesFile))
@@ -64,25 +64,36 @@ func TestRunsMergeByRow(t *testing.T) {
 `)
 	assert.NotContains(t, page, "gone")
 
-	_, err := Open(dir, []string{"CPU: large"}, names)
+	_, err := Open(dir, Plan{Setting: []string{"CPU: large"}, Rows: names})
 	require.ErrorContains(t, err, "another setting")
 	require.NoError(t, os.WriteFile(filepath.Join(dir, dataFile), []byte(`{"setting":["CPU: small"],"rows":[{"name":"x"}]}`), 0o600))
-	_, err = Open(dir, setting, names)
+	_, err = Open(dir, Plan{Setting: setting, Rows: names})
 	require.ErrorContains(t, err, `"x" has no figures`)
 }
 
-func TestThePrefaceStays(t *testing.T) {
-	const preface = "# Speed\n\nHow to read this.\n\n"
-	page := filepath.Join(t.TempDir(), tablesFile)
-	require.NoError(t, os.WriteFile(page, []byte(preface+heading+"old figures\n"), 0o600))
-	row := versus("a: one", harness.Rate, 2, harness.Bound{})
-	results, err := Open(filepath.Dir(page), setting, []string{row.Name})
+func TestThePageGetsANewLeadAndKeepsItsSections(t *testing.T) {
+	const sections = "\n## Method\n\nBy hand.\n\n## Losses\n"
+	page := filepath.Join(t.TempDir(), pageFile)
+	require.NoError(t, os.WriteFile(page, []byte(title+"old figures\n"+sections), 0o600))
+	results, err := Open(filepath.Dir(page), Plan{
+		Setting: setting, Rows: []string{"a: one", "a: two", "a: failed"},
+		Headlines: []Headline{{"First", "a: one", "a <peer>"}, {"Last", "a: failed", "a <peer>"}},
+	})
 	require.NoError(t, err)
-	require.NoError(t, results.Save(row))
+	require.NoError(t, results.Save(versus("a: one", harness.Rate, 2, harness.AtLeast(2))))
+	require.NoError(t, results.Save(versus("a: two", harness.Rate, 2, harness.AtLeast(3))))
 
 	text, err := os.ReadFile(page)
 	require.NoError(t, err)
-	assert.Equal(t, preface+tables(setting, []harness.Summary{row}), string(text))
+	assert.Equal(t, title+`![Our ratio to each peer](performance.svg)
+
+| Work | shopcache | Peer | Its figure |
+|---|---|---|---|
+| First | 100 ops/s | a <peer> | 50 ops/s |
+| Last | not measured | a <peer> |  |
+
+[All results](performance-results.md): 2 rows, in which 1 of 2 targets are met.
+`+sections, string(text))
 }
 
 func TestTablesShowLatencyBesideARate(t *testing.T) {

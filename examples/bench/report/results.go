@@ -16,20 +16,31 @@ import (
 	"github.com/shopcache/shopcache/examples/bench/harness"
 )
 
-// The files in a folder of results. The last two are drawn from the first.
+// The files in a folder of results. The others are drawn from the first.
 const (
 	dataFile   = "performance.json"
-	tablesFile = "performance.md"
+	tablesFile = "performance-results.md"
 	chartFile  = "performance.svg"
+	pageFile   = "performance.md" // only what comes before its first section
 )
+
+const title = "# Performance\n\n"
+
+// ErrOtherSetting means that a folder's results cannot be compared with this run's.
+var ErrOtherSetting = errors.New("from another setting")
+
+// A Plan says what a folder's results are about.
+type Plan struct {
+	Setting   []string // the machine and the versions
+	Rows      []string // in their order; rows of other names are dropped
+	Headlines []Headline
+}
 
 // Results are the latest figures of every row that has been measured in one setting.
 type Results struct {
-	dir     string
-	preface string // what the page has above its tables
-	order   []string
-	setting []string
-	rows    map[string]harness.Summary
+	dir  string
+	plan Plan
+	rows map[string]harness.Summary
 }
 
 type stored struct {
@@ -37,19 +48,13 @@ type stored struct {
 	Rows    []harness.Summary `json:"rows"`
 }
 
-// Open reads the results in dir, which it creates if need be. The setting describes
-// the machine and the versions, and results from another are refused. Rows are
-// written in the order of the names, and rows of other names are dropped.
-func Open(dir string, setting, names []string) (*Results, error) {
+// Open reads the results in dir, which it creates if need be. With ErrOtherSetting
+// it also returns empty Results, which replace the folder's if they are saved.
+func Open(dir string, plan Plan) (*Results, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	page, err := os.ReadFile(filepath.Join(dir, tablesFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	preface, _, _ := strings.Cut(string(page), heading)
-	results := &Results{dir: dir, preface: preface, order: names, setting: setting, rows: map[string]harness.Summary{}}
+	results := &Results{dir: dir, plan: plan, rows: map[string]harness.Summary{}}
 	path := filepath.Join(dir, dataFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -62,33 +67,57 @@ func Open(dir string, setting, names []string) (*Results, error) {
 	if err := json.Unmarshal(data, &earlier); err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
-	if !slices.Equal(earlier.Setting, setting) {
-		return nil, fmt.Errorf("%s is from another setting; remove it, or choose another folder. It has:\n  %s",
-			path, strings.Join(earlier.Setting, "\n  "))
+	if !slices.Equal(earlier.Setting, plan.Setting) {
+		return results, fmt.Errorf("%s is %w; run every row, or choose another folder. It has:\n  %s",
+			path, ErrOtherSetting, strings.Join(earlier.Setting, "\n  "))
 	}
 	for _, row := range earlier.Rows {
 		if len(row.Sides) == 0 || slices.ContainsFunc(row.Sides, func(s harness.SideSummary) bool { return len(s.Figures) == 0 }) {
 			return nil, fmt.Errorf("read %s: %q has no figures", path, row.Name)
 		}
-		results.rows[row.Name] = row
+		if slices.Contains(plan.Rows, row.Name) {
+			results.rows[row.Name] = row
+		}
 	}
 	return results, nil
 }
 
-// Save adds a row, or replaces the one of its name, and writes all but the preface anew.
+// Save adds a row, or replaces the one of its name, and writes the files anew.
 func (r *Results) Save(row harness.Summary) error {
 	r.rows[row.Name] = row
+	return r.writeAll()
+}
+
+// Drop removes a row that has failed, so that its earlier figures do not pass for this run's.
+func (r *Results) Drop(name string) error {
+	delete(r.rows, name)
+	return r.writeAll()
+}
+
+func (r *Results) writeAll() error {
 	var rows []harness.Summary
-	for _, name := range r.order {
+	for _, name := range r.plan.Rows {
 		if row, ok := r.rows[name]; ok {
 			rows = append(rows, row)
 		}
 	}
-	data, err := encode(stored{r.setting, rows})
+	data, err := encode(stored{r.plan.Setting, rows})
 	if err != nil {
-		return fmt.Errorf("%s: %w", row.Name, err)
+		return err
 	}
-	return errors.Join(r.write(dataFile, data), r.write(tablesFile, r.preface+tables(r.setting, rows)), r.write(chartFile, chart(rows)))
+	page, err := os.ReadFile(filepath.Join(r.dir, pageFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_, sections, found := strings.Cut(string(page), "\n## ")
+	if found {
+		sections = "\n## " + sections
+	}
+	return errors.Join(
+		r.write(dataFile, data),
+		r.write(tablesFile, tables(r.plan.Setting, rows)),
+		r.write(chartFile, chart(headlined(r.plan.Headlines, r.rows))),
+		r.write(pageFile, title+lead(r.plan.Headlines, r.rows)+sections))
 }
 
 // encode gives each row a line, so that a diff shows which were measured again.

@@ -9,22 +9,22 @@ import (
 	"github.com/shopcache/shopcache/examples/bench/harness"
 )
 
-const heading = "## Results\n"
+const heading = "# Benchmark results\n\nThe benchmark writes this page. [Performance](" + pageFile + ") has the method.\n"
 
 const legend = `A figure is the median of the rounds. A ratio is ours over the other side's, round by round: the median, then the
 range. So above 1 is better for a rate, and below 1 for a time or a size.
 `
 
-// tables returns a section of Markdown with a table for each topic, and a line for each row.
+// tables returns a page of Markdown with a table for each topic, and a line for each row.
 func tables(setting []string, rows []harness.Summary) string {
 	var page strings.Builder
-	fmt.Fprintf(&page, "%s\n%s\n%s\n![Our ratio to each peer](%s)\n", heading, list(setting), legend, chartFile)
+	fmt.Fprintf(&page, "%s\n%s\n%s", heading, list(setting), legend)
 	for _, t := range byTopic(rows) {
 		table := t.comparisons
 		if t.isMatrix() {
 			table = t.matrix
 		}
-		fmt.Fprintf(&page, "\n### %s\n\n%s", t.name, table())
+		fmt.Fprintf(&page, "\n## %s\n\n%s", t.name, table())
 		var notes []string
 		for _, row := range t.rows {
 			if row.Note != "" && !slices.Contains(notes, row.Note) {

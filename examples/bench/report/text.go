@@ -69,6 +69,8 @@ func factor(value float64) string {
 	return strconv.FormatFloat(value, 'f', 2, 64)
 }
 
+const missed = "**missed**"
+
 // verdicts lists a side's targets, and whether each was met.
 func verdicts(side harness.SideSummary) []string {
 	var all []string
@@ -78,7 +80,7 @@ func verdicts(side harness.SideSummary) []string {
 		case bound.MetBy(value):
 			all = append(all, target+": met")
 		default:
-			all = append(all, target+": **missed**")
+			all = append(all, target+": "+missed)
 		}
 	}
 	for _, figure := range side.Figures {
