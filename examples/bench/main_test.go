@@ -146,7 +146,7 @@ func checkBooking(t *testing.T, rows map[string]harness.Summary) {
 }
 
 func checkShop(t *testing.T, rows map[string]harness.Summary) {
-	queries := mainFigures(rows["shop: queries in browsing, prices changed through Invalidate"])
+	queries := mainFigures(rows["shop: queries in browsing, prices changed through Transact"])
 	assert.InDelta(t, 1010, queries[1], 0.01, "one for a view, and two for a change")
 	assert.Less(t, queries[0], queries[1]/2)
 }
