@@ -50,6 +50,14 @@ func holding(s span, token int64) op {
 	return op{Kind: lockHold, span: s, Inner: s, Key: "a", N: token}
 }
 
+func sharing(s span, key string, limit int64) op {
+	return op{Kind: lockShare, span: s, Inner: s, Key: key, M: limit}
+}
+
+func job(kind string, proc int, s span) op {
+	return op{Kind: kind, Proc: proc, span: s, Key: "job", N: 1, Result: ok}
+}
+
 func hits(proc int) op { return op{Kind: hotkeyHits, Proc: proc, span: ms(0, 1), Key: "k", N: burst} }
 
 func inCart(kind string, s span, id string, items map[string]int64) op {
@@ -154,6 +162,11 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"bloom", []op{{Kind: bloomAdd, Proc: 1, span: ms(0, 1), Key: "k", Result: pending}, {Kind: bloomAsk, Proc: 1, span: ms(2, 3), Key: "k", Result: absent}}, nil},
 		{"lock: a holder", []op{holding(ms(0, 10), 1), holding(ms(9, 20), 2)}, nil},
 		{"lock: fencing", []op{holding(ms(0, 10), 2), holding(ms(11, 20), 2)}, nil},
+		{"lock: a semaphore", []op{sharing(ms(0, 10), semaphoreKey, 2), sharing(ms(1, 20), semaphoreKey, 2), sharing(ms(9, 20), semaphoreKey, 2)}, nil},
+		{"lock: readers", []op{sharing(ms(0, 10), readKey, readersLimit), {Kind: lockHold, Key: readKey, N: 1, Inner: ms(9, 20)}}, nil},
+		{"lock: readers", []op{sharing(ms(9, 20), readKey, readersLimit), {Kind: lockHold, Key: readKey, N: 1, Inner: ms(0, 10)}}, nil},
+		{"lock: a job that is done", []op{job(jobRun, 1, ms(1, 2)), job(jobCall, 1, ms(0, 3)), job(jobRun, 2, ms(4, 5))}, nil},
+		{"lock: a job is called done", []op{job(jobCall, 1, ms(0, 3))}, nil},
 		{"hotkey: counts", []op{hits(1), {Kind: hotkeyCount, span: ms(5, 6), Key: "k", N: burst + 1}}, nil},
 		{"hotkey: every", []op{hits(1), hits(2), hits(3)}, &fault{span: ms(0, 500), Slots: only(hotkeySlot)}},
 		{"stock 1", sale(placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), orphaning(home, ms(0, 5))},

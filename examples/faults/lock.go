@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shopcache/shopcache/lock"
@@ -12,10 +14,15 @@ const (
 	// lockHold starts with Acquire. N is the token, and Inner the stretch in which the
 	// holder saw its context alive, which is empty if it never did.
 	lockHold = "lock.hold"
-	lockTTL  = time.Second
+	// lockShare is the same for a shared lock. It has no token, and M is its limit.
+	lockShare = "lock.share"
+	lockTTL   = time.Second
+
+	semaphoreLimit, readersLimit = 2, 10_000
+	readKey, semaphoreKey        = "c", "d" // the first has writers too
 )
 
-var lockKeys = []string{"a", "b", "c", "d"}
+var lockKeys = []string{"a", "b", readKey, semaphoreKey}
 
 func lockSlot(key string) uint16 { return slotOf(key) }
 
@@ -25,8 +32,16 @@ func openLock(a *app) error {
 		return err
 	}
 	a.parts = append(a.parts, locks)
+	holders := func(copies int, shared lock.Shared, o op) {
+		a.work(copies, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { hold(ctx, a, shared, o, random) })
+	}
+	holders(1, locks.Readers(), op{Kind: lockShare, Key: readKey, M: readersLimit})
+	holders(2, locks.Semaphore(semaphoreLimit), op{Kind: lockShare, Key: semaphoreKey, M: semaphoreLimit})
+	a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { runJob(ctx, a, locks, random) })
 	for _, key := range lockKeys {
-		a.work(1, 50*time.Millisecond, func(ctx context.Context, random *rand.Rand) { hold(ctx, a, locks, key, random) })
+		if key != semaphoreKey {
+			holders(1, locks.Semaphore(1), op{Kind: lockHold, Key: key})
+		}
 		a.probes = append(a.probes, func(ctx context.Context) error {
 			return locks.Do(ctx, key+a.newID(), func(context.Context) error { return nil })
 		})
@@ -35,15 +50,15 @@ func openLock(a *app) error {
 }
 
 // hold keeps a lock for a moment, or now and then for longer than its TTL.
-func hold(ctx context.Context, a *app, locks *lock.Locker, key string, random *rand.Rand) {
+func hold(ctx context.Context, a *app, locks lock.Shared, o op, random *rand.Rand) {
 	length, acquire := 30*time.Millisecond, locks.Acquire
 	if dice := random.IntN(16); dice == 0 {
 		length = 5 * lockTTL / 2
 	} else if dice < 4 {
 		acquire = locks.TryAcquire
 	}
-	o := a.call(op{Kind: lockHold, Key: key})
-	held, err := acquire(ctx, key)
+	o = a.call(o)
+	held, err := acquire(ctx, o.Key)
 	if err != nil {
 		return
 	}
@@ -79,6 +94,23 @@ func checkLock(r *report) {
 				}
 			}
 			alone.judge(rival.N == 0, false, "%v beside %v", h, rival)
+		}
+	}
+}
+
+// checkShares looks at the moment at which each holder began, since only then does their number rise.
+func checkShares(r *report) {
+	within := r.promise("lock: a semaphore has no more holders than its limit", "holds")
+	apart := r.promise("lock: readers and a writer exclude each other", "holds")
+	all := byKey(r.of(lockHold, lockShare))
+	for key, promise := range map[string]*tally{semaphoreKey: within, readKey: apart} {
+		holds := slices.DeleteFunc(all[key], func(h op) bool { return h.Inner.End == 0 })
+		slices.SortFunc(holds, func(a, b op) int { return cmp.Compare(a.Inner.Start, b.Inner.Start) })
+		var inside []op
+		for _, h := range holds {
+			inside = append(slices.DeleteFunc(inside, func(other op) bool { return other.Inner.End < h.Inner.Start }), h)
+			crowded := slices.ContainsFunc(inside, func(other op) bool { return int64(len(inside)) > max(other.M, 1) })
+			promise.judge(!crowded, false, "%v held it at once", inside)
 		}
 	}
 }

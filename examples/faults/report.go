@@ -56,7 +56,7 @@ type report struct {
 }
 
 // workloads are the checkers of what the packages answered.
-var workloads = []func(*report){checkCache, checkTags, checkOutbox, checkBloom, checkLock, checkHotkey, checkStock, checkCart}
+var workloads = []func(*report){checkCache, checkTags, checkOutbox, checkBloom, checkLock, checkShares, checkJobs, checkHotkey, checkStock, checkCart}
 
 func check(deployment string, h *history) *report {
 	r := checkWorkloads(h)
