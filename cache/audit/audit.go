@@ -24,6 +24,10 @@ type auditor struct {
 	report      Report
 	findings    findings
 	prefixes    prefixes
+	stores      stores
+	books       map[string]books // by store; nil unless the ledger's tables were read
+	risks       map[Kind]bool    // of the findings that stand in the way of a sale
+	settings    map[Kind]string  // the changes that stock needs
 	expiries    [len(expirySpans)]int64
 	hot         hotKeys
 	repairs     map[string]*Repair // by action
@@ -44,13 +48,14 @@ func Run(ctx context.Context, client rueidis.Client, cfg Config) (Report, error)
 	}
 	a := &auditor{
 		cfg: cfg, client: client, report: Report{Started: time.Now()}, repairs: askedRepairs(cfg),
+		stores: stores{byName: map[string]*store{}}, risks: map[Kind]bool{}, settings: map[Kind]string{},
 		limiter: rate.NewLimiter(rate.Limit(cfg.KeysPerSecond), min(max(cfg.KeysPerSecond/10, 1), maxPage)),
 	}
 	err := a.inspect(ctx)
 	if errors.Is(err, ErrInvalid) {
 		return Report{}, err
 	}
-	return a.finish(), errs.Wrap(ErrUnavailable, err)
+	return a.finish(err == nil), errs.Wrap(ErrUnavailable, err)
 }
 
 func (a *auditor) inspect(ctx context.Context) error {
@@ -64,15 +69,25 @@ func (a *auditor) inspect(ctx context.Context) error {
 		return errs.Wrapf(ErrInvalid, "the server is a Sentinel; give the client the name of its master set")
 	}
 	a.onEach(ctx, a.readSlowLog)
+	a.onEach(ctx, a.tryWait)
+	if a.cfg.Database != nil {
+		a.readDatabase(ctx)
+	}
 	a.sample(ctx)
 	a.onEach(ctx, a.scan)
 	a.checkLayout(ctx, layout)
 	a.judgeExpiries(ctx)
+	a.watchConsumers(ctx)
+	if a.cfg.AppUser != "" {
+		a.onEach(ctx, a.judgeRights)
+	}
 	if a.cfg.Shed {
 		a.onEach(ctx, a.shed)
 	}
 	a.onEach(ctx, a.measureRelief)
 	a.judgeServers()
+	a.judgeStores()
+	a.judgeBooks()
 	a.plan()
 
 	if err := ctx.Err(); err != nil {
@@ -106,7 +121,7 @@ func (a *auditor) skip(check, addr, reason string) {
 	}
 }
 
-func (a *auditor) finish() Report {
+func (a *auditor) finish(whole bool) Report {
 	a.report.Nodes = []Node{}
 	for _, n := range a.nodes {
 		if n.failure != nil {
@@ -125,5 +140,6 @@ func (a *auditor) finish() Report {
 	a.report.Findings, a.report.Unlisted = a.findings.list()
 	a.report.Prefixes = a.prefixes.list()
 	a.report.HotKeys = slices.Concat(a.hot.sampled, a.hot.ranked)
+	a.report.Sale = a.verdict(whole)
 	return a.report
 }

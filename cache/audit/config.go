@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -28,6 +29,14 @@ type Config struct {
 	// SavedCarts names the cart stores that have a Database, which Redis does not show.
 	// The others lose their carts in a restart without persistence.
 	SavedCarts []string
+	// CachesOnly says that this Redis is not meant for stock, locks or carts, so that Report.Sale asks
+	// for no replica, persistence or eviction policy. It counts for nothing if Redis has such keys.
+	CachesOnly bool
+	// AppUser is the application's user in Redis. Its ACL is checked on each primary, with
+	// ACL DRYRUN, for every cache, store, filter, Locker, Detector, limiter and room that has keys.
+	AppUser string
+	// Database has the tables of a ledger or an outbox, which are then checked too. It is only read.
+	Database *sql.DB
 	// PlannedEntries asks for the memory that so many cache entries would need.
 	PlannedEntries int64
 	// Sample finds hot keys beside those of the Detectors' rankings. It is called once,
@@ -44,7 +53,8 @@ type Config struct {
 	// Preview reports what the repairs would do, and changes nothing.
 	Preview bool
 
-	// RedisTimeout bounds one Redis call. The default is five seconds.
+	// RedisTimeout bounds one Redis call, and the reading of the Database. A journal's consumer has as
+	// long to show that it is running. The default is five seconds.
 	RedisTimeout time.Duration
 	// Progress is called after each page of keys, on Run's goroutine. The total is an
 	// estimate, never below done, and it grows when shedding starts.

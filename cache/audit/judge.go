@@ -3,11 +3,6 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/redis/rueidis"
 )
 
 // maxMembers is the most in a collection that is not the library's.
@@ -27,6 +22,8 @@ func limitOf(c class) limit {
 	case c.part == "roll": // two fields for each instance of the last day
 		return limit{}
 	case c.part == "fleet", c.part == "permits", c.part == "debts": // one for each running instance
+		return limit{}
+	case c.owner == ownerGate: // bounded by MaxCallers and MaxWaiting
 		return limit{}
 	case c.owner == ownerBloom:
 		return limit{256 << 10, 100, adviceNotOurs + " Then Rebuild the filter."}
@@ -92,27 +89,4 @@ func (a *auditor) judgeKey(n *node, k *key) {
 		}
 		report(f, k.size())
 	}
-}
-
-// backlogQuestion judges a journal by its shard's line, which ends with the events ever
-// written and those trimmed. The stream's length would not do: an entry is a whole batch.
-func (a *auditor) backlogQuestion(n *node, shard *key) question {
-	return question{"journals", []string{"GETRANGE", shard.id, "0", "255"}, func(answer rueidis.RedisResult) {
-		line, _ := answer.ToString()
-		words := strings.Fields(line)
-		if len(words) != 9 || !slices.Contains([]string{"v1", "v1+", "v2"}, words[0]) {
-			a.skip("journals", n.Addr, shown(shard.id)+" has an unknown format")
-			return
-		}
-		events, _ := strconv.ParseInt(words[7], 10, 64)
-		trimmed, _ := strconv.ParseInt(words[8], 10, 64)
-		if backlog := events - trimmed; backlog > a.cfg.MaxBacklog/2 {
-			a.findings.add(Finding{
-				Kind: OverLimit, Serious: backlog >= a.cfg.MaxBacklog, Node: n.Addr,
-				Subject: shown(strings.TrimSuffix(shard.id, "shard") + "journal"),
-				Problem: fmt.Sprintf("%s events are undelivered. At %s the shard refuses orders.", count(backlog), count(a.cfg.MaxBacklog)),
-				Advice:  "Run a Relay for every consumer, or remove a consumer that is no longer used.",
-			}, backlog)
-		}
-	}}
 }

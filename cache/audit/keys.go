@@ -16,6 +16,7 @@ const (
 	ownerCache  owner = "cache"
 	ownerBloom  owner = "bloom"
 	ownerCart   owner = "cart"
+	ownerGate   owner = "gate"
 	ownerHotkey owner = "hotkey"
 	ownerLock   owner = "lock"
 	ownerStock  owner = "stock"
@@ -29,8 +30,9 @@ var shapes = map[owner]*regexp.Regexp{
 	ownerCache:  regexp.MustCompile(`^(cache:` + namePattern + `:)()`),
 	ownerBloom:  regexp.MustCompile(`^(bloom:\{` + namePattern + `\}:)(settings$|lease$|scratch$|bits:)`),
 	ownerCart:   regexp.MustCompile(`^(cart:` + namePattern + `:)\{\d+\}:(c:|unsaved$|claim$|deadlines$|doubt$|turn:|roll$)`),
+	ownerGate:   regexp.MustCompile(`^(gate:` + namePattern + `:[lr]:)\{[^{}]*\}:(v1:|roll$)`),
 	ownerHotkey: regexp.MustCompile(`^(hotkey:\{` + namePattern + `\}:)v1:(ranking$|)`),
-	ownerLock:   regexp.MustCompile(`^(lock:` + namePattern + `:)\{[^{}]*\}($|:token$|:queue$|:places$|:gave-up:)`),
+	ownerLock:   regexp.MustCompile(`^(lock:` + namePattern + `:)\{[^{}]*\}($|:token$|:queue$|:places$|:shares$|:done$|:gave-up:)`),
 	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),
 }
 
@@ -42,7 +44,7 @@ var bookkeeping = regexp.MustCompile(`^((?:cache|bloom|cart|lock|stock):\{?` + n
 type class struct {
 	owner  owner
 	prefix string // empty for a key with no colon
-	name   string // of the cache, store, filter, Locker or Detector
+	name   string // of the cache, store, filter, Locker, Detector, limiter or room
 	part   string
 }
 

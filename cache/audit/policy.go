@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+const adviceDisk = "Read the cause in Redis's log. It is often a full disk."
+
 // stakes are the prefixes whose keys no load brings back. They count on every primary
 // of a Cluster, since the next lock or cart may land on any.
 type stakes struct {
@@ -61,11 +63,13 @@ func (a *auditor) judgePolicy(n *node, s stakes) {
 		f.Advice = "Caches stay right under it, but one whose log or roll is evicted loads every entry again. A volatile-* policy prevents that."
 	}
 	a.findings.add(f, 0)
+	a.require(s, EvictionPolicy, "Set maxmemory-policy to volatile-lru or noeviction. Under "+policy+", Redis may evict stock, locks and carts.")
 }
 
 func (a *auditor) judgeDurability(n *node, s stakes) {
 	if a.tells(n, "persistence", "aof_enabled") && n.number("aof_enabled") == 0 {
 		f := Finding{Kind: NoPersistence, Subject: "appendonly", Node: n.Addr, Advice: "Set appendonly to yes."}
+		a.require(s, NoPersistence, "Set appendonly to yes. Without it, a restart loses the latest orders, or all.")
 		switch off := n.save != nil && *n.save == ""; {
 		case off && len(s.stock)+len(s.carts) > 0:
 			f.Serious, f.Problem = s.stock != nil, fmt.Sprintf("Neither appendonly nor save is on, so a restart loses %s.", somePrefixes(s.stock, s.carts))
@@ -80,11 +84,12 @@ func (a *auditor) judgeDurability(n *node, s stakes) {
 		}
 	}
 
-	if n.info["role"] == "slave" {
-		a.skip("replicas", n.Addr, "this server is itself a replica")
-	} else if a.tells(n, "replicas", "connected_slaves") && n.number("connected_slaves") == 0 {
-		a.findings.add(Finding{Kind: NoReplica, Subject: "connected_slaves", Node: n.Addr,
-			Problem: "No replica is connected, so nothing can take over from this primary.",
-			Advice:  "Add a replica, with Sentinel or Cluster to fail over to it."}, 0)
+	if n.info["aof_last_write_status"] == "err" {
+		a.risk(Finding{Kind: WritesRefused, Serious: true, Subject: "aof_last_write_status", Node: n.Addr,
+			Problem: "Redis cannot append to its file, and so refuses writes.", Advice: adviceDisk}, 0)
+	}
+	if n.info["rdb_last_bgsave_status"] == "err" {
+		a.risk(Finding{Kind: WritesRefused, Subject: "rdb_last_bgsave_status", Node: n.Addr,
+			Problem: "The last snapshot failed. By default, Redis then refuses writes.", Advice: adviceDisk}, 0)
 	}
 }

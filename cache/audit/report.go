@@ -12,6 +12,7 @@ import (
 // which redis-cli and strconv.Unquote both read. A key is cut after 512 bytes.
 type Report struct {
 	Started time.Time `json:"started"`
+	Sale    Sale      `json:"sale"`
 	// Findings has the serious ones first, and up to 20 of each Kind.
 	Findings []Finding `json:"findings"`
 	// Unlisted counts the findings past those 20.
@@ -21,6 +22,8 @@ type Report struct {
 	Repairs []Repair `json:"repairs,omitempty"`
 
 	Nodes []Node `json:"nodes"`
+	// Backlogs has up to 20 outboxes and consumers of journals, whether or not they are behind.
+	Backlogs []Backlog `json:"backlogs,omitempty"`
 	// Prefixes has the 20 largest, and then "(other)" for the rest.
 	Prefixes []Prefix `json:"prefixes,omitempty"`
 	// Expiries counts the keys that have a TTL, in spans from the shortest to the longest.
@@ -58,6 +61,21 @@ const (
 	NoPersistence  Kind = "no-persistence"
 	NoReplica      Kind = "no-replica"
 	PlanTooLarge   Kind = "plan-too-large"
+	StalledReplica Kind = "stalled-replica"
+	WritesRefused  Kind = "writes-refused"  // for lack of a disk or of replicas
+	MissingCommand Kind = "missing-command" // INFO or WAIT
+	MissingRights  Kind = "missing-rights"  // of AppUser
+)
+
+// Kinds of finding about stock, and about the Database.
+const (
+	LostShards    Kind = "lost-shards"
+	NoJournal     Kind = "no-journal"
+	JournalBehind Kind = "journal-behind" // it has no consumer, or one that stands still or has over 10,000 events waiting
+	DeadLetters   Kind = "dead-letters"
+	BooksDiffer   Kind = "books-differ"
+	MissingStore  Kind = "missing-store" // the Database has its books
+	OutboxBehind  Kind = "outbox-behind" // by over 30 seconds
 )
 
 // Finding is one thing that is wrong.
@@ -94,6 +112,12 @@ type Node struct {
 	Keys       int64  `json:"keys"` // scanned; one that SCAN returns twice counts twice
 	UsedMemory int64  `json:"used_memory"`
 	MaxMemory  int64  `json:"max_memory"`
+}
+
+// Backlog is the events that a consumer has yet to take, or the undelivered rows of an outbox.
+type Backlog struct {
+	Of      string `json:"of"`
+	Waiting int64  `json:"waiting"`
 }
 
 // Prefix is the keys of one cache, store, filter, Locker or Detector, or other keys

@@ -19,6 +19,7 @@ import (
 var readOnly = []string{
 	"%R~*", "+ping", "+cluster|slots", "+cluster|shards", "+info", "+dbsize", "+config|get", "+slowlog|get", "+scan", "+pttl", "+type",
 	"+memory|usage", "+strlen", "+llen", "+scard", "+zcard", "+hlen", "+xlen", "+getrange", "+zrevrange",
+	"+hgetall", "+wait", "+acl|dryrun",
 }
 
 func plantSome(s site) {

@@ -77,8 +77,8 @@ func (a *auditor) scan(ctx context.Context, n *node) (err error) {
 			a.noteExpiry(n, k, a.prefixes.add(k), elapsed)
 			a.judgeKey(n, k)
 			switch {
-			case k.owner == ownerStock && k.part == "shard":
-				questions = append(questions, a.backlogQuestion(n, k))
+			case k.owner == ownerStock:
+				questions = append(questions, a.stockQuestions(n, k)...)
 			case k.owner == ownerHotkey && k.part == "ranking":
 				questions = append(questions, a.rankingQuestions(k)...)
 			}

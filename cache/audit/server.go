@@ -22,7 +22,7 @@ const (
 func (a *auditor) readServer(ctx context.Context, n *node) error {
 	var keys int64
 	err := a.ask(ctx, n,
-		question{"memory, evictions, policy, persistence and replicas", []string{"INFO"}, func(answer rueidis.RedisResult) {
+		question{checkInfo, []string{"INFO"}, func(answer rueidis.RedisResult) {
 			n.info = parseInfo(answer)
 			n.UsedMemory, n.MaxMemory = n.number("used_memory"), n.number("maxmemory")
 		}},
@@ -80,12 +80,14 @@ func (a *auditor) tells(n *node, check, field string) bool {
 func (a *auditor) judgeServers() {
 	stakes := a.stakes()
 	for _, n := range a.nodes {
+		a.judgeCommands(n)
 		if n.info == nil {
 			continue
 		}
 		a.judgeMemory(n, stakes)
 		a.judgePolicy(n, stakes)
 		a.judgeDurability(n, stakes)
+		a.judgeReplicas(n, stakes)
 		a.judgeSkew(n)
 	}
 }

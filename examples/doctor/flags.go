@@ -13,22 +13,27 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/shopcache/shopcache/cache/audit"
+	"github.com/shopcache/shopcache/examples/internal/dbflag"
 	"github.com/shopcache/shopcache/internal/cli/cmdline"
 	redisaddress "github.com/shopcache/shopcache/internal/redis/address"
 )
 
 const usage = `Usage: doctor -redis URL [flags]
 
-Inspects every primary, and changes nothing without -set-ttl, -drop-oversized or -shed.
+Inspects every primary, and says whether the deployment is safe for a sale.
+It changes nothing without -set-ttl, -drop-oversized or -shed.
 Exit status: 0 nothing serious, 1 something serious, 2 bad usage, 3 incomplete.
+With -sale:  0 safe for a sale, 1 not safe, 2 bad usage, 3 cannot tell.
 `
 
 type options struct {
-	redis  rueidis.ClientOption
-	audit  audit.Config
-	write  func(io.Writer, view) error
-	sample time.Duration
-	quiet  bool
+	redis    rueidis.ClientOption
+	audit    audit.Config
+	write    func(io.Writer, view) error
+	sample   time.Duration
+	quiet    bool
+	sale     bool
+	database *dbflag.Server // nil without one
 }
 
 var formats = map[string]func(io.Writer, view) error{"text": writeText, "json": writeJSON, "html": writeHTML}
@@ -49,9 +54,14 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	flags := flag.NewFlagSet("doctor", flag.ContinueOnError)
 	address := flags.String("redis", "", "the Redis server, Sentinel or Cluster at `URL` or host:port (required)")
 	format := flags.String("format", "text", "write the report as `text`, json or html")
+	postgres := flags.String("postgres", "", "check the ledger and the outbox in the PostgreSQL database at `URL`")
+	mysql := flags.String("mysql", "", "check the ledger and the outbox in the MySQL or MariaDB database at `DSN`")
+	flags.StringVar(&cfg.AppUser, "app-user", "", "check the ACL of the application's Redis user of this `name`")
+	flags.BoolVar(&opts.sale, "sale", false, "exit with 0 only if the deployment is safe for a sale")
+	flags.BoolVar(&cfg.CachesOnly, "caches-only", false, "this Redis is not meant for stock, locks or carts")
 	flags.BoolVar(&opts.quiet, "quiet", false, "show no progress")
 	flags.DurationVar(&opts.sample, "sample", 0, "find hot keys with MONITOR for a `duration` such as 2s; it slows a busy server")
-	flags.DurationVar(&cfg.RedisTimeout, "timeout", 0, "wait for one Redis call for this `duration` (default 5s)")
+	flags.DurationVar(&cfg.RedisTimeout, "timeout", 0, "wait for one call, or for a journal's consumer to move, for this `duration` (default 5s)")
 	flags.Func("rate", "scan at most this `number` of keys a second (default 10,000)", counted(&cfg.KeysPerSecond))
 	flags.Func("plan", "work out the memory for this `number` of cache entries", counted(&cfg.PlannedEntries))
 	flags.Func("max-backlog", "the stock store's MaxBacklog, a `number` (default 5,000,000)", counted(&cfg.MaxBacklog))
@@ -73,6 +83,10 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 		return options{}, err
 	case strings.TrimSpace(*address) == "":
 		return options{}, errors.New("-redis is required, as in -redis host:port; see -h")
+	case *postgres != "" && *mysql != "":
+		return options{}, errors.New("give -postgres or -mysql, not both")
+	case strings.ContainsAny(cfg.AppUser, ":@"):
+		return options{}, errors.New("-app-user takes only the name, with no password")
 	case opts.sample != 0 && (opts.sample < time.Millisecond || opts.sample > time.Minute):
 		return options{}, errors.New("-sample must be between 1ms and 1m")
 	}
@@ -83,7 +97,13 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	if opts.redis, err = redisaddress.Parse(*address); err != nil {
 		return options{}, fmt.Errorf("-redis: %w", err)
 	}
-	return opts, nil
+	switch {
+	case *postgres != "":
+		opts.database, err = dbflag.PostgreSQL(*postgres)
+	case *mysql != "":
+		opts.database, err = dbflag.MySQL(*mysql)
+	}
+	return opts, err
 }
 
 // counted reads a number above zero, as 1000000, 1,000,000 or 1_000_000.

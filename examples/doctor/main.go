@@ -1,5 +1,5 @@
-// Doctor inspects a live Redis, says what is wrong with its keys, memory and settings,
-// and on request repairs cache keys. It is the command for package cache/audit.
+// Doctor inspects a live Redis, says what is wrong with its keys, memory and settings and whether
+// it is safe for a sale, and on request repairs cache keys. It is the command for package cache/audit.
 //
 // Usage:
 //
@@ -56,21 +56,30 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if errors.Is(err, audit.ErrInvalid) {
 		return fail(exitUsage, errors.New(inFlagTerms.Replace(err.Error())))
 	}
+	status := exitStatus(report, err != nil, opts.sale)
+	if err != nil && ctx.Err() != nil {
+		status = exitInterrupted
+	}
 	if len(report.Nodes) > 0 { // even a part shows what was repaired
-		err = errors.Join(err, opts.write(stdout, view{report, err != nil}))
+		err = errors.Join(err, opts.write(stdout, view{report, err != nil, status, opts}))
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return fail(exitInterrupted, errors.New("interrupted"))
 	case err != nil:
 		return fail(exitIncomplete, err)
-	case report.Serious():
-		return exitSerious
 	}
-	return exitOK
+	return status
 }
 
 func examine(ctx context.Context, opts options, stderr io.Writer) (audit.Report, error) {
+	if opts.database != nil {
+		if err := opts.database.Reach(ctx); err != nil {
+			return audit.Report{}, err
+		}
+		defer opts.database.DB.Close()
+		opts.audit.Database = opts.database.DB
+	}
 	client, err := connect(&opts.redis)
 	if err != nil {
 		return audit.Report{}, fmt.Errorf("cannot connect to Redis at %s: %s",

@@ -16,10 +16,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache/audit"
+	"github.com/shopcache/shopcache/examples/dbtest"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
-func TestMain(m *testing.M) { redistest.Main(m) }
+func TestMain(m *testing.M) {
+	defer dbtest.Stop()
+	m.Run()
+}
 
 type outcome struct {
 	status         int

@@ -15,6 +15,9 @@ import (
 type view struct {
 	audit.Report
 	Incomplete bool `json:"incomplete"`
+	ExitStatus int  `json:"exit_status"`
+
+	opts options
 }
 
 func size(bytes int64) string {

@@ -10,17 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the "sqlite" driver
 
+	"github.com/shopcache/shopcache/examples/internal/dbflag"
 	"github.com/shopcache/shopcache/examples/shop/bakery"
-	"github.com/shopcache/shopcache/internal/cli/mysqlflag"
 )
 
 const (
-	connectTimeout = 5 * time.Second
 	maxConnections = 16
 	shopName       = "shopcache-demo"
 )
@@ -34,7 +31,6 @@ type Database struct {
 	// database has one of its own, so that two of them can share a Redis.
 	ShopName string
 
-	redact  func(error) error // keeps a password out of a failure to connect
 	tempDir string
 }
 
@@ -45,9 +41,9 @@ type Address struct{ MySQL, PostgreSQL string }
 func OpenDatabase(ctx context.Context, address Address) (db *Database, err error) {
 	switch {
 	case address.MySQL != "":
-		db, err = openMySQL(address.MySQL)
+		db, err = openServer(ctx, dbflag.MySQL, address.MySQL, bakery.MySQL)
 	case address.PostgreSQL != "":
-		db, err = openPostgreSQL(address.PostgreSQL)
+		db, err = openServer(ctx, dbflag.PostgreSQL, address.PostgreSQL, bakery.PostgreSQL)
 	default:
 		db, err = openSQLite()
 	}
@@ -56,13 +52,18 @@ func OpenDatabase(ctx context.Context, address Address) (db *Database, err error
 	}
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
-
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot connect to %s: %w", db.Label, db.redact(err)), db.Close())
-	}
 	return db, nil
+}
+
+func openServer(ctx context.Context, parse func(string) (*dbflag.Server, error), address string, dialect bakery.Dialect) (*Database, error) {
+	server, err := parse(address)
+	if err != nil {
+		return nil, err
+	}
+	if err := server.Reach(ctx); err != nil {
+		return nil, err
+	}
+	return &Database{Database: bakery.Database{DB: server.DB, Dialect: dialect}, Label: server.Label, ShopName: shopName}, nil
 }
 
 // Embedded reports whether the database runs inside this process.
@@ -92,29 +93,6 @@ func openSQLite() (*Database, error) {
 		Database: bakery.Database{DB: db, Dialect: bakery.SQLite},
 		Label:    "SQLite in a temporary folder",
 		ShopName: shopName + "-" + strings.ToLower(rand.Text()[:8]),
-		redact:   func(err error) error { return err },
 		tempDir:  dir,
-	}, nil
-}
-
-func openMySQL(dsn string) (*Database, error) {
-	cfg, err := mysqlflag.Parse("-mysql", dsn, mysql.ParseDSN)
-	if err != nil {
-		return nil, err
-	}
-	if cfg.DBName == "" {
-		return nil, errors.New("-mysql: name a database after the slash")
-	}
-	cfg.InterpolateParams = true    // one round trip for a query, not two
-	cfg.Logger = &mysql.NopLogger{} // it would repeat errors that are returned anyway
-	connector, err := mysql.NewConnector(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("-mysql: %w", err)
-	}
-	return &Database{
-		Database: bakery.Database{DB: sql.OpenDB(connector), Dialect: bakery.MySQL},
-		Label:    "MySQL at " + cfg.Addr,
-		ShopName: shopName,
-		redact:   func(err error) error { return mysqlflag.Redact(cfg.Passwd, err) },
 	}, nil
 }

@@ -1,4 +1,4 @@
-package backend
+package dbflag
 
 import (
 	"errors"
@@ -11,15 +11,14 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-
-	"github.com/shopcache/shopcache/examples/shop/bakery"
 )
 
 // errPostgresURL stands in for the parsers' errors, which can quote the password.
 var errPostgresURL = errors.New("-postgres: want postgres://user:password@host:port/database[?option=value], with / ? # @ in the password percent-encoded")
 
-// openPostgreSQL refuses a URL for which the driver would choose a host or a database itself.
-func openPostgreSQL(address string) (*Database, error) {
+// PostgreSQL reads the value of -postgres. It does not connect, and refuses a URL for
+// which the driver would choose a host or a database itself.
+func PostgreSQL(address string) (*Server, error) {
 	address = strings.TrimSpace(address)
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Hostname() == "" || len(u.Path) < 2 {
@@ -32,11 +31,10 @@ func openPostgreSQL(address string) (*Database, error) {
 	if err != nil {
 		return nil, errPostgresURL
 	}
-	return &Database{
-		Database: bakery.Database{DB: stdlib.OpenDB(*cfg), Dialect: bakery.PostgreSQL},
-		Label:    "PostgreSQL at " + net.JoinHostPort(cfg.Host, strconv.Itoa(int(cfg.Port))),
-		ShopName: shopName,
-		redact:   withoutUser,
+	return &Server{
+		DB:     stdlib.OpenDB(*cfg),
+		Label:  "PostgreSQL at " + net.JoinHostPort(cfg.Host, strconv.Itoa(int(cfg.Port))),
+		redact: withoutUser,
 	}, nil
 }
 

@@ -1,0 +1,97 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shopcache/shopcache/internal/redis/rights"
+)
+
+const checkRights = "the application's ACL"
+
+// byArguments lists commands by how many arguments make them valid. All others take three.
+var byArguments = map[int]string{
+	0: "ping time asking info unsubscribe cluster|slots cluster|shards pubsub|numsub",
+	1: "get mget del unlink exists touch pttl persist scan subscribe hgetall hvals hlen zcard",
+	2: "eval evalsha wait publish set mset pexpire hget hmget hdel lindex rpush zrem zscore zmscore zrank",
+	4: "xadd",
+}
+
+// trial returns a command whose every argument is the key, which also serves as a channel. It is never run.
+func trial(name, key string) []string {
+	arguments := 3
+	for n, names := range byArguments {
+		if slices.Contains(strings.Fields(names), name) {
+			arguments = n
+		}
+	}
+	return append(strings.Split(name, "|"), slices.Repeat([]string{key}, arguments)...)
+}
+
+// rowOf returns the name of a prefix's row in the least ACL.
+func rowOf(p *prefix) string {
+	switch {
+	case p.owner != ownerGate:
+		return string(p.owner)
+	case strings.HasSuffix(p.Name, ":l:"):
+		return "limiter"
+	}
+	return "room"
+}
+
+// judgeRights asks a primary whether AppUser may do all that the parts in Redis need. The rules
+// are tried under each part's own prefix, so an ACL that is narrowed to its Name passes.
+func (a *auditor) judgeRights(ctx context.Context, n *node) error {
+	parts := slices.DeleteFunc(a.prefixes.sorted(), func(p *prefix) bool { return p.name == "" })
+	if len(parts) == 0 {
+		a.skip(checkRights, "", "Redis has no key of the library yet; start the application first")
+	}
+	for _, p := range parts {
+		missing, err := a.missingRules(ctx, n, p)
+		if err != nil {
+			return err
+		}
+		if missing != nil {
+			a.risk(Finding{Kind: MissingRights, Serious: true, Subject: p.Name, Node: n.Addr,
+				Problem: fmt.Sprintf("The user %s lacks rights that %s needs.", shown(a.cfg.AppUser), rowOf(p)),
+				Advice:  fmt.Sprintf("On every node, replicas too, run ACL SETUSER %s %s", shown(a.cfg.AppUser), strings.Join(missing, " ")),
+			}, 0)
+		}
+	}
+	return nil
+}
+
+func (a *auditor) missingRules(ctx context.Context, n *node, p *prefix) (missing []string, err error) {
+	own := rights.Rules[rowOf(p)]
+	var questions []question
+	for rule := range strings.FieldsSeq(rights.Rules[rights.Shared] + " " + own) {
+		name, isCommand := strings.CutPrefix(rule, "+")
+		switch {
+		case !isCommand, name == "client|tracking": // only a client of the application's own making sends that
+			continue
+		case name == "asking" && a.client.Mode() != rueidis.ClientModeCluster:
+			continue
+		case (name == "publish" || name == "subscribe") && !strings.Contains(own, "&"):
+			continue
+		}
+		words := append([]string{"ACL", "DRYRUN", a.cfg.AppUser}, trial(name, p.Name+"{0}:audit")...)
+		questions = append(questions, question{checkRights, words, func(answer rueidis.RedisResult) {
+			switch refusal, _ := answer.ToString(); {
+			case refusal == "OK":
+			case strings.HasSuffix(refusal, " key"):
+				missing = append(missing, "~"+string(p.owner)+":*")
+			case strings.HasSuffix(refusal, " channel"):
+				missing = append(missing, "&"+string(p.owner)+":*")
+			default:
+				missing = append(missing, rule)
+			}
+		}})
+	}
+	err = a.ask(ctx, n, questions...)
+	slices.Sort(missing)
+	return slices.Compact(missing), err
+}
