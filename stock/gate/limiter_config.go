@@ -27,8 +27,9 @@ type LimiterConfig struct {
 	Burst int
 
 	// MaxCallers bounds the budgets in Redis, which take about 120 bytes each. A caller
-	// counts only until its budget is whole again. Past the bound Redis forgets callers who
-	// have calls left, and never one who is being refused. The default is 250,000, and the limit 100 million.
+	// counts only until its budget is whole again. Past the bound Redis drops the newest and
+	// least active callers, whom each instance then limits on its own. The default is 250,000,
+	// and the limit 100 million.
 	MaxCallers int
 	// MinReplicas is how many replicas a Block or an Unblock must reach. Zero means all
 	// that are attached, and a negative number none. Allow never waits for replicas.
