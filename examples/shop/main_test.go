@@ -74,6 +74,7 @@ func requirePassed(t *testing.T, got outcome) {
 	assert.Regexp(t, `no Redis call +\d,\d{3} `, got.stdout)
 	assert.Regexp(t, `holds left to expire +[1-9]`, got.stdout)
 	assert.Regexp(t, `carts read back from the database +[1-9]`, got.stdout)
+	assert.Regexp(t, `orders that reached the stock +4\d\d +\d\d\n`, got.stdout)
 	assert.NotContains(t, got.stdout, " of 0 ", "a promise was not put to the test")
 
 	queries := regexp.MustCompile(`queries for reads +(\d+) +(\d+)`).FindStringSubmatch(strings.ReplaceAll(got.stdout, ",", ""))
@@ -102,7 +103,7 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	// Redis refuses this user every key but the shop's own.
 	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*",
 		"~cart:shopcache-demo*", "~lock:shopcache-demo*", "~bloom:{shopcache-demo*", "~hotkey:{shopcache-demo*",
-		"~bloom:shopcache-demo*", "~hotkey:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
+		"~bloom:shopcache-demo*", "~hotkey:shopcache-demo*", "~gate:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
 	mariadb := mariadbtest.Start(t)
 	db := mariadb.DB(t)
 	_, err := db.Exec("CREATE TABLE products AS SELECT 7 AS id")

@@ -9,6 +9,7 @@ import (
 	"github.com/shopcache/shopcache"
 	"github.com/shopcache/shopcache/cart"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/gate"
 )
 
 // answers says what a buyer is told for each error. The first that matches counts,
@@ -25,6 +26,7 @@ var answers = []struct {
 	{stock.ErrBuyerLimit, http.StatusForbidden, "buyer_limit", "that is more than one buyer may have"},
 	{stock.ErrInsufficient, http.StatusConflict, "sold_out", "not enough units are left"},
 	{stock.ErrRateLimit, http.StatusTooManyRequests, "rate_limit", "too many orders this second; try again"},
+	{gate.ErrNotAdmitted, http.StatusForbidden, "not_admitted", "this product is sold through its line; wait there for your turn"},
 
 	{stock.ErrUnknownOrder, http.StatusNotFound, "unknown_order", "no such order"},
 	{stock.ErrCancelled, http.StatusGone, "cancelled", "the order was cancelled"},

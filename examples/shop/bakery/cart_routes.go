@@ -28,7 +28,7 @@ func addCartRoutes(mux *http.ServeMux, carts *Carts, logger *slog.Logger) {
 	mux.Handle("DELETE /carts/{owner}", route(logger, h.delete))
 	mux.Handle("PUT /carts/{owner}/changes/{id}", route(logger, h.change))
 	mux.Handle("POST /carts/{owner}/login", route(logger, h.logIn))
-	mux.Handle("PUT /carts/{owner}/checkouts/{id}", route(logger, onCheckout(carts.Checkout)))
+	mux.Handle("PUT /carts/{owner}/checkouts/{id}", carts.sale.Limit(route(logger, onCheckout(carts.Checkout))))
 	mux.Handle("POST /carts/{owner}/checkouts/{id}/pay", route(logger, onCheckout(carts.Pay)))
 	mux.Handle("POST /carts/{owner}/checkouts/{id}/cancel", route(logger, onCheckout(carts.Cancel)))
 }

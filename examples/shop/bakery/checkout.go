@@ -55,7 +55,7 @@ func (c *Carts) Checkout(ctx context.Context, buyer, checkoutID string) (Bill, e
 	if bought.finished {
 		return bought.paidBill(), nil
 	}
-	receipt, err := c.sale.store.Reserve(ctx, stock.Order{ID: cartOrderID(checkoutID), Buyer: buyer, Lines: bought.units()})
+	receipt, err := c.sale.place(ctx, stock.Order{ID: cartOrderID(checkoutID), Buyer: buyer, Lines: bought.units()})
 	return bought.bill(receipt), err
 }
 

@@ -25,6 +25,8 @@ type SaleConfig struct {
 	Offers map[int64]Offer
 	// HoldTTL is how long a buyer has to pay. Zero means the library's default.
 	HoldTTL time.Duration
+	// TriesAtOnce is how many tries a buyer can save up. Zero means the constant of that name.
+	TriesAtOnce int
 	// RedisTimeout bounds one Redis call, of the catalog too. Zero means the library's defaults.
 	RedisTimeout time.Duration
 }
@@ -32,6 +34,8 @@ type SaleConfig struct {
 // Offer is how much of a product is on sale. A PerBuyer of zero sets no limit.
 type Offer struct {
 	Units, PerBuyer int64
+	// Queued sells the product through a waiting room, one order for each admission.
+	Queued bool
 }
 
 // Sale sells a limited number of units. An order goes through Checkout and
@@ -42,6 +46,7 @@ type Sale struct {
 	store  *stock.Store // that of the books
 	levels *cache.Loader[string, stock.Level]
 	orders OrderTable
+	door   *door
 }
 
 // openSale opens the books. From then on the ledger writes every order to the database,
@@ -77,7 +82,11 @@ func openSale(ctx context.Context, client rueidis.Client, cfg Config) (*Sale, er
 	if err != nil {
 		return nil, errors.Join(err, books.Close())
 	}
-	return &Sale{offers: cfg.Sale.Offers, books: books, store: store, levels: levels, orders: orders}, nil
+	door, err := openDoor(client, cfg, store)
+	if err != nil {
+		return nil, errors.Join(err, levels.Close(), books.Close())
+	}
+	return &Sale{offers: cfg.Sale.Offers, books: books, store: store, levels: levels, orders: orders, door: door}, nil
 }
 
 // stockUp stocks the offers that are new. One that is already stocked stays as it is, whatever has been sold.
@@ -117,7 +126,7 @@ func (s *Sale) Checkout(product int64) (orderID string, err error) {
 // Reserve holds units until they are paid for. It must not ask SoldOut: this may
 // be a double click or a retry, whose first copy took the last unit.
 func (s *Sale) Reserve(ctx context.Context, buyer, orderID string, product, units int64) (stock.Receipt, error) {
-	return s.store.Reserve(ctx, stock.Order{
+	return s.place(ctx, stock.Order{
 		ID:    orderID,
 		Buyer: buyer,
 		Lines: []stock.Line{{SKU: SKU(product), Units: units}},

@@ -2,6 +2,7 @@ package bakery
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
-// Checkout is the answer to POST /products/{id}/checkout.
+// Checkout is the answer to POST /products/{id}/checkout, and to an admitted POST /buyers/{buyer}/lines/{id}.
 type Checkout struct {
 	OrderID string `json:"order_id"`
 }
@@ -29,14 +30,19 @@ type Order struct {
 	Replayed bool             `json:"replayed,omitzero"` // an earlier request had already done it
 }
 
-// addSaleRoutes adds the routes of the flash sale, all of them safe to repeat.
+// AddSaleRoutes adds the routes of the flash sale, all of them safe to repeat. limit is [Sale.Limit].
 // A real shop takes the buyer from the login, never from the URL.
-func addSaleRoutes(mux *http.ServeMux, sale *Sale, logger *slog.Logger) {
+func AddSaleRoutes(mux *http.ServeMux, sale *Sale, limit func(http.Handler) http.Handler, logger *slog.Logger) {
 	const order = "/buyers/{buyer}/orders/{order}"
 	h := saleHandlers{sale}
 	mux.Handle("POST /products/{id}/checkout", route(logger, h.checkout))
 	mux.Handle("POST /products/{id}/settle", route(logger, h.settle))
-	mux.Handle("PUT "+order, route(logger, h.reserve))
+	for sku, room := range sale.door.rooms {
+		// The middleware answers those who must wait, so only the admitted get an order ID.
+		admitted := route(logger, func(*http.Request) (Checkout, error) { return Checkout{rand.Text()}, nil })
+		mux.Handle("POST /buyers/{buyer}/lines/"+sku, limit(room.Middleware(buyerOf)(admitted)))
+	}
+	mux.Handle("PUT "+order, limit(route(logger, h.reserve)))
 	mux.Handle("GET "+order, route(logger, onOrder(sale.Order)))
 	mux.Handle("POST "+order+"/pay", route(logger, onOrder(sale.Pay)))
 	mux.Handle("POST "+order+"/cancel", route(logger, onOrder(sale.Cancel)))

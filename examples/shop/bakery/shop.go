@@ -1,5 +1,5 @@
 // Package bakery is the backend of a small online bakery, and the part of the
-// example to copy from. Start with catalog.go, listing.go, sale.go, orders.go and checkout.go.
+// example to copy from. Start with catalog.go, listing.go, sale.go, door.go, orders.go and checkout.go.
 package bakery
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/shopcache/shopcache/hotkey"
 	"github.com/shopcache/shopcache/lock"
 	"github.com/shopcache/shopcache/stock"
+	"github.com/shopcache/shopcache/stock/gate"
 	"github.com/shopcache/shopcache/stock/ledger"
 )
 
@@ -54,17 +55,18 @@ type Shop struct {
 
 // Stats holds an instance's counters.
 type Stats struct {
-	Prices       cache.Stats  `json:"prices"`
-	Descriptions cache.Stats  `json:"descriptions"`
-	Listing      cache.Stats  `json:"listing"`
-	Outbox       outbox.Stats `json:"outbox"`
-	Filter       bloom.Stats  `json:"filter"`
-	HotKeys      hotkey.Stats `json:"hot_keys"`
-	Levels       cache.Stats  `json:"levels"`
-	Stock        stock.Stats  `json:"stock"`
-	Ledger       ledger.Stats `json:"ledger"`
-	Carts        cart.Stats   `json:"carts"`
-	Locks        lock.Stats   `json:"locks"`
+	Prices       cache.Stats       `json:"prices"`
+	Descriptions cache.Stats       `json:"descriptions"`
+	Listing      cache.Stats       `json:"listing"`
+	Outbox       outbox.Stats      `json:"outbox"`
+	Filter       bloom.Stats       `json:"filter"`
+	HotKeys      hotkey.Stats      `json:"hot_keys"`
+	Levels       cache.Stats       `json:"levels"`
+	Stock        stock.Stats       `json:"stock"`
+	Ledger       ledger.Stats      `json:"ledger"`
+	Limiter      gate.LimiterStats `json:"limiter"`
+	Carts        cart.Stats        `json:"carts"`
+	Locks        lock.Stats        `json:"locks"`
 }
 
 // New starts an instance. ctx is for the start-up alone. Call Open before serving.
@@ -83,7 +85,7 @@ func (s *Shop) start(ctx context.Context, client rueidis.Client, cfg Config) (er
 	if s.Sale, err = openSale(ctx, client, cfg); err != nil {
 		return err
 	}
-	s.parts = append(s.parts, s.Sale.levels, s.Sale.books)
+	s.parts = append(s.parts, s.Sale.door, s.Sale.levels, s.Sale.books)
 	if s.Carts, err = newCarts(ctx, client, cfg, s.Catalog, s.Sale); err != nil {
 		return err
 	}
@@ -117,7 +119,7 @@ func (s *Shop) Handler() *http.ServeMux {
 	mux := http.NewServeMux()
 	AddCatalogRoutes(mux, s.Catalog, s.Sale, s.logger)
 	addProductRoutes(mux, s.Catalog, s.logger)
-	addSaleRoutes(mux, s.Sale, s.logger)
+	AddSaleRoutes(mux, s.Sale, s.Sale.Limit, s.logger)
 	addCartRoutes(mux, s.Carts, s.logger)
 	mux.Handle("GET /stats", route(s.logger, func(*http.Request) (Stats, error) {
 		return s.Stats(), nil
@@ -137,6 +139,7 @@ func (s *Shop) Stats() Stats {
 		Levels:       s.Sale.levels.Stats(),
 		Stock:        s.Sale.store.Stats(),
 		Ledger:       s.Sale.books.Stats(),
+		Limiter:      s.Sale.door.limiter.Stats(),
 		Carts:        s.Carts.store.Stats(),
 		Locks:        s.jobs.Locks.Stats(),
 	}

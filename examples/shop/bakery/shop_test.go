@@ -38,6 +38,7 @@ func newShop(t *testing.T, client rueidis.Client, adjust ...func(*bakery.Config)
 		Sale: bakery.SaleConfig{
 			Name:         db.ShopName,
 			Offers:       map[int64]bakery.Offer{500: {Units: 2, PerBuyer: 1}, 501: {Units: 9}},
+			TriesAtOnce:  1000,
 			RedisTimeout: 20 * time.Second,
 		},
 		Logger: slog.New(slog.DiscardHandler),

@@ -23,6 +23,10 @@ const (
 	LoafProduct = 502 // these two are plentiful, for carts
 	CakeProduct = 503
 	PlentyUnits = 10_000
+
+	QueuedProduct   = 504 // sold through a waiting room
+	UnqueuedProduct = 505 // the same without one, for comparison
+	RareUnits       = 60
 )
 
 const removeTimeout = 30 * time.Second
@@ -37,6 +41,9 @@ func (r *Redis) Sale(name string, holdTTL time.Duration) bakery.SaleConfig {
 			BulkProduct:  {Units: BulkUnits},
 			LoafProduct:  {Units: PlentyUnits},
 			CakeProduct:  {Units: PlentyUnits},
+
+			QueuedProduct:   {Units: RareUnits, Queued: true},
+			UnqueuedProduct: {Units: RareUnits},
 		},
 	}
 	if r.Embedded() {
@@ -51,7 +58,8 @@ func RemoveSale(ctx context.Context, redis *Redis, db *Database, name string) er
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
 	// The stock's keys go by prefix too: ledger.Remove would leave those that a killed run's instances could still need.
-	if err := redis.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":"); err != nil {
+	if err := redis.remove(ctx, "stock:"+name+":", "cache:"+name+".levels:", "cart:"+name+":", "lock:"+name+":",
+		"gate:"+name+":", "gate:"+name+"."+bakery.SKU(QueuedProduct)+":"); err != nil {
 		return err
 	}
 	client, err := redis.Connect()

@@ -3,9 +3,9 @@ package demo
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +14,12 @@ import (
 )
 
 const maxAttempts = 10
+
+// saleStatuses are the answers that a buyer can get. The last three come with Retry-After.
+var saleStatuses = []int{
+	http.StatusOK, http.StatusForbidden, http.StatusConflict, http.StatusGone,
+	http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+}
 
 // habit is how a buyer behaves. The zero habit orders once and pays.
 type habit struct {
@@ -43,13 +49,16 @@ type reply struct {
 // Its instance is counted from the buyer's home.
 func (b buyer) ask(ctx context.Context, instance int, method, path, body string) (reply, error) {
 	for range maxAttempts {
-		answer, status, err := call[reply](ctx, b.fleet[(b.home+instance)%len(b.fleet)], method, path, body,
-			http.StatusOK, http.StatusForbidden, http.StatusConflict, http.StatusGone,
-			http.StatusServiceUnavailable, http.StatusGatewayTimeout)
-		if err != nil || status < http.StatusInternalServerError {
+		got, err := b.fleet[(b.home+instance)%len(b.fleet)].send(ctx, method, path, body, saleStatuses...)
+		if err != nil {
+			return reply{}, err
+		}
+		if got.retryAfter == 0 {
+			var answer reply
+			err := json.Unmarshal(got.body, &answer)
 			return answer, err
 		}
-		if err := sleep(ctx, time.Second); err != nil {
+		if err := sleep(ctx, got.retryAfter); err != nil {
 			return reply{}, err
 		}
 	}

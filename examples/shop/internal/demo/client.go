@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
+	"time"
 )
 
 // client talks to one instance.
@@ -21,24 +23,40 @@ type fleet []client
 
 // call sends a request and decodes the answer, whose status must be one of those wanted.
 func call[T any](ctx context.Context, c client, method, path, body string, wanted ...int) (answer T, status int, err error) {
+	got, err := c.send(ctx, method, path, body, wanted...)
+	if err != nil {
+		return answer, 0, err
+	}
+	if err := json.Unmarshal(got.body, &answer); err != nil {
+		return answer, 0, fmt.Errorf("%s %s: %w", method, path, err)
+	}
+	return answer, got.status, nil
+}
+
+// response is an answer that need not be JSON.
+type response struct {
+	status     int
+	retryAfter time.Duration
+	body       []byte
+}
+
+func (c client) send(ctx context.Context, method, path, body string, wanted ...int) (response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.url+path, bytes.NewBufferString(body))
 	if err != nil {
-		return answer, 0, err
+		return response{}, err
 	}
-	response, err := c.http.Do(request)
+	got, err := c.http.Do(request)
 	if err != nil {
-		return answer, 0, err
+		return response{}, err
 	}
-	defer func() { _ = response.Body.Close() }()
-	text, err := io.ReadAll(response.Body)
+	defer func() { _ = got.Body.Close() }()
+	text, err := io.ReadAll(got.Body)
 	if err != nil {
-		return answer, 0, fmt.Errorf("%s %s: %w", method, path, err)
+		return response{}, fmt.Errorf("%s %s: %w", method, path, err)
 	}
-	if !slices.Contains(wanted, response.StatusCode) {
-		return answer, 0, fmt.Errorf("%s %s: unexpected answer %s: %s", method, path, response.Status, bytes.TrimSpace(text))
+	if !slices.Contains(wanted, got.StatusCode) {
+		return response{}, fmt.Errorf("%s %s: unexpected answer %s: %s", method, path, got.Status, bytes.TrimSpace(text))
 	}
-	if err := json.Unmarshal(text, &answer); err != nil {
-		return answer, 0, fmt.Errorf("%s %s: %w", method, path, err)
-	}
-	return answer, response.StatusCode, nil
+	seconds, _ := strconv.Atoi(got.Header.Get("Retry-After")) // most answers have none
+	return response{got.StatusCode, time.Duration(seconds) * time.Second, text}, nil
 }

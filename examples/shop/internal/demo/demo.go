@@ -37,11 +37,11 @@ type scenario func(ctx context.Context, s *stage) (report.Section, error)
 
 var scenarios = []scenario{
 	browse, stampede, changePrices, followListing, crawl, rideOutSlowness, goViral,
-	fillCarts, warmUp, takeStock, haveSecondThoughts, sellInTwoRegions,
+	fillCarts, warmUp, takeStock, haveSecondThoughts, sellInTwoRegions, fendOffBots,
 }
 
 // stage is what the scenarios play on: the same routes on the same database,
-// served by two instances with the cache and by two without.
+// served by two instances with the cache and the limiter, and by two without.
 type stage struct {
 	Config
 	products  *watchedStore
@@ -134,6 +134,7 @@ func (s *stage) addInstance(ctx context.Context, redis *backend.Redis) error {
 	mux := http.NewServeMux()
 	uncached := uncachedCatalog{s.products, s.Database.DB}
 	bakery.AddCatalogRoutes(mux, uncached, uncached, s.Logger)
+	bakery.AddSaleRoutes(mux, instance.Shop.Sale, func(unlimited http.Handler) http.Handler { return unlimited }, s.Logger)
 	server, err := backend.Serve(ctx, anyLocalPort, mux)
 	if err != nil {
 		return err

@@ -36,6 +36,7 @@ func TestEachInstanceServesItsOwnMetrics(t *testing.T) {
 			{"cache", name + ".descriptions"}, {"outbox", name},
 			{"cache", s.saleName() + ".levels"}, {"bloom", name + ".products"},
 			{"hotkey", name + ".prices"}, {"stock", s.saleName()}, {"cart", s.saleName()}, {"lock", s.saleName()},
+			{"limiter", s.saleName()}, {"room", s.saleName() + ".504"},
 		} {
 			assert.Regexp(t, fmt.Sprintf(`\nshopcache_%s_\w+\{.*name="%s"`, object[0], object[1]), text)
 		}
