@@ -3,7 +3,6 @@ package demo
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/shopcache/shopcache/examples/shop/bakery"
 	"github.com/shopcache/shopcache/stock"
 )
-
-const maxAttempts = 10
 
 // saleStatuses are the answers that a buyer can get. The last three come with Retry-After.
 var saleStatuses = []int{
@@ -48,21 +45,7 @@ type reply struct {
 // ask sends a request, and sends it again for as long as the shop says to.
 // Its instance is counted from the buyer's home.
 func (b buyer) ask(ctx context.Context, instance int, method, path, body string) (reply, error) {
-	for range maxAttempts {
-		got, err := b.fleet[(b.home+instance)%len(b.fleet)].send(ctx, method, path, body, saleStatuses...)
-		if err != nil {
-			return reply{}, err
-		}
-		if got.retryAfter == 0 {
-			var answer reply
-			err := json.Unmarshal(got.body, &answer)
-			return answer, err
-		}
-		if err := sleep(ctx, got.retryAfter); err != nil {
-			return reply{}, err
-		}
-	}
-	return reply{}, fmt.Errorf("%s %s: the sale was still unavailable after %d attempts", method, path, maxAttempts)
+	return insist[reply](ctx, b.fleet[(b.home+instance)%len(b.fleet)], method, path, body, saleStatuses...)
 }
 
 func (b buyer) orderPath(orderID string) string { return "/buyers/" + b.name + "/orders/" + orderID }

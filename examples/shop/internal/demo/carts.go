@@ -79,8 +79,8 @@ func (r *cartRun) twice(ctx context.Context, method, path, body string) (cartRep
 	var copies errgroup.Group
 	for i := range answers {
 		copies.Go(func() (err error) {
-			answers[i], _, err = call[cartReply](ctx, r.cached[i], method, path, body,
-				http.StatusOK, http.StatusNotFound, http.StatusConflict, http.StatusGone)
+			answers[i], err = insist[cartReply](ctx, r.cached[i], method, path, body,
+				http.StatusOK, http.StatusNotFound, http.StatusConflict, http.StatusGone, http.StatusTooManyRequests)
 			return err
 		})
 	}

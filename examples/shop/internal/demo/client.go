@@ -12,6 +12,8 @@ import (
 	"time"
 )
 
+const maxAttempts = 10
+
 // client talks to one instance.
 type client struct {
 	http *http.Client
@@ -31,6 +33,24 @@ func call[T any](ctx context.Context, c client, method, path, body string, wante
 		return answer, 0, fmt.Errorf("%s %s: %w", method, path, err)
 	}
 	return answer, got.status, nil
+}
+
+// insist is call, sent again for as long as the answer has a Retry-After.
+func insist[T any](ctx context.Context, c client, method, path, body string, wanted ...int) (answer T, err error) {
+	for range maxAttempts {
+		got, err := c.send(ctx, method, path, body, wanted...)
+		if err != nil {
+			return answer, err
+		}
+		if got.retryAfter == 0 {
+			err := json.Unmarshal(got.body, &answer)
+			return answer, err
+		}
+		if err := sleep(ctx, got.retryAfter); err != nil {
+			return answer, err
+		}
+	}
+	return answer, fmt.Errorf("%s %s: the shop still said to wait after %d attempts", method, path, maxAttempts)
 }
 
 // response is an answer that need not be JSON.
