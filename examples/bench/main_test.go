@@ -65,12 +65,12 @@ func mainFigures(row harness.Summary) []float64 {
 
 // The groups run side by side, since some spend their time waiting for servers.
 var rowGroups = map[string]func(*testing.T, map[string]harness.Summary){
-	"^(cache|stock|cart|lock|hotkey|bloom|growth):": checkCompression,
-	"^(behaviour|replicas):":                        checkBehaviour,
-	"^behaviour of (locks|stock):":                  checkLosses,
-	"^cluster:":                                     checkShares,
-	"^ledger:":                                      checkBooking,
-	"^shop:":                                        checkShop,
+	"^(cache|stock|cart|lock|gate|hotkey|bloom|growth):": checkCompression,
+	"^(behaviour|replicas):":                             checkBehaviour,
+	"^behaviour of (locks|stock):":                       checkLosses,
+	"^cluster:":                                          checkShares,
+	"^ledger:":                                           checkBooking,
+	"^shop:":                                             checkShop,
 }
 
 func TestEveryRowYieldsFigures(t *testing.T) {

@@ -28,6 +28,7 @@ func allRows(shop *shopRig) []harness.Row {
 		ledgerRows(),
 		cartRows(),
 		lockRows(),
+		limiterRows(),
 		hotkeyRows(),
 		bloomRows(),
 		growthRows(),

@@ -15,8 +15,8 @@ import (
 
 // peerModules are those whose versions bear on the figures, less "github.com/".
 var peerModules = []string{
-	"bits-and-blooms/bloom/v3", "bsm/redislock", "go-redis/cache/v9", "go-redsync/redsync/v4", "maypok86/otter/v2",
-	"redis/go-redis/v9", "redis/rueidis", "redis/rueidis/rueidisaside", "viccon/sturdyc",
+	"bits-and-blooms/bloom/v3", "bsm/redislock", "go-redis/cache/v9", "go-redis/redis_rate/v10", "go-redsync/redsync/v4",
+	"maypok86/otter/v2", "redis/go-redis/v9", "redis/rueidis", "redis/rueidis/rueidisaside", "viccon/sturdyc",
 }
 
 // describeSetting lists what the figures depend on, apart from the library.
