@@ -61,8 +61,8 @@ func (c *LimiterConfig) complete() (budget.Rule, error) {
 	if err != nil {
 		return budget.Rule{}, err
 	}
-	step := time.Duration(c.Rate) * time.Microsecond
-	interval := (c.Per + step - 1) / step * time.Microsecond
+	step := int64(c.Rate) * int64(time.Microsecond)
+	interval := time.Duration((int64(c.Per)+step-1)/step) * time.Microsecond
 	if c.Burst > c.Rate && time.Duration(c.Burst) > settings.MaxDuration/interval {
 		return budget.Rule{}, fmt.Errorf("a Burst of %d would take over 10 years to come back at this Rate", c.Burst)
 	}
