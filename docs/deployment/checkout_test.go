@@ -51,6 +51,8 @@ func useLock(s site) running {
 	require.ErrorIs(s, doomed.Release(ctx), lock.ErrNotHeld)
 	s.ok(first.Release(ctx))
 	s.ok(<-served)
+	s.got(l.Once(ctx, "report", lock.Daily(time.UTC), func(context.Context, time.Time) error { return nil }))
+	s.got(l.Semaphore(2).Acquire(ctx, "shared"))
 	s.got(l.Acquire(ctx, "held until Close"))
 	s.lose("lock:" + name + ":")
 	s.await("the lock to be handed back", func() bool { return l.Stats().LostWrites > 0 })
