@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,16 +40,18 @@ func start(tb testing.TB) servers {
 // stall names a standby that never comes. It returns once a commit has been seen to wait for it.
 func stall(r *followtest.Rig) (release func()) {
 	r.Exec("CREATE TABLE $t_probe (n INT)", "ALTER SYSTEM SET synchronous_standby_names = 'absent'", reload)
+	var released atomic.Bool
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for is(r, "current_setting('synchronous_standby_names') <> '' OR NOT EXISTS (SELECT FROM $t_probe WHERE n = 1)") {
+		for !released.Load() {
 			_ = r.Try("INSERT INTO $t_probe VALUES (0)")
 		}
 	}()
 	r.Await("commits wait", func() bool { return is(r, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')") })
 	return func() {
-		r.Exec("ALTER SYSTEM RESET synchronous_standby_names", reload, "INSERT INTO $t_probe VALUES (1)")
+		released.Store(true)
+		r.Exec("ALTER SYSTEM RESET synchronous_standby_names", reload)
 		<-done
 	}
 }
