@@ -130,7 +130,9 @@ func TestAllPackagesReportTheirStatsThroughOneProvider(t *testing.T) {
 		send()
 		return nil
 	})
-	require.Len(t, table(t, "Metrics"), len(workloads))
+	// These three need a database. examples/monitoring and the followers' engine check their rows.
+	elsewhere := []string{"ledger", "outbox", "follow"}
+	require.ElementsMatch(t, slices.AppendSeq(elsewhere, maps.Keys(workloads)), slices.Collect(maps.Keys(table(t, "Metrics"))))
 
 	together(t, func(t *testing.T, pkg string) {
 		s, prefix := site{T: t, client: client, admin: srv.Client(t), srv: srv, meters: meters}, "shopcache."+pkg+"."

@@ -57,6 +57,38 @@ tests:
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheLoadsSlow
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="bad",le="1"}', values: 0+100x9 950+50x20 2050+100x30}
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="bad",le="2.5"}', values: 0+100x61}
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="bad",le="+Inf"}', values: 0+100x61}
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="good",le="1"}', values: 0+995x60}
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="good",le="2.5"}', values: 0+1000x60}
+      - {series: 'shopcache_cache_load_duration_seconds_bucket{job="shop",instance="a",name="good",le="+Inf"}', values: 0+1000x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLoadsSlow",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheSourceResting
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_source_resting{job="shop",instance="a",name="bad"}', values: 0x9 1x20 0x30}
+      - {series: 'shopcache_cache_source_resting{job="shop",instance="a",name="blip"}', values: 0x9 1 0x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheSourceResting",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheSourceOverloaded
     interval: 1m
     input_series:
@@ -70,6 +102,20 @@ tests:
           - labels: 'ALERTS{alertname="ShopcacheSourceOverloaded",alertstate="firing",severity="critical",job="shop",name="bad"}'
             value: 1
       - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFleetBudgetShort
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_fleet_waiting{job="shop",instance="a",name="bad"}', values: 0x9 8x20 0x30}
+      - {series: 'shopcache_cache_fleet_waiting{job="shop",instance="a",name="blip"}', values: 0x9 8 0x50}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFleetBudgetShort",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
 
   - name: ShopcacheOversizedValues
     interval: 1m
@@ -113,6 +159,20 @@ tests:
             value: 1
       - {eval_time: 75m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheWrongHits
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_wrong_hits_total{job="shop",instance="a",name="bad"}', values: 0x14 1x45}
+      - {series: 'shopcache_cache_wrong_hits_total{job="shop",instance="a",name="old"}', values: 3x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheWrongHits",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheInvalidationsPending
     interval: 1m
     input_series:
@@ -147,6 +207,21 @@ tests:
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheRegionBehind
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_cache_region_lag_seconds{job="shop",instance="a",name="bad"}', values: 0x9 60x20 0x30}
+      - {series: 'shopcache_cache_region_lag_seconds{job="shop",instance="a",name="blip"}', values: 0x9 60 0x50}
+      - {series: 'shopcache_cache_region_lag_seconds{job="shop",instance="a",name="good"}', values: 2x60}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheRegionBehind",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheBreakerOpen
     interval: 1m
     input_series:
@@ -174,6 +249,65 @@ tests:
           - labels: 'ALERTS{alertname="ShopcacheSubscriptionLost",alertstate="firing",severity="warning",job="shop",instance="a",name="bad"}'
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFollowerBehind
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_follow_lag_seconds{job="shop",instance="a",name="bad"}', values: 0x9 60x20 0x30}
+      - {series: 'shopcache_follow_lag_seconds{job="shop",instance="a",name="blip"}', values: 0x9 60 0x50}
+      - {series: 'shopcache_follow_lag_seconds{job="shop",instance="a",name="good"}', values: 2x60}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFollowerBehind",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFollowerIdle
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_follow_working{job="shop",instance="a",name="bad"}', values: 1x9 0x20 1x30}
+      - {series: 'shopcache_follow_working{job="shop",instance="a",name="good"}', values: 1x9 0x50}
+      - {series: 'shopcache_follow_working{job="shop",instance="b",name="good"}', values: 0x9 1x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFollowerIdle",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFollowerMisconfigured
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_follow_misconfigured{job="shop",instance="a",name="bad"}', values: 0x9 1x20 0x30}
+      - {series: 'shopcache_follow_misconfigured{job="shop",instance="a",name="blip"}', values: 0x9 1 0x50}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFollowerMisconfigured",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheFollowerHoldsWAL
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_follow_retained_bytes{job="shop",instance="a",name="bad"}', values: 0x9 2000000000x20 0x30}
+      - {series: 'shopcache_follow_retained_bytes{job="shop",instance="a",name="blip"}', values: 0x9 2000000000 0x50}
+      - {series: 'shopcache_follow_retained_bytes{job="shop",instance="a",name="good"}', values: 50000000x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheFollowerHoldsWAL",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
 
   - name: ShopcacheFilterNotReady
     interval: 1m
@@ -280,6 +414,24 @@ tests:
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheOrdersSlow
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="bad",le="0.25"}', values: 0+100x9 950+50x20 2050+100x30}
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="bad",le="0.5"}', values: 0+100x61}
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="bad",le="+Inf"}', values: 0+100x61}
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="good",le="0.25"}', values: 0+995x60}
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="good",le="0.5"}', values: 0+1000x60}
+      - {series: 'shopcache_stock_order_duration_seconds_bucket{job="shop",instance="a",name="good",le="+Inf"}', values: 0+1000x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheOrdersSlow",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheJournalBacklog
     interval: 1m
     input_series:
@@ -355,6 +507,91 @@ tests:
             value: 1
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
+  - name: ShopcacheLedgerBehind
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_ledger_lag{job="shop",instance="a",name="bad"}', values: 0x9 5000x20 0x30}
+      - {series: 'shopcache_ledger_lag{job="shop",instance="a",name="blip"}', values: 0x9 5000 0x50}
+      - {series: 'shopcache_ledger_lag{job="shop",instance="a",name="good"}', values: 500x60}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLedgerBehind",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheLedgerDeadLetters
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_ledger_dead_letters{job="shop",instance="a",name="bad"}', values: 0x9 1x20 0x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLedgerDeadLetters",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheLedgerDiffers
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_ledger_differences{job="shop",instance="a",name="bad"}', values: 0x9 1x20 0x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLedgerDiffers",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheLimiterAlone
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_limiter_alone_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_limiter_alone_total{job="shop",instance="a",name="blip"}', values: 0x11 5x48}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheLimiterAlone",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheRoomFailing
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="bad",answer="failed"}', values: 0x9 10+10x20 210x30}
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="bad",answer="waited"}', values: 0+100x60}
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="good",answer="failed"}', values: 0+1x60}
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="good",answer="waited"}', values: 0+1000x60}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheRoomFailing",alertstate="firing",severity="critical",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
+  - name: ShopcacheRoomFull
+    interval: 1m
+    input_series:
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="bad",answer="full"}', values: 0x14 1x45}
+      - {series: 'shopcache_room_asks_total{job="shop",instance="a",name="good",answer="waited"}', values: 0+9x60}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: 'ALERTS{alertname="ShopcacheRoomFull",alertstate="firing",severity="warning",job="shop",name="bad"}'
+            value: 1
+      - {eval_time: 55m, expr: *firing, exp_samples: []}
+
   - name: ShopcacheCartsUnsaved
     interval: 1m
     input_series:
@@ -395,6 +632,7 @@ tests:
       - {series: 'shopcache_lock_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
       - {series: 'shopcache_stock_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
       - {series: 'shopcache_cart_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
+      - {series: 'shopcache_limiter_lost_writes_total{job="shop",instance="a",name="bad"}', values: 0x9 1x50}
       - {series: 'shopcache_stock_lost_writes_total{job="shop",instance="a",name="restarted"}', values: 7x9 0x50}
     promql_expr_test:
       - {eval_time: 9m, expr: *firing, exp_samples: []}
@@ -411,6 +649,8 @@ tests:
             value: 1
           - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="cart",name="bad"}'
             value: 1
+          - labels: 'ALERTS{alertname="ShopcacheWritesLost",alertstate="firing",severity="warning",job="shop",package="limiter",name="bad"}'
+            value: 1
       - {eval_time: 30m, expr: *firing, exp_samples: []}
 
   - name: ShopcacheReplicaStalled
@@ -421,6 +661,7 @@ tests:
       - {series: 'shopcache_lock_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
       - {series: 'shopcache_stock_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
       - {series: 'shopcache_cart_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
+      - {series: 'shopcache_limiter_replica_timeouts_total{job="shop",instance="a",name="bad"}', values: 0x9 9+9x20 189x30}
       - {series: 'shopcache_stock_replica_timeouts_total{job="shop",instance="a",name="blip"}', values: 0x11 5x48}
     promql_expr_test:
       - {eval_time: 12m, expr: *firing, exp_samples: []}
@@ -436,5 +677,7 @@ tests:
           - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="stock",name="bad"}'
             value: 1
           - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="cart",name="bad"}'
+            value: 1
+          - labels: 'ALERTS{alertname="ShopcacheReplicaStalled",alertstate="firing",severity="critical",job="shop",package="limiter",name="bad"}'
             value: 1
       - {eval_time: 40m, expr: *firing, exp_samples: []}

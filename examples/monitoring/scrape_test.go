@@ -29,7 +29,7 @@ const prometheusConfig = `
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]
 scrape_configs:
-  - {job_name: shop, static_configs: [{targets: [%q]}]}
+  - {job_name: shop, static_configs: [{targets: [%q, %q]}]}
 `
 
 var (
@@ -47,11 +47,22 @@ func TestEveryQueryFindsTheShopsMetrics(t *testing.T) {
 	p := startPrometheus(t, prometheus, shop)
 
 	// A ratio of rates is a number only once there is traffic between two scrapes.
+	busy := []string{"cache_load_duration_seconds_count", "stock_order_duration_seconds_count", "cart_redis_duration_seconds_count", "room_asks_total"}
 	round := 0
 	await(t, "traffic to show", func() bool {
 		round++
 		visit(t, shop, round)
-		return len(p.query(t, `count(rate(shopcache_cache_loads_total[1m]) > 0) and count(rate(shopcache_stock_orders_total[1m]) > 0)`)) > 0
+		return !slices.ContainsFunc(busy, func(counter string) bool { return len(p.query(t, "rate(shopcache_"+counter+"[1m]) > 0")) == 0 })
+	})
+
+	t.Run("manual", func(t *testing.T) {
+		for _, pkg := range []string{"ledger", "outbox"} {
+			var names []string
+			for _, s := range documented(t, pkg) {
+				names = append(names, s.name)
+			}
+			assert.ElementsMatch(t, slices.Compact(names), find(`\n# TYPE (shopcache_`+pkg+`_\w+)`, string(send(t, "GET", "http://"+shop+"/metrics", ""))))
+		}
 	})
 
 	t.Run("alerts", func(t *testing.T) {
@@ -160,7 +171,7 @@ func startPrometheus(t *testing.T, binary, target string) api {
 	rules, err := filepath.Abs("alerts.yml")
 	require.NoError(t, err)
 	config := filepath.Join(dir, "prometheus.yml")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, rules, target), 0o600))
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, rules, target, standIn(t)), 0o600))
 	start(t, exec.Command(binary, "--config.file="+config, "--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+addr),
 		"Server is ready to receive web requests")
 	return api("http://" + addr + "/api/v1/")
