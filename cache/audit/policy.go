@@ -77,7 +77,7 @@ func (a *auditor) judgeDurability(n *node, s stakes) {
 			f.Problem = "Neither appendonly nor save is on, so a restart loses every key."
 			f.Advice = "Set appendonly to yes, unless this Redis holds only caches and the source can bear a cold start."
 		case s.stock != nil:
-			f.Problem = fmt.Sprintf("It is off, so after a restart %s forgets the orders since the last snapshot, and sells their units again.", somePrefixes(s.stock))
+			f.Problem = fmt.Sprintf("It is off, so after a restart %s forgets the orders since the last snapshot. Unless a Ledger or a running instance knows of them, it sells their units again.", somePrefixes(s.stock))
 		}
 		if f.Problem != "" {
 			a.findings.add(f, 0)

@@ -50,19 +50,29 @@ func (a *auditor) judgeRights(ctx context.Context, n *node) error {
 	if len(parts) == 0 {
 		a.skip(checkRights, "", "Redis has no key of the library yet; start the application first")
 	}
+	var missing, hindered []string
 	for _, p := range parts {
-		missing, err := a.missingRules(ctx, n, p)
+		rules, err := a.missingRules(ctx, n, p)
 		if err != nil {
 			return err
 		}
-		if missing != nil {
-			a.risk(Finding{Kind: MissingRights, Serious: true, Subject: p.Name, Node: n.Addr,
-				Problem: fmt.Sprintf("The user %s lacks rights that %s needs.", shown(a.cfg.AppUser), rowOf(p)),
-				Advice:  fmt.Sprintf("On every node, replicas too, run ACL SETUSER %s %s", shown(a.cfg.AppUser), strings.Join(missing, " ")),
-			}, 0)
+		if rules != nil {
+			missing, hindered = append(missing, rules...), append(hindered, rowOf(p))
 		}
 	}
+	if missing != nil {
+		user := shown(a.cfg.AppUser)
+		a.risk(Finding{Kind: MissingRights, Serious: true, Subject: "user " + user, Node: n.Addr,
+			Problem: fmt.Sprintf("It lacks rights for %s.", distinct(hindered, ", ")),
+			Advice:  fmt.Sprintf("On every node, replicas too, run ACL SETUSER %s %s", user, distinct(missing, " ")),
+		}, 0)
+	}
 	return nil
+}
+
+func distinct(words []string, separator string) string {
+	slices.Sort(words)
+	return strings.Join(slices.Compact(words), separator)
 }
 
 func (a *auditor) missingRules(ctx context.Context, n *node, p *prefix) (missing []string, err error) {
@@ -92,6 +102,5 @@ func (a *auditor) missingRules(ctx context.Context, n *node, p *prefix) (missing
 		}})
 	}
 	err = a.ask(ctx, n, questions...)
-	slices.Sort(missing)
-	return slices.Compact(missing), err
+	return missing, err
 }

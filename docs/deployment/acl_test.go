@@ -2,6 +2,8 @@ package deployment
 
 import (
 	"context"
+	"crypto/sha1"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -72,6 +74,44 @@ func TestTheACLHasEveryCommandThatAScriptNames(t *testing.T) {
 	}
 }
 
+// scriptLog notes who has run which scripts. A new server asks for each source only once,
+// and from whoever comes first, so the others are known to have run it by its digest.
+type scriptLog struct {
+	mu      sync.Mutex
+	sources map[string]string  // by digest
+	users   map[[2]string]bool // user and digest
+}
+
+func (l *scriptLog) tap(client rueidis.Client, user string) rueidis.Client {
+	return redistest.Tap(client, func(_ context.Context, cmds [][]string, send func()) error {
+		l.mu.Lock()
+		for _, cmd := range cmds {
+			switch cmd[0] {
+			case "EVAL":
+				digest := fmt.Sprintf("%x", sha1.Sum([]byte(cmd[1])))
+				l.sources[digest], l.users[[2]string{user, digest}] = cmd[1], true
+			case "EVALSHA":
+				l.users[[2]string{user, cmd[1]}] = true
+			}
+		}
+		l.mu.Unlock()
+		send()
+		return nil
+	})
+}
+
+func (l *scriptLog) ranBy(user string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var ran strings.Builder
+	for digest, source := range l.sources {
+		if l.users[[2]string{user, digest}] {
+			ran.WriteString(source)
+		}
+	}
+	return ran.String()
+}
+
 func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []redistest.Kind{redistest.Single, redistest.Cluster} {
@@ -91,28 +131,14 @@ func TestEachPackageRunsUnderTheLeastACL(t *testing.T) {
 					assert.Empty(t, entries, "ACL LOG")
 				}
 			}()
+			log := scriptLog{sources: map[string]string{}, users: map[[2]string]bool{}}
 			together(t, func(t *testing.T, pkg string) {
-				var (
-					mu  sync.Mutex
-					ran strings.Builder // a new server asks for the source of each script
-				)
-				client := redistest.Tap(logIn(t, srv, nodes, pkg), func(_ context.Context, cmds [][]string, send func()) error {
-					mu.Lock()
-					for _, cmd := range cmds {
-						if cmd[0] == "EVAL" {
-							ran.WriteString(cmd[1])
-						}
-					}
-					mu.Unlock()
-					send()
-					return nil
-				})
-				require.NoError(t, workloads[pkg](site{T: t, client: client, admin: srv.Client(t), srv: srv, minReplicas: minReplicas}).close())
+				client, admin := log.tap(logIn(t, srv, nodes, pkg), pkg), log.tap(srv.Client(t), "admin")
+				require.NoError(t, workloads[pkg](site{T: t, client: client, admin: admin, srv: srv, minReplicas: minReplicas}).close())
 
-				mu.Lock()
-				defer mu.Unlock()
+				ran := log.ranBy(pkg)
 				for file, source := range scriptsOf(t, pkg) {
-					if !strings.Contains(ran.String(), source) {
+					if !strings.Contains(ran, source) {
 						t.Errorf("the workload never ran %s", file)
 					}
 				}

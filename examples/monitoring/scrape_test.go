@@ -57,11 +57,7 @@ func TestEveryQueryFindsTheShopsMetrics(t *testing.T) {
 
 	t.Run("manual", func(t *testing.T) {
 		for _, pkg := range []string{"ledger", "outbox"} {
-			var names []string
-			for _, s := range documented(t, pkg) {
-				names = append(names, s.name)
-			}
-			assert.ElementsMatch(t, slices.Compact(names), find(`\n# TYPE (shopcache_`+pkg+`_\w+)`, string(send(t, "GET", "http://"+shop+"/metrics", ""))))
+			assert.ElementsMatch(t, documented(t, pkg), find(`\n# TYPE (shopcache_`+pkg+`_\w+)`, string(send(t, "GET", "http://"+shop+"/metrics", ""))))
 		}
 	})
 
@@ -136,7 +132,7 @@ func startShop(t *testing.T) string {
 	return find(`http://(\S+)/products/1`, start(t, exec.Command(binary, "-serve", "0"), "/products/1"))[0]
 }
 
-// visit is one shopper, who browses, fills a cart and buys it.
+// visit is one shopper, who browses, fills a cart, buys it and joins a line.
 func visit(t *testing.T, shop string, n int) {
 	cart := fmt.Sprintf("/carts/shopper-%d", n)
 	for _, request := range [][3]string{
@@ -148,6 +144,10 @@ func visit(t *testing.T, shop string, n int) {
 	} {
 		send(t, request[0], "http://"+shop+request[1], request[2])
 	}
+	// Any answer of the waiting room will do.
+	answer, err := client.Post(fmt.Sprintf("http://%s/buyers/shopper-%d/lines/504", shop, n), "", nil)
+	require.NoError(t, err)
+	require.NoError(t, answer.Body.Close())
 }
 
 func send(t *testing.T, method, address, body string) []byte {
