@@ -17,10 +17,10 @@ type Config struct {
 	// Tables are the tables to follow, up to 1,000. Following another table, column
 	// or cache starts afresh, with a clear.
 	Tables []Table
-	// Again invalidates each key a second time after so long, up to ten minutes. If Load reads
-	// a replica, set it above the worst lag. A Loader's InvalidateAgain counts if it is longer.
+	// InvalidateAgain repeats each invalidation after this long, up to ten minutes. If Load reads
+	// a replica, set it above the worst lag. A Loader's own InvalidateAgain counts if it is longer.
 	// The default is 500 ms for MySQL and MariaDB, and no second time for PostgreSQL.
-	Again time.Duration
+	InvalidateAgain time.Duration
 	// RedisTimeout bounds one Redis call. The default is five seconds. Invalidations that go
 	// through a Loader of this process have its timeout.
 	RedisTimeout time.Duration

@@ -5,7 +5,7 @@
 // cascades into a followed one, or a change to the columns that it refers to, clears the caches.
 //
 // MariaDB says when a commit is visible, and so does MySQL with gtid_mode = ON. Otherwise the
-// second invalidation covers the gap: it comes after Config.Again, and under semi-synchronous
+// second invalidation covers the gap: it comes after Config.InvalidateAgain, and under semi-synchronous
 // replication after that timeout too, up to a minute.
 package mysql
 

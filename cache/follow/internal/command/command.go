@@ -84,7 +84,7 @@ func (c Command) Follow(ctx context.Context, client rueidis.Client, opts Options
 		}
 		open.regions = append(open.regions, region)
 	}
-	cfg := follow.Config{Name: opts.name, Again: opts.again, Logger: logger}
+	cfg := follow.Config{Name: opts.name, InvalidateAgain: opts.again, Logger: logger}
 	if opts.metrics != "" {
 		provider, stop, err := serveMetrics(opts.metrics)
 		if err != nil {

@@ -52,7 +52,7 @@ func (f *Follower) passOn(ctx context.Context, batch Change, waiting *delayLine)
 	if batch.empty() && batch.UpTo == nil {
 		return nil
 	}
-	again := f.cfg.Again
+	again := f.cfg.InvalidateAgain
 	for to := range batch.parcels {
 		again = max(again, f.courier.Again(to))
 	}

@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// MaxAgain is the limit of Config.Again.
+	// MaxAgain is the limit of Config.InvalidateAgain.
 	MaxAgain  = 10 * time.Minute
 	maxTables = 1000
 )
 
 // Kind describes one of the two followers.
 type Kind struct {
-	// Again is the default of Config.Again.
+	// Again is the default of Config.InvalidateAgain.
 	Again time.Duration
 	// Unnamed lets Config.Name be empty.
 	Unnamed bool
@@ -105,13 +105,13 @@ func (f *Follower) complete(client rueidis.Client, k Kind) error {
 	problems := []error{
 		settings.MinReplicas(cfg.MinReplicas),
 		settings.Duration("RedisTimeout", &cfg.RedisTimeout, 5*time.Second),
-		settings.Duration("Again", &cfg.Again, k.Again),
+		settings.Duration("InvalidateAgain", &cfg.InvalidateAgain, k.Again),
 	}
 	if client == nil {
 		problems = append(problems, settings.ErrNoClient)
 	}
-	if cfg.Again > MaxAgain {
-		problems = append(problems, fmt.Errorf("the delay Again is %v; the limit is %v", cfg.Again, MaxAgain))
+	if cfg.InvalidateAgain > MaxAgain {
+		problems = append(problems, fmt.Errorf("the delay InvalidateAgain is %v; the limit is %v", cfg.InvalidateAgain, MaxAgain))
 	}
 	if n := len(cfg.Tables); n == 0 || n > maxTables {
 		return errors.Join(append(problems, fmt.Errorf("there are %d Tables, and must be 1 to %d", n, maxTables))...)

@@ -190,7 +190,7 @@ func (s *Subject) TestStalledCommit(t *testing.T) {
 		streamed <- struct{}{}
 		return []cache.Ref{r.Loader.Ref(c.New.Text("id"))}
 	}, "id")
-	cfg.Again, cfg.MeterProvider = time.Millisecond, sdk.NewMeterProvider(sdk.WithReader(meters))
+	cfg.InvalidateAgain, cfg.MeterProvider = time.Millisecond, sdk.NewMeterProvider(sdk.WithReader(meters))
 	f := r.Start(cfg)
 
 	release := s.Stall(r)

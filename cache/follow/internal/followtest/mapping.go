@@ -160,7 +160,7 @@ func (s *Subject) testBadConfig(t *testing.T) {
 	for message, spoil := range map[string]func(*follow.Config){
 		"Name":                   func(c *follow.Config) { c.Name = "" },
 		"there are 0 Tables":     func(c *follow.Config) { c.Tables = nil },
-		"Again is 1h":            func(c *follow.Config) { c.Again = time.Hour },
+		"InvalidateAgain is 1h":  func(c *follow.Config) { c.InvalidateAgain = time.Hour },
 		"it has 0 Caches":        func(c *follow.Config) { c.Tables[0].Caches = nil },
 		"of Caches is nil":       func(c *follow.Config) { c.Tables[0].Caches[0] = (*cache.Invalidator)(nil) },
 		"either Key or Map":      func(c *follow.Config) { c.Tables[0].Key = "" },
