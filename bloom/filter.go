@@ -87,7 +87,7 @@ func (f *Filter) connect(client rueidis.Client) {
 // memory, takes no lock and allocates nothing.
 func (f *Filter) MayContain(_ context.Context, key string) bool {
 	set := f.memory.serving.Load()
-	if set == nil || set.has(hashOf(key)) {
+	if set == nil || set.has(hashOf(key)) || f.memory.lapsed() {
 		return true
 	}
 	f.counters.refused.Inc()
@@ -95,7 +95,7 @@ func (f *Filter) MayContain(_ context.Context, key string) bool {
 }
 
 // Ready reports whether the filter is able to say "absent".
-func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil }
+func (f *Filter) Ready() bool { return f.memory.serving.Load() != nil && !f.memory.lapsed() }
 
 // Close ends running Rebuilds and delivers pending Adds, within five seconds in all,
 // and stops the Filter's goroutines. It returns ErrPending if Adds were left

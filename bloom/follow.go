@@ -24,7 +24,7 @@ func (f *Filter) follow() {
 	trouble := service.Trouble{
 		Logger: f.logger, Begins: "the stored filter cannot be read, so every answer is maybe", Ends: "the stored filter can be read again",
 	}
-	var overdue int64 // the last message's number at the last regular check
+	var overdue sighting // at the last regular check
 	regular := time.NewTimer(verifyEvery)
 	defer regular.Stop()
 	for onTime := false; ; {
@@ -32,11 +32,11 @@ func (f *Filter) follow() {
 		set := f.memory.serving.Load()
 		switch {
 		case set == nil:
-			overdue, err = 0, f.load(ctx)
+			overdue, err = sighting{}, f.load(ctx)
 		case onTime:
 			overdue, err = f.verify(ctx, set, overdue)
 		default: // so soon after a check, its messages may still be on their way
-			_, err = f.verify(ctx, set, 0)
+			_, err = f.verify(ctx, set, sighting{})
 		}
 		if !errors.Is(err, errNotListening) && !errors.Is(err, roll.ErrCalling) { // others log those
 			trouble.Note(ctx, err)
@@ -57,31 +57,42 @@ func (f *Filter) follow() {
 	}
 }
 
+// sighting is the stored number of adds, as of a time or later.
+type sighting struct {
+	adds int64
+	at   time.Time
+}
+
 // verify stops serving a copy that may lack keys, and returns the stored number of adds.
 //
 // A gap in the numbers shows a lost message, but only once a later one arrives. To notice
 // that the last one was lost, verify compares with the number in Redis. That is often
 // ahead just because a message is on its way, so it uses storedBefore, the number at the
 // previous check: a message that has not come within a whole period counts as lost.
-func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore int64) (int64, error) {
+func (f *Filter) verify(ctx context.Context, set *bitset, storedBefore sighting) (sighting, error) {
 	if !f.redis.Trusted(f.redis.keys.settings()) { // the roll is being called
 		f.memory.distrust()
-		return 0, nil
+		return sighting{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, verifyWithin)
 	defer cancel()
-	heard := f.memory.lastHeard()
+	heard, asked := f.memory.lastHeard(), time.Now()
 	s, err := f.redis.status(ctx)
 	if err == nil && !s.whole {
 		f.logger.Warn("Redis has lost the filter, so every answer is maybe until a Rebuild")
 	}
 	replaced := !s.whole || s.current.id != set.generation
-	missedMessage := heard < storedBefore
+	missedMessage := heard < storedBefore.adds
 	rolledBack := s.adds < heard
-	if err != nil || replaced || missedMessage || rolledBack {
+	switch {
+	case err != nil || replaced || missedMessage || rolledBack:
 		f.memory.distrust()
+	case f.memory.lastHeard() >= s.adds:
+		f.memory.vouch(asked)
+	case !storedBefore.at.IsZero():
+		f.memory.vouch(storedBefore.at)
 	}
-	return s.adds, err
+	return sighting{s.adds, asked}, err
 }
 
 // load downloads the generation in use, and serves it if nothing came between.
@@ -90,6 +101,7 @@ func (f *Filter) load(ctx context.Context) error {
 	if !listening {
 		return errNotListening
 	}
+	asked := time.Now()
 	s, err := f.redis.status(ctx)
 	if err != nil || !s.whole {
 		return err
@@ -114,6 +126,7 @@ func (f *Filter) load(ctx context.Context) error {
 		set.merge(chunk, []byte(reply[0]))
 	}
 	f.counters.downloads.Add(1)
+	f.memory.vouch(asked)
 	f.memory.serve(mark)
 	return nil
 }

@@ -3,6 +3,7 @@ package bloom
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -10,10 +11,17 @@ import (
 // unknown stands for no message number. Zero is one: that of a filter without adds.
 const unknown = -1
 
+// mostBehind is how old an add may be that a copy in use lacks.
+const mostBehind = 3 * time.Second
+
+// started is what memory's times count from, by the monotonic clock.
+var started = time.Now()
+
 // memory is this instance's copy of the filter, and what it knows of that copy's worth.
 type memory struct {
 	serving atomic.Pointer[bitset] // nil while the answer is "maybe"
 	doubted service.Signal         // wakes the goroutine that checks or reloads the copy
+	lapses  atomic.Int64           // when the copy may be mostBehind; 0 for a filter without Redis
 
 	mu        sync.Mutex
 	copy      *bitset  // takes every add, served or not
@@ -81,6 +89,20 @@ func (m *memory) distrust() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.doubt()
+}
+
+// vouch notes that the copy has every add from before a time.
+func (m *memory) vouch(asOf time.Time) {
+	m.lapses.Store(max(m.lapses.Load(), int64(asOf.Sub(started)+mostBehind)))
+}
+
+// lapsed reports whether nothing has vouched for the copy lately.
+//
+// A process that was frozen wakes with a copy that lacks all adds since then. A caller can
+// run before the messages and the next check do, so only the clock can warn it.
+func (m *memory) lapsed() bool {
+	lapses := m.lapses.Load()
+	return lapses != 0 && int64(time.Since(started)) >= lapses
 }
 
 func (m *memory) lastHeard() int64 {

@@ -46,7 +46,7 @@ func (f *Filter) Stats() Stats {
 		stats.LostWrites, stats.RollCalls, stats.ReplicaTimeouts = safety.Losses, safety.Calls, safety.Shortfalls
 	}
 	if set := f.memory.serving.Load(); set != nil {
-		stats.Ready, stats.Bytes, stats.Fill, stats.Keys = true, int64(set.bits/8), set.fill(), set.keys()
+		stats.Ready, stats.Bytes, stats.Fill, stats.Keys = f.Ready(), int64(set.bits/8), set.fill(), set.keys()
 		stats.FalsePositiveRate = math.Pow(stats.Fill, float64(set.hashes))
 	}
 	return stats
