@@ -2,6 +2,8 @@ package link
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -17,6 +19,7 @@ type Conn struct {
 	server    *Server
 	wire      rueidis.DedicatedClient
 	exclusive bool
+	abandoned atomic.Int64 // calls that have given up since the last visit was answered
 
 	// The server's mutex guards these.
 	users   int
@@ -24,16 +27,23 @@ type Conn struct {
 	retired bool      // it is closed when its last user has left
 }
 
-// Send pipelines commands, and sends none twice. A connection that gave no answer,
-// or that leads to a demoted primary, is not handed out again.
+// Send pipelines commands, and sends none twice. A connection that has broken, or
+// that leads to a demoted primary, is not handed out again.
 func (c *Conn) Send(ctx context.Context, commands ...command.Command) []rueidis.RedisResult {
 	results := command.SendOnce(ctx, c.wire, commands...)
 	for i := range results {
 		err := command.Failed(&results[i])
-		if err != nil && (!command.Replied(err) || command.Replied(err, "READONLY", "UNBLOCKED")) {
+		switch {
+		case err == nil:
+			continue
+		case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+			c.server.suspect(c)
+		case !command.Replied(err) || command.Replied(err, "READONLY", "UNBLOCKED"):
 			c.server.distrust(c)
-			break
+		default:
+			continue
 		}
+		break
 	}
 	return results
 }

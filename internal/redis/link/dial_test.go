@@ -78,3 +78,34 @@ func TestOneCallersDeadlineFailsNobodyElseOnTheConnection(t *testing.T) {
 	require.Error(t, conn.Do(hasty, command.Command{Name: "BLPOP", Keys: []string{"nothing"}, Args: []string{"0.5"}}).Error())
 	assert.NoError(t, conn.Do(t.Context(), command.Command{Name: "PING"}).Error())
 }
+
+func TestATimeoutCostsNoOtherConnection(t *testing.T) {
+	t.Parallel()
+	svc := service.New()
+	server := link.Open(svc, redistest.Start(t, redistest.Single).Client(t)).View().Servers[0]
+	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
+	over, cancel := context.WithDeadline(t.Context(), time.Now())
+	defer cancel()
+	// sharedAfter times out on a connection, and returns the one that is shared from then on.
+	sharedAfter := func(get func(context.Context) (*link.Conn, error), timeouts int) *link.Conn {
+		conn, err := get(t.Context())
+		require.NoError(t, err)
+		for range timeouts {
+			require.ErrorIs(t, conn.Do(over, command.Command{Name: "PING"}).Error(), context.DeadlineExceeded)
+		}
+		conn.Release()
+		shared, err := server.Conn(t.Context())
+		require.NoError(t, err)
+		shared.Release()
+		return shared
+	}
+
+	for _, get := range []func(context.Context) (*link.Conn, error){server.Conn, server.Exclusive} {
+		kept := false
+		for try := 0; try < 5 && !kept; try++ { // on a busy machine, the link's own visit can time out
+			kept = sharedAfter(get, 0) == sharedAfter(get, 1)
+		}
+		assert.True(t, kept)
+	}
+	assert.NotSame(t, sharedAfter(server.Conn, 0), sharedAfter(server.Conn, 1000), "abandoned calls must not fill the client's ring")
+}

@@ -21,6 +21,8 @@ const (
 	redialAfter = time.Second
 	// greetWithin bounds the questions to a new connection.
 	greetWithin = 5 * time.Second
+	// maxAbandoned bounds the calls that keep a place in the client's ring after their callers have left.
+	maxAbandoned = 128
 )
 
 var errMoved = errors.New("the primary has moved")
@@ -128,6 +130,25 @@ func (s *Server) distrust(failed *Conn) {
 	if !failed.retired {
 		s.retireAll()
 		s.link.troubled.Raise()
+	}
+}
+
+// suspect follows a call that ran out of time, and leaves the verdict to a visit.
+//
+// The call may have had little time left, or this process may be busy. If that cost every
+// connection, the next calls would spend their time on dials and time out too, for as long
+// as the load lasted.
+func (s *Server) suspect(late *Conn) {
+	// Without an identity, the next dial must find no connection open, or it takes the server for the same.
+	if s.Facts().Run == "" || late.abandoned.Add(1) > maxAbandoned {
+		s.distrust(late)
+		return
+	}
+	s.doubted.Store(true)
+	if late.exclusive { // rueidis has closed it, or it is still blocked
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.retire(late)
 	}
 }
 

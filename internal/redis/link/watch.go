@@ -101,6 +101,7 @@ func (s *Server) examine(ctx context.Context, conn *Conn) error {
 		}
 		return err
 	}
+	conn.abandoned.Store(0)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
