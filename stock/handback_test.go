@@ -28,6 +28,7 @@ func TestHandingBack(t *testing.T) {
 		"not what every consumer has":       handsBackNothingDelivered,
 		"the beginnings of what it changed": handsBackBeginnings,
 		"the end of a hold that nobody got": handsBackNoUnknownHold,
+		"not an order that nobody got":      handsBackNoUnknownOrder,
 		"in the middle of a restore":        handsBackLate,
 		"beside the release":                handsBackBesideTheRelease,
 	})
@@ -194,4 +195,29 @@ func handsBackNoUnknownHold(t *testing.T) {
 	s.feed()
 	s.agree("cake", before)
 	assert.Equal(t, stock.Cancelled, s.ok(s.Lookup(s.ctx, "ada", "cancelled")).State)
+}
+
+// An order whose reply is lost counts against its buyer's limit for as long as Redis has
+// it, and no longer. So a refusal can rest on an order of which no trace is left.
+func handsBackNoUnknownOrder(t *testing.T) {
+	s := stage(t, redistest.CutOffReplica, stock.Config{Journal: true})
+	require.NoError(t, s.Create(s.ctx, stock.Item{SKU: "cake", Units: 10, PerBuyer: 3}))
+	unlucky := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		send()
+		if ledgerMentions(cmds, ":o:ada:") {
+			return io.ErrUnexpectedEOF
+		}
+		return nil
+	}))
+	s.scene.Mark(t)
+	s.ok(s.Deduct(s.ctx, ledgerOrder("ada", "first", "cake", 1)))
+	require.ErrorIs(t, errOf(unlucky.Deduct(s.ctx, ledgerOrder("ada", "unseen", "cake", 2))), stock.ErrOutcomeUnknown)
+	require.ErrorIs(t, s.buy(s.Store, ledgerOrder("ada", "third", "cake", 2)), stock.ErrBuyerLimit)
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.newcomer()))
+	require.NoError(t, s.buy(s.Store, ledgerOrder("ada", "third", "cake", 2)))
+	require.ErrorIs(t, s.buy(s.Store, ledgerOrder("ada", "unseen", "cake", 2)), stock.ErrBuyerLimit)
+	s.feed()
+	s.agree("cake", stock.Level{Available: 7, Sold: 3})
 }
