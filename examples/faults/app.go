@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/rpc"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +25,9 @@ import (
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/examples/internal/wait"
 	"github.com/shopcache/shopcache/hotkey"
+	"github.com/shopcache/shopcache/internal/redis/address"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
+	"github.com/shopcache/shopcache/stock"
 )
 
 // appVariable holds an appConfig, and makes this program an application process.
@@ -54,6 +57,7 @@ type app struct {
 	logger *slog.Logger
 	filter *bloom.Filter
 	hot    *hotkey.Detector
+	store  *stock.Store
 
 	life    context.Context // ends just before the parts are closed
 	jobs    sync.WaitGroup  // that run for as long
@@ -88,7 +92,8 @@ func runApp(config string) error {
 	}
 	a.logger = slog.New(slog.NewTextHandler(logWriter{a}, nil))
 	bare := measure()
-	if a.client, err = connect(a.appConfig); err != nil {
+	// A process may start in the middle of a fault.
+	if err := await(func() (err error) { a.client, err = connect(a.appConfig); return err }); err != nil {
 		return err
 	}
 	if a.pool, err = a.Books.connect(); err != nil {
@@ -97,7 +102,7 @@ func runApp(config string) error {
 	life, end := context.WithCancel(context.Background())
 	defer end()
 	a.life = life
-	for _, open := range []func(*app) error{openBloom, openHotkey, openCache, openTags, openOutbox, openLock, openStock, openCart} {
+	for _, open := range []func(*app) error{openBloom, openHotkey, openCache, openTags, openOutbox, openLock, openStock, openCart, openLimiter, openRoom} {
 		if err := open(a); err != nil {
 			return err
 		}
@@ -131,17 +136,18 @@ func runApp(config string) error {
 	return nil
 }
 
-// connect makes a client whose connections go through the links, if there are any.
+// connect makes a client as shopcache.Connect does, whose connections go through the links if there are any.
 func connect(c appConfig) (rueidis.Client, error) {
-	option := rueidis.ClientOption{
-		InitAddress: c.Entries,
-		// Idle connections go, and the rest are few, so that memory can be compared.
-		BlockingPoolCleanup: time.Second,
-		PipelineMultiplex:   -1,
-	}
+	url := strings.Join(c.Entries, ",")
 	if c.Sentinel {
-		option.Sentinel = rueidis.SentinelOption{MasterSet: redistest.SentinelGroup, TopologyRefreshInterval: time.Second}
+		url += "?master_set=" + redistest.SentinelGroup
 	}
+	option, err := address.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	// The client's own connections are few, and idle ones go, so that memory can be compared.
+	option.BlockingPoolCleanup, option.PipelineMultiplex = time.Second, -1
 	if c.Links != nil {
 		option.DialCtxFn = func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
 			if c.Links[addr] == "" {
@@ -189,8 +195,9 @@ func (a *app) probe() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for _, probe := range a.probes {
+		began := time.Now()
 		if err := insist(ctx, func() error { return probe(ctx) }); err != nil {
-			return err
+			return fmt.Errorf("after %v of this probe: %w", time.Since(began).Round(time.Second), err)
 		}
 	}
 	return nil
@@ -208,6 +215,6 @@ func insist(ctx context.Context, try func() error) error {
 func (a *app) close() error {
 	err := errors.Join(shopcache.Close(a.parts...), a.pool.Close())
 	a.client.Close()
-	a.client, a.filter, a.hot, a.workers, a.probes, a.parts = nil, nil, nil, nil, nil, nil // so that they can be collected
+	a.client, a.filter, a.hot, a.store, a.workers, a.probes, a.parts = nil, nil, nil, nil, nil, nil, nil // so that they can be collected
 	return err
 }

@@ -72,8 +72,6 @@ func checkBloom(r *report) {
 		if !own && (add.Result != ok || add.End+bloomLag > ask.Start) {
 			continue // nothing is promised yet
 		}
-		// A process that did not run cannot have noticed that it is behind.
-		excused := !own && r.reported(ask.Proc, span{add.Start, ask.End}, stalled) && r.reported(ask.Proc, span{ask.Start - bloomLag, ask.End}, stalled)
-		promise.judge(ask.Result != absent, excused, "%v after %v", ask, add)
+		promise.judge(ask.Result != absent, false, "%v after %v", ask, add)
 	}
 }

@@ -213,13 +213,13 @@ func checkCache(r *report) {
 		for _, load := range loads {
 			led[load.Inner.Start] = append(led[load.Inner.Start], load)
 		}
-		firstServed, lastServed := map[string]instant{}, map[string]op{}
+		firstServed, served := map[string]instant{}, map[string][]op{}
 		for _, read := range reads {
 			goOn.judge(!strings.HasPrefix(read.Result, failed), false, "%v", read)
 			if read.Result != ok {
 				continue
 			}
-			if lastServed[read.ID] = read; firstServed[read.ID] == 0 {
+			if served[read.ID] = append(served[read.ID], read); firstServed[read.ID] == 0 {
 				firstServed[read.ID] = read.End
 			}
 			judgeRead(own, mine[read.Proc], read, read.Start)
@@ -241,10 +241,11 @@ func checkCache(r *report) {
 		for _, load := range loads {
 			goOn.judge(load.M <= maxLoads, false, "%v", load)
 			if load.Result == ok && load.N < confirmed.before(load.End) {
-				// An instance that is cut off keeps what it loads in memory, for LocalTTL.
-				read := lastServed[load.ID]
-				excused := r.unanswered(load.Proc, slot, load.span, cacheUnwell)
-				beats.judge(read.Start <= load.End, excused, "%v was served to %v", load, read)
+				// An instance that is cut off keeps what it loads in its own memory, as promise 4 allows.
+				late := slices.DeleteFunc(served[load.ID], func(read op) bool { return read.Start <= load.End })
+				spread := slices.ContainsFunc(late, func(read op) bool { return read.Proc != load.Proc })
+				excused := !spread && r.unanswered(load.Proc, slot, load.span, cacheUnwell)
+				beats.judge(len(late) == 0, excused, "%v was served to %v", load, late)
 			}
 		}
 		if !brief(key) {

@@ -58,6 +58,28 @@ func job(kind string, proc int, s span) op {
 	return op{Kind: kind, Proc: proc, span: s, Key: "job", N: 1, Result: ok}
 }
 
+func spend(proc, at int) op {
+	return op{Kind: limiterSpend, Proc: proc, span: ms(at, at+1), Key: "bot"}
+}
+
+// obeying is process 1 calling Block or Unblock, and process 2 giving an answer after that.
+func obeying(due, answer string) []op {
+	return []op{
+		{Kind: limiterChange, Proc: 1, span: ms(0, 1), Key: "eve", Who: due, Result: ok},
+		{Kind: limiterAsk, Proc: 2, span: ms(2, 3), Key: "eve", Result: answer},
+	}
+}
+
+// crowd is a full room, and one more visitor who has a place from one time and gets in at another.
+func crowd(joins, admitted int) []op {
+	visit := func(joins, admitted, leaves int) op {
+		return op{Kind: roomVisit, span: ms(joins, leaves), N: int64(ms(joins, joins).End), Inner: ms(admitted, leaves), Result: ok}
+	}
+	return append(slices.Repeat([]op{visit(2, 3, 10)}, roomUnits), visit(joins, admitted, 20))
+}
+
+func forgetful(slot uint16) *fault { return &fault{span: ms(0, 5), Slots: only(slot), Forgets: true} }
+
 func hits(proc int) op { return op{Kind: hotkeyHits, Proc: proc, span: ms(0, 1), Key: "k", N: burst} }
 
 func inCart(kind string, s span, id string, items map[string]int64) op {
@@ -177,6 +199,7 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"stock 3", sale(placed("1", "ada", 0, 1, sold, sold), placed("1", "ada", 5, 1, sold, sold)[:1]), nil},
 		{"stock 4", sale(placed("1", "ada", 0, perBuyer, sold, sold), placed("2", "ada", 5, 1, sold, sold)), nil},
 		{"stock 4", sale(placed("1", "ada", 0, 1, overLimit, noOrder)), nil},
+		{"stock 4", sale(placed("1", "ada", 0, perBuyer, unknown, noOrder), placed("2", "ada", 2, 1, overLimit, noOrder)), forgetful(home)},
 		{"stock 5", sale(placed("1", "ada", 0, 1, held, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: cancelled}}), nil},
 		{"stock 6: every", sale(placed("1", "ada", 0, 1, sold, sold)[:2]), nil},
 		{"stock 6: a shard", []op{{Kind: stockBooked, span: ms(0, 1), N: 2}, {Kind: stockBooked, span: ms(0, 2), N: 1}}, nil},
@@ -192,6 +215,12 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			orphaning(cartSlot("ada"), ms(0, 5)),
 		},
 		{"cart: the database", []op{inCart(cartFinal, ms(0, 1), "", nil)}, nil},
+		{"gate: a caller has", []op{spend(1, 0), spend(2, 1), spend(3, 2), spend(1, 190)}, nil},
+		{"gate: and never", []op{spend(1, 0), spend(1, 1), spend(1, 2), spend(1, 190)}, nil},
+		{"gate: every instance", obeying(blocked, ok), &fault{span: ms(0, 5), Slots: only(blocksSlot), Procs: []int{2}}},
+		{"gate: every instance", obeying(ok, blocked), nil},
+		{"gate: a Room admits no more", crowd(4, 5), forgetful(roomSlot)},
+		{"gate: a Room admits in order", crowd(0, 11), forgetful(roomSlot)},
 		{"Everything works", []op{{Kind: orderRecover, Result: failed + "no answer"}}, nil},
 		{"Goroutines", []op{{Kind: usageOp, N: 1}}, nil},
 		{"Goroutines", []op{{Kind: usageOp, M: heapSlack + 1}}, nil},
@@ -211,7 +240,7 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 			violated, _ = counts(c.promise, c.ops, elsewhere)
 			assert.Positive(t, violated, "with the fault on another slot")
 
-			later := fault{span: ms(9000, 9001), Slots: c.excuse.Slots, Died: 1, Lost: ms(9000, 9001)}
+			later := fault{span: ms(9000, 9001), Slots: c.excuse.Slots, Forgets: true, Died: 1, Lost: ms(9000, 9001)}
 			violated, _ = counts(c.promise, c.ops, later)
 			assert.Positive(t, violated, "with the fault at another time")
 		})
@@ -247,6 +276,11 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 		},
 		"a dead instance, for an invalidation": {
 			"cache 5", []op{change(ms(0, 10), "row0"), read(cacheStrict, 2, ms(11, 12), "row0")}, orphaning(cacheSlot("row0"), ms(0, 15)),
+		},
+		"a loss, for a refusal that no unknown order explains": {"stock 4", sale(placed("1", "ada", 0, 1, overLimit, noOrder)), forgetful(home)},
+		"an outage that began after a Block":                   {"gate: every", obeying(blocked, ok), &fault{span: ms(2, 9), Slots: allSlots}},
+		"an outage, for a load that another instance serves": {
+			"cache 1", []op{load(2, ms(0, 30)), change(ms(10, 20), "row0"), read(cacheGet, 3, ms(40, 41), "row0")}, &fault{span: ms(0, 50), Slots: allSlots},
 		},
 		"a loss after the save": {
 			"cart: no update",

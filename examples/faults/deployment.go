@@ -32,6 +32,8 @@ func (r *run) addresses() (addrs []string) {
 
 // moveAddress sends new connections to another node, and leaves the open ones where they are.
 func (r *run) moveAddress(to *redistest.Node) {
+	r.fleet.Lock()
+	defer r.fleet.Unlock()
 	r.config.Entries = []string{to.Addr()}
 	for _, p := range r.procs {
 		p.links[to.Addr()].Retarget(to.Addr())

@@ -15,56 +15,61 @@ import (
 const forgetting = time.Second
 
 // killWithLaggingReplica stops the replica but leaves it attached, so writes wait for it in vain.
-func killWithLaggingReplica(r *run, target pair, _ *fault) error {
-	if err := target.replica.Pause(); err != nil {
+func killWithLaggingReplica(s *strike) error {
+	if err := s.target.replica.Pause(); err != nil {
 		return err
 	}
 	time.Sleep(forgetting)
-	target.primary.Kill()
-	return r.promote(target)
+	s.target.primary.Kill()
+	s.Forgets = true
+	return s.promote(s.target)
 }
 
-func killWithCutOffReplica(r *run, target pair, _ *fault) error {
-	if err := r.cutOff(target); err != nil {
+func killWithCutOffReplica(s *strike) error {
+	if err := s.killAlone(); err != nil {
 		return err
 	}
-	target.primary.Kill()
-	return r.promote(target)
+	return s.promote(s.target)
 }
 
 // killWitness is killWithCutOffReplica with a process that dies before it can hand its writes back.
-func killWitness(r *run, target pair, f *fault) error {
-	safe, err := target.catchUp()
+func killWitness(s *strike) error {
+	if err := s.killAlone(); err != nil {
+		return err
+	}
+	p := s.proc(s.victim)
+	p.kill()
+	s.Died = p.number
+	if err := s.promote(s.target); err != nil {
+		return err
+	}
+	return s.replace(s.victim)
+}
+
+// killAlone stops and detaches the replica, lets the primary confirm writes without it, and kills the primary.
+func (s *strike) killAlone() error {
+	safe, err := s.target.catchUp()
 	if err != nil {
 		return err
 	}
-	if err := r.cutOff(target); err != nil {
+	if err := s.target.replica.Pause(); err != nil {
 		return err
 	}
-	i := r.mortal()
-	target.primary.Kill()
-	r.procs[i].kill()
-	f.Died, f.Lost = r.procs[i].number, span{safe, now()}
-	if err := r.promote(target); err != nil {
+	if _, err := s.target.primary.Do("CLIENT", "KILL", "TYPE", "replica"); err != nil {
 		return err
 	}
-	r.procs[i], err = r.startProcess()
-	return err
-}
-
-// cutOff stops and detaches the replica, and lets the primary confirm writes without it.
-func (r *run) cutOff(target pair) error {
-	if err := target.replica.Pause(); err != nil {
-		return err
-	}
-	if _, err := target.primary.Do("CLIENT", "KILL", "TYPE", "replica"); err != nil {
-		return err
-	}
-	if r.name == onSentinel {
+	if s.name == onSentinel {
 		time.Sleep(3500 * time.Millisecond) // until then, writes take the replica for promoted, and fail
 	}
 	time.Sleep(forgetting)
+	s.killAndLose(safe)
 	return nil
+}
+
+// killAndLose kills a primary whose writes since some time will be gone.
+func (s *strike) killAndLose(since instant) {
+	s.target.primary.Kill()
+	s.Forgets, s.Lost = true, span{since, now()}
 }
 
 // promote has a stopped replica take over from its dead primary, which then comes back to follow it.
@@ -103,55 +108,57 @@ func (r *run) elect(target pair) error {
 // demote makes the primary a replica while it runs. Behind one address it keeps its
 // connections. Under Sentinel it goes on taking writes, which are lost, until it is
 // told to follow the new primary.
-func demote(r *run, target pair, _ *fault) error {
-	switch r.name {
+func demote(s *strike) error {
+	switch s.name {
 	case onAddress:
-		defer r.moveAddress(target.replica)
-		if _, err := target.primary.Do("FAILOVER"); err != nil {
+		defer s.moveAddress(s.target.replica)
+		if _, err := s.target.primary.Do("FAILOVER"); err != nil {
 			return err
 		}
-		return target.awaitPromotion()
+		return s.target.awaitPromotion()
 	case onSentinel:
-		if err := await(func() error { return onEach(r.sentinels[:1], "SENTINEL", "FAILOVER", redistest.SentinelGroup) }); err != nil {
+		s.Forgets = true
+		if err := await(func() error { return onEach(s.sentinels[:1], "SENTINEL", "FAILOVER", redistest.SentinelGroup) }); err != nil {
 			return err
 		}
-		return await(func() error { return expect(target.primary, "role:slave", "INFO", "replication") })
+		return await(func() error { return expect(s.target.primary, "role:slave", "INFO", "replication") })
 	}
 	// A node stands for election, and votes on a shard, once in a few node timeouts.
-	timeout := func(after string) error { return onEach(r.redis.Nodes, "CONFIG", "SET", "cluster-node-timeout", after) }
+	timeout := func(after string) error { return onEach(s.redis.Nodes, "CONFIG", "SET", "cluster-node-timeout", after) }
 	return errors.Join(timeout(soon), await(func() error {
-		_, _ = target.replica.Do("CLUSTER", "FAILOVER") // refused once it has worked
+		_, _ = s.target.replica.Do("CLUSTER", "FAILOVER") // refused once it has worked
 		time.Sleep(500 * time.Millisecond)
-		return expect(target.replica, "role:master", "INFO", "replication")
+		return expect(s.target.replica, "role:master", "INFO", "replication")
 	}), timeout(never))
 }
 
-func restart(_ *run, target pair, _ *fault) error {
-	target.primary.Kill()
+func restart(s *strike) error {
+	s.target.primary.Kill()
 	time.Sleep(time.Second)
-	return target.primary.Start()
+	return s.target.primary.Start()
 }
 
 // restartFromSnapshot brings a primary back as it was a while ago, and its replica follows it there.
-func restartFromSnapshot(_ *run, target pair, _ *fault) error {
-	if err := await(func() error { return expect(target.primary, "OK", "SAVE") }); err != nil {
+func restartFromSnapshot(s *strike) error {
+	saved := now()
+	if err := await(func() error { return expect(s.target.primary, "OK", "SAVE") }); err != nil {
 		return err
 	}
 	time.Sleep(forgetting)
-	target.primary.Kill()
-	if err := target.primary.Start("--appendonly", "no"); err != nil {
+	s.killAndLose(saved)
+	if err := s.target.primary.Start("--appendonly", "no"); err != nil {
 		return err
 	}
 	return await(func() error {
-		if err := expect(target.primary, "OK", "CONFIG", "SET", "appendonly", "yes"); err != nil {
+		if err := expect(s.target.primary, "OK", "CONFIG", "SET", "appendonly", "yes"); err != nil {
 			return err
 		}
-		return expect(target.primary, "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0", "INFO", "persistence")
+		return expect(s.target.primary, "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0", "INFO", "persistence")
 	})
 }
 
 // wipe restarts a primary empty before any failover, which empties its replica too.
-func wipe(_ *run, target pair, _ *fault) error {
-	target.primary.Kill()
-	return errors.Join(target.primary.Wipe(), target.primary.Start())
+func wipe(s *strike) error {
+	s.killAndLose(s.recovered) // the databases have what is older
+	return errors.Join(s.target.primary.Wipe(), s.target.primary.Start())
 }

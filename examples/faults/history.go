@@ -56,10 +56,13 @@ type fault struct {
 	Procs []int   `json:",omitempty"` // whom it kept from Redis; none means all
 	Slots slotSet `json:",omitempty"` // where it did so
 
-	// Died is a process that was killed before it could learn that Redis had lost
-	// the writes which were made to Slots during Lost.
-	Died int  `json:",omitempty"`
-	Lost span `json:",omitzero"`
+	Mended instant `json:",omitempty"` // when everything worked again
+
+	Forgets bool `json:",omitempty"` // Slots may have lost writes
+	Lost    span `json:",omitzero"`  // in which they took writes that were confirmed, and then lost
+
+	Died int `json:",omitempty"` // the process that it killed
+	Away int `json:",omitempty"` // the process that it paused or silenced
 }
 
 type slotSet []slotRange
@@ -77,6 +80,7 @@ type history struct {
 	faults []fault
 	err    error // that ended the run early
 	took   time.Duration
+	ended  instant
 
 	database string // the kind that has the books
 }
@@ -131,11 +135,18 @@ func (h *history) drop(kinds ...string) {
 }
 
 // orphaned reports whether Redis lost what a process wrote to a slot during s, and the
-// process died with it. Nothing else excuses a lost write.
+// process died before that was mended.
 func (h *history) orphaned(proc int, slot uint16, s span) bool {
-	return slices.ContainsFunc(h.faults, func(f fault) bool {
-		return f.Died != 0 && (proc == anyProc || proc == f.Died) && f.Slots.has(slot) && f.Lost.overlaps(s)
+	return slices.ContainsFunc(h.faults, func(loss fault) bool {
+		return loss.Lost.End != 0 && loss.Slots.has(slot) && loss.Lost.overlaps(s) && slices.ContainsFunc(h.faults, func(f fault) bool {
+			return f.Died != 0 && (proc == anyProc || proc == f.Died) && f.overlaps(span{loss.Lost.Start, max(loss.End, loss.Mended)})
+		})
 	})
+}
+
+// forgets reports whether a fault during s may have made a slot lose writes.
+func (h *history) forgets(slot uint16, s span) bool {
+	return slices.ContainsFunc(h.faults, func(f fault) bool { return f.Forgets && f.Slots.has(slot) && f.overlaps(s) })
 }
 
 // anyProc stands for every process.

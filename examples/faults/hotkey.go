@@ -86,8 +86,10 @@ func checkHotkey(r *report) {
 			continue
 		}
 		window := span{bursts[0].Start, bursts[0].Start + hotWindow}
-		// Those of the last window may have been closed too soon to tell.
-		excused := r.unanswered(anyProc, hotkeySlot, window, hotkeyUnwell, stalled) || r.reported(anyProc, window, orderClose)
+		if r.err != nil && window.End > r.ended || r.reported(anyProc, window, orderClose) {
+			continue // the run ended too soon to tell
+		}
+		excused := r.unanswered(anyProc, hotkeySlot, window, hotkeyUnwell, stalled)
 		for _, b := range bursts {
 			heard := slices.ContainsFunc(alarms[key], func(o op) bool { return o.Proc == b.Proc })
 			found.judge(heard, excused, "process %d never found %s hot, at %d", b.Proc, key, b.Start)

@@ -11,9 +11,8 @@ import (
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
-// An injector causes a fault and ends it. f starts out as touching the target's
-// slots for all processes; the injector corrects that.
-var injectors = map[string]func(r *run, target pair, f *fault) error{
+// An injector causes a fault and ends it.
+var injectors = map[string]func(*strike) error{
 	"lagging-replica": killWithLaggingReplica,
 	"cut-off-replica": killWithCutOffReplica,
 	"kill-witness":    killWitness,
@@ -31,6 +30,9 @@ var injectors = map[string]func(r *run, target pair, f *fault) error{
 	"pause-app":       pauseApp,
 }
 
+// processFaults leave the servers alone, and so can join any other fault.
+var processFaults = []string{"silent-link", "lost-replies", "kill-app", "pause-app"}
+
 const (
 	// outage outlasts every lease, and the time in which a silent link must be noticed.
 	outage = 4 * time.Second
@@ -39,11 +41,12 @@ const (
 )
 
 // silenceLink cuts one process off, from one primary or from everything.
-func silenceLink(r *run, target pair, f *fault) error {
-	p := r.procs[r.random.IntN(processes)]
-	links := []*faultproxy.Proxy{p.links[target.primary.Addr()]}
-	if f.Procs = []int{p.number}; r.random.IntN(2) == 0 {
-		links, f.Slots = nil, allSlots
+func silenceLink(s *strike) error {
+	p := s.proc(s.victim)
+	links := []*faultproxy.Proxy{p.links[s.target.primary.Addr()]}
+	s.Procs, s.Away = []int{p.number}, p.number
+	if s.random.IntN(2) == 0 {
+		links, s.Slots = nil, allSlots
 		for _, link := range p.links {
 			links = append(links, link)
 		}
@@ -57,21 +60,21 @@ func silenceLink(r *run, target pair, f *fault) error {
 }
 
 // loseReplies works in bursts, since only a connection that is open can lose one.
-func loseReplies(r *run, target pair, _ *fault) error {
+func loseReplies(s *strike) error {
 	for range 24 {
-		link := r.procs[r.random.IntN(processes)].links[target.primary.Addr()]
+		link := s.proc(s.random.IntN(processes)).links[s.target.primary.Addr()]
 		link.LoseReplies()
-		time.Sleep(time.Duration(1+r.random.IntN(60)) * time.Millisecond)
+		time.Sleep(time.Duration(1+s.random.IntN(60)) * time.Millisecond)
 		link.Restore()
 		time.Sleep(50 * time.Millisecond)
 	}
 	return nil
 }
 
-func flushScripts(r *run, _ pair, f *fault) error {
-	f.Slots = nil // it excuses nothing
+func flushScripts(s *strike) error {
+	s.Slots = nil // it excuses nothing
 	for range 10 {
-		if err := onEach(r.redis.Nodes, "SCRIPT", "FLUSH"); err != nil {
+		if err := onEach(s.redis.Nodes, "SCRIPT", "FLUSH"); err != nil {
 			return err
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -79,19 +82,19 @@ func flushScripts(r *run, _ pair, f *fault) error {
 	return nil
 }
 
-func fillMemory(_ *run, target pair, _ *fault) error {
-	if _, err := target.primary.Do("CONFIG", "SET", "maxmemory", "1"); err != nil {
+func fillMemory(s *strike) error {
+	if _, err := s.target.primary.Do("CONFIG", "SET", "maxmemory", "1"); err != nil {
 		return err
 	}
 	time.Sleep(outage / 2)
-	_, err := target.primary.Do("CONFIG", "SET", "maxmemory", "0")
+	_, err := s.target.primary.Do("CONFIG", "SET", "maxmemory", "0")
 	return err
 }
 
 // evict makes Redis drop every key that has a TTL, again and again, and take writes in between.
-func evict(_ *run, target pair, _ *fault) error {
+func evict(s *strike) error {
 	set := func(policy, limit string) error {
-		_, err := target.primary.Do("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", limit)
+		_, err := s.target.primary.Do("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", limit)
 		return err
 	}
 	for range 8 {
@@ -108,19 +111,19 @@ func evict(_ *run, target pair, _ *fault) error {
 }
 
 // moveSlots moves one slot of each package, a few keys at a time, to the next primary.
-func moveSlots(r *run, _ pair, f *fault) error {
-	f.Slots = nil
+func moveSlots(s *strike) error {
+	s.Slots = nil
 	slots := []uint16{
-		cacheSlot(cacheKeys()[r.random.IntN(4)]), bloomSlot, lockSlot(lockKeys[r.random.IntN(len(lockKeys))]), hotkeySlot,
-		buyerSlot(buyer(r.random)), cartSlot(strconv.Itoa(r.random.Int())),
+		cacheSlot(cacheKeys()[s.random.IntN(4)]), bloomSlot, lockSlot(lockKeys[s.random.IntN(len(lockKeys))]), hotkeySlot,
+		buyerSlot(buyer(s.random)), cartSlot(strconv.Itoa(s.random.Int())),
 	}
 	for _, slot := range slots {
-		pairs, err := r.settledPairs()
+		pairs, err := s.settledPairs()
 		if err != nil {
 			return err
 		}
 		from := slices.IndexFunc(pairs, func(p pair) bool { return p.slots.has(slot) })
-		f.Slots = append(f.Slots, slotRange{First: slot, Last: slot})
+		s.Slots = append(s.Slots, slotRange{First: slot, Last: slot})
 		if err := moveSlot(strconv.Itoa(int(slot)), pairs[from], pairs[(from+1)%len(pairs)]); err != nil {
 			return err
 		}
@@ -156,21 +159,17 @@ func moveSlot(slot string, from, to pair) error {
 	}
 }
 
-// mortal picks a process to kill. It spares the first, whose goroutines and memory then tell of the whole run.
-func (r *run) mortal() int { return 1 + r.random.IntN(processes-1) }
-
-func killApp(r *run, _ pair, f *fault) (err error) {
-	i := r.mortal()
-	f.Procs, f.Slots = []int{r.procs[i].number}, allSlots
-	r.procs[i].kill()
+func killApp(s *strike) error {
+	p := s.proc(s.victim)
+	s.Procs, s.Died, s.Slots = []int{p.number}, p.number, allSlots
+	p.kill()
 	time.Sleep(outage / 2)
-	r.procs[i], err = r.startProcess()
-	return err
+	return s.replace(s.victim)
 }
 
-func pauseApp(r *run, _ pair, f *fault) error {
-	p := r.procs[r.random.IntN(processes)]
-	f.Procs, f.Slots = []int{p.number}, allSlots
+func pauseApp(s *strike) error {
+	p := s.proc(s.victim)
+	s.Procs, s.Away, s.Slots = []int{p.number}, p.number, allSlots
 	if err := p.pause(); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Command faults runs all six packages in several processes, behind one address, on a
-// Cluster and on Sentinel, while it injects one fault after another. It records what callers
+// Command faults runs all packages in several processes, behind one address, on a
+// Cluster and on Sentinel, while it injects faults that overlap. It records what callers
 // were told, checks that history against each promise, and prints the counts as Markdown.
 // The exit status is 1 if a promise was violated or never put to the test.
 //

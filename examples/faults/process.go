@@ -65,6 +65,24 @@ func (r *run) startProcess() (*process, error) {
 	return p, nil
 }
 
+// proc returns the process that has an index now.
+func (r *run) proc(i int) *process {
+	r.fleet.Lock()
+	defer r.fleet.Unlock()
+	return r.procs[i]
+}
+
+// replace starts a process in the place of a dead one.
+func (r *run) replace(i int) error {
+	r.fleet.Lock()
+	defer r.fleet.Unlock()
+	p, err := r.startProcess()
+	if err == nil {
+		r.procs[i] = p
+	}
+	return err
+}
+
 // listen collects the process's history. Calls that never return end with the process.
 func (p *process) listen(output io.Reader, h *history) {
 	defer close(p.answers)

@@ -17,16 +17,16 @@ const examples = 3
 type tally struct {
 	promise, unit string
 
-	checked  int // its conditions held
+	checked  int // it held, or should have
 	violated int // those among them in which it did not
-	excused  int // a condition that the promise states did not hold
+	excused  int // it did not hold, and neither did a condition that it states
 	orphans  int // those that did not hold because a write was lost along with its instance
 	examples []string
 }
 
 // judge counts one case. The format and its arguments describe a violation.
 func (t *tally) judge(held, excused bool, format string, args ...any) {
-	if excused {
+	if !held && excused {
 		t.excused++
 		return
 	}
@@ -56,7 +56,10 @@ type report struct {
 }
 
 // workloads are the checkers of what the packages answered.
-var workloads = []func(*report){checkCache, checkTags, checkOutbox, checkBloom, checkLock, checkShares, checkJobs, checkHotkey, checkStock, checkCart}
+var workloads = []func(*report){
+	checkCache, checkTags, checkOutbox, checkBloom, checkLock, checkShares, checkJobs, checkHotkey, checkStock, checkCart,
+	checkBudgets, checkBlocks, checkRoom,
+}
 
 func check(deployment string, h *history) *report {
 	r := checkWorkloads(h)

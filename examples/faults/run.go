@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -20,8 +21,6 @@ import (
 
 const (
 	processes = 3
-	// calm is the time between a recovery and the next fault.
-	calm = 1500 * time.Millisecond
 	// overtime is how long a run may go on for the sake of promises that it has not put to the test.
 	overtime = 10 * time.Minute
 )
@@ -41,17 +40,20 @@ type run struct {
 	random    *rand.Rand
 	redis     *redistest.Replicated
 	sentinels []*redistest.Node // that are in use
-	config    appConfig
-	procs     []*process
-	started   int
-	cleanups  []func()
+	recovered instant           // when everything last worked
+
+	fleet    sync.Mutex // guards the rest while faults overlap
+	config   appConfig
+	procs    []*process
+	started  int
+	cleanups []func()
 }
 
 func runOn(name string, p plan) *history {
 	r := &run{history: &history{}, name: name, random: rand.New(rand.NewPCG(p.seed, xxhash.Sum64String(name)))}
 	began := time.Now()
 	r.err = r.play(p)
-	r.took = time.Since(began)
+	r.took, r.ended = time.Since(began), now()
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		cleanup()
 	}
@@ -65,16 +67,8 @@ func (r *run) play(p plan) error {
 	if err := r.setUp(p.seed); err != nil {
 		return err
 	}
-	names := slices.DeleteFunc(slices.Clone(p.faults), func(name string) bool { return name == "move-slot" && r.name != onCluster })
-	time.Sleep(2 * calm)
-	for i, began := 0, time.Now(); len(names) > 0 && (i < len(names) || time.Since(began) < p.duration); i++ {
-		if i%len(names) == 0 {
-			r.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-		}
-		if err := r.inject(names[i%len(names)]); err != nil {
-			return fmt.Errorf("%s: %w", names[i%len(names)], err)
-		}
-		time.Sleep(calm)
+	if err := r.injectAll(p); err != nil {
+		return err
 	}
 	if err := r.finish(); err != nil {
 		return err
@@ -144,28 +138,7 @@ func (r *run) setUp(seed uint64) (err error) {
 		}
 		r.procs = append(r.procs, p)
 	}
-	return r.tell(orderRecover)
-}
-
-// inject causes one fault, ends it, and waits until Redis and all processes have recovered.
-func (r *run) inject(name string) error {
-	pairs, err := r.settledPairs()
-	if err != nil {
-		return err
-	}
-	target := pairs[r.random.IntN(len(pairs))]
-	f := fault{Name: name, span: span{Start: now()}, Slots: target.slots}
-	err = injectors[name](r, target, &f)
-	f.End = now()
-	r.faults = append(r.faults, f)
-	if err == nil {
-		_, err = r.settledPairs()
-	}
-	if err == nil {
-		err = r.tell(orderRecover)
-	}
-	progress(r.name, "%s lasted %.1f s, and recovery %.1f s", name, (f.End - f.Start).Seconds(), (now() - f.End).Seconds())
-	return err
+	return r.awaitRecovery()
 }
 
 // audit adds the final state of every order and cart to the history.

@@ -90,7 +90,6 @@ func booking(e stock.Event) op {
 type stockWorkload struct {
 	*app
 	ledger *ledger.Ledger
-	store  *stock.Store
 }
 
 // openStock leaves every loss to the ledger. Nothing here restores.
@@ -101,7 +100,8 @@ func openStock(a *app) error {
 	}
 	a.parts = append(a.parts, l)
 	store := l.Store()
-	w := &stockWorkload{app: a, ledger: l, store: store}
+	a.store = store
+	w := &stockWorkload{app: a, ledger: l}
 	for range 3 {
 		var created string
 		a.work(1, 100*time.Millisecond, func(ctx context.Context, random *rand.Rand) {

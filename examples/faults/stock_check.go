@@ -17,6 +17,9 @@ type order struct {
 	paid          bool // the database has the row of its stockPay
 	// void is set if Redis lost a change to it along with the process that made it.
 	void bool
+	// unseen is the stretch in which Redis may have had it from a call whose reply never
+	// came, before it lost that write. Then no instance knew of it, to hand it back.
+	unseen span
 }
 
 func (o *order) String() string { return fmt.Sprint(o.calls, o.events, o.final) }
@@ -56,6 +59,26 @@ func (o *order) mayHave(s span) int64 {
 	return o.calls[0].N
 }
 
+// mayHaveUnseen is mayHave with what only Redis knew.
+func (o *order) mayHaveUnseen(s span) int64 {
+	if o.unseen.End != 0 && o.unseen.overlaps(s) {
+		return o.calls[0].N
+	}
+	return o.mayHave(s)
+}
+
+func unseenSpan(faults []fault, calls []op) (s span) {
+	for _, f := range faults {
+		for _, c := range calls {
+			lost := f.Forgets && f.Slots.has(buyerSlot(c.Who)) && f.overlaps(c.span)
+			if lost && c.Kind == stockPlace && c.Result == unknown {
+				s = span{calls[0].Start, max(s.End, f.End)}
+			}
+		}
+	}
+	return s
+}
+
 // eventTimeSlack allows for an event's At being cut to the millisecond.
 const eventTimeSlack = time.Millisecond
 
@@ -92,7 +115,7 @@ func checkStock(r *report) {
 		sku := level.Key
 		var orders []*order
 		for id, calls := range groupBy(calls[sku], byID) {
-			o := &order{calls: calls, events: events[id], final: finals[id][0], paid: len(paid[id]) > 0}
+			o := &order{calls: calls, events: events[id], final: finals[id][0], paid: len(paid[id]) > 0, unseen: unseenSpan(r.faults, calls)}
 			o.void = slices.ContainsFunc(calls, func(c op) bool { return r.orphaned(c.Proc, buyerSlot(c.Who), c.span) })
 			promises.checkOrder(o)
 			orders = append(orders, o)
@@ -164,11 +187,11 @@ func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot 
 	p.oversell.judgeKept(exact && bought <= saleUnits, forgot, "%d units bought, %d stand: %v", bought, stands, level)
 	p.books.judgeKept(maps.Equal(sum(events), level.Items), forgot, "the books say %v: %v", sum(events), level)
 
-	mayHave := func(orders []*order, s span) (units int64) {
+	mayHave := func(orders []*order, s span) (units, withUnseen int64) {
 		for _, o := range orders {
-			units += o.mayHave(s)
+			units, withUnseen = units+o.mayHave(s), withUnseen+o.mayHaveUnseen(s)
 		}
-		return units
+		return units, withUnseen
 	}
 	for who, own := range byBuyer {
 		var units int64
@@ -177,11 +200,11 @@ func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot 
 			for _, c := range o.calls {
 				switch c.Result {
 				case insufficient:
-					left := saleUnits - mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
-					p.undersell.judgeKept(left < c.N, forgot, "at least %d units were left: %v", left, c)
+					gone, withUnseen := mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
+					p.undersell.judgeKept(gone+c.N > saleUnits, forgot || withUnseen+c.N > saleUnits, "at least %d units were left: %v", saleUnits-gone, c)
 				case overLimit:
-					has := mayHave(own, c.span)
-					p.limit.judgeKept(has+c.N > perBuyer, forgot, "the buyer had at most %d units: %v", has, c)
+					has, withUnseen := mayHave(own, c.span)
+					p.limit.judgeKept(has+c.N > perBuyer, forgot || withUnseen+c.N > perBuyer, "the buyer had at most %d units: %v", has, c)
 				}
 			}
 		}
