@@ -170,17 +170,23 @@ func checkCart(r *report) {
 				i := slices.IndexFunc(ops, func(later op) bool {
 					return later.Result == ok && (later.Start > o.End || later.span == o.span) && (later.Items[o.ID] == 0 || later.N < o.N)
 				})
-				kept.judgeKept(i < 0, orphanedChange(r, o, saves[owner]), "%v is missing from %v", o, ops[max(i, 0)])
+				kept.judgeKept(i < 0, witnessOfChange(r, o, saves[owner]), "%v is missing from %v", o, ops[max(i, 0)])
 			}
 		}
 	}
 }
 
-// orphanedChange reports whether a change was lost along with its process, before the database had it.
-func orphanedChange(r *report, change op, saves []op) bool {
-	saved := slices.ContainsFunc(saves, func(save op) bool {
-		return save.N >= change.N && r.orphaned(change.Proc, cartSlot(change.Key), span{save.End, now()})
-	})
-	lostGuest := change.Kind == cartMerge && r.orphaned(change.Proc, cartSlot(change.Who), change.span)
-	return !saved && (lostGuest || r.orphaned(change.Proc, cartSlot(change.Key), change.span))
+// witnessOfChange tells what became of a change's process, if Redis lost the change before the database had it.
+func witnessOfChange(r *report, change op, saves []op) fate {
+	slot := cartSlot(change.Key)
+	for _, save := range saves {
+		if save.N >= change.N && !r.lost(slot, change.span, save.End) {
+			return present
+		}
+	}
+	witness := r.fateOf(change.Proc, slot, change.span)
+	if change.Kind == cartMerge {
+		witness = max(witness, r.fateOf(change.Proc, cartSlot(change.Who), change.span))
+	}
+	return witness
 }

@@ -24,6 +24,9 @@ func orphaning(slot uint16, s span) *fault {
 	return &fault{span: s, Slots: only(slot), Died: 1, Lost: s}
 }
 
+// pausing is a loss of writes during which process 1 was paused.
+func pausing(slot uint16, s span) *fault { return &fault{span: s, Slots: only(slot), Away: 1, Lost: s} }
+
 // change is process 1 committing version 2. Every read and load gets version 1.
 func change(s span, key string) op {
 	return op{Kind: cacheChange, Proc: 1, span: s, Key: key, N: 2, Result: ok}
@@ -192,6 +195,7 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"hotkey: counts", []op{hits(1), {Kind: hotkeyCount, span: ms(5, 6), Key: "k", N: burst + 1}}, nil},
 		{"hotkey: every", []op{hits(1), hits(2), hits(3)}, &fault{span: ms(0, 500), Slots: only(hotkeySlot)}},
 		{"stock 1", sale(placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), orphaning(home, ms(0, 5))},
+		{"stock 1", sale(placed("1", "ada", 0, saleUnits, sold, sold), placed("2", "bob", 5, 1, sold, sold)), pausing(home, ms(0, 5))},
 		{"stock 2", sale(placed("1", "ada", 0, 2, sold, sold), placed("2", "bob", 5, 1, insufficient, noOrder)), orphaning(home, ms(0, 5))},
 		{"stock 3", sale(forgotten), orphaning(home, ms(0, 5))},
 		{"stock 3", sale(placed("1", "ada", 0, 1, "unavailable", sold)), nil},
@@ -252,7 +256,7 @@ func counts(promise string, ops []op, faults ...fault) (violated, excused int) {
 	h.add(ops...)
 	for _, t := range check("test", h).tallies {
 		if strings.HasPrefix(t.promise, promise) {
-			violated, excused = violated+t.violated, excused+t.excused+t.orphans
+			violated, excused = violated+t.violated, excused+t.excused+t.unwitnessed[late]+t.unwitnessed[gone]
 		}
 	}
 	return violated, excused
@@ -268,6 +272,7 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 	}{
 		"a loss that the instance survived":       {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: allSlots}},
 		"a loss with which another instance died": {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: only(home), Died: 2, Lost: ms(0, 5)}},
+		"a late witness, for an order of its own": {"stock 3", forgotten, pausing(home, ms(0, 5))},
 		"a dead instance, for a payment": {
 			"stock 7", sale(placed("1", "ada", 0, 1, held, noOrder), []op{payment(sold), {Kind: stockPaid, ID: "1"}}), orphaning(home, ms(0, 5)),
 		},
@@ -356,13 +361,14 @@ func TestAViolationFailsTheRunAndShowsInTheTable(t *testing.T) {
 	promise := r.promise("it holds", "cases")
 	promise.judge(true, false, "")
 	promise.judge(false, true, "")
-	promise.judgeKept(false, true, "")
+	promise.judgeKept(false, late, "")
+	promise.judgeKept(false, gone, "")
 	require.NoError(t, r.verdict())
 	promise.judge(false, false, "case %d", 3)
 	assert.ErrorContains(t, r.verdict(), "case 3")
 	var table strings.Builder
 	r.print(&table)
-	assert.Contains(t, table.String(), "| it holds | cases | 2 | 1 | 1 | 1 |\n")
+	assert.Contains(t, table.String(), "| it holds | cases | 2 | 1 | 1 | 1 | 1 |\n")
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {

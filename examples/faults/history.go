@@ -134,21 +134,6 @@ func (h *history) drop(kinds ...string) {
 	}
 }
 
-// orphaned reports whether Redis lost what a process wrote to a slot during s, and the
-// process died before that was mended.
-func (h *history) orphaned(proc int, slot uint16, s span) bool {
-	return slices.ContainsFunc(h.faults, func(loss fault) bool {
-		return loss.Lost.End != 0 && loss.Slots.has(slot) && loss.Lost.overlaps(s) && slices.ContainsFunc(h.faults, func(f fault) bool {
-			return f.Died != 0 && (proc == anyProc || proc == f.Died) && f.overlaps(span{loss.Lost.Start, max(loss.End, loss.Mended)})
-		})
-	})
-}
-
-// forgets reports whether a fault during s may have made a slot lose writes.
-func (h *history) forgets(slot uint16, s span) bool {
-	return slices.ContainsFunc(h.faults, func(f fault) bool { return f.Forgets && f.Slots.has(slot) && f.overlaps(s) })
-}
-
 // anyProc stands for every process.
 const anyProc = -1
 

@@ -20,8 +20,9 @@ type tally struct {
 	checked  int // it held, or should have
 	violated int // those among them in which it did not
 	excused  int // it did not hold, and neither did a condition that it states
-	orphans  int // those that did not hold because a write was lost along with its instance
-	examples []string
+	// unwitnessed counts those that did not hold because a lost write was not handed back in time.
+	unwitnessed [gone + 1]int
+	examples    []string
 }
 
 // judge counts one case. The format and its arguments describe a violation.
@@ -38,11 +39,10 @@ func (t *tally) judge(held, excused bool, format string, args ...any) {
 	}
 }
 
-// judgeKept is judge for a case that rests on Redis keeping writes. If it did not hold,
-// orphaned says whether the only instance that saw them died as they were lost.
-func (t *tally) judgeKept(held, orphaned bool, format string, args ...any) {
-	if !held && orphaned {
-		t.orphans++
+// judgeKept is judge for a case that rests on Redis keeping writes, or on their witness handing them back.
+func (t *tally) judgeKept(held bool, witness fate, format string, args ...any) {
+	if !held && witness != present {
+		t.unwitnessed[witness]++
 		return
 	}
 	t.judge(held, false, format, args...)
@@ -114,9 +114,9 @@ func (r *report) print(w io.Writer) {
 	}
 	fmt.Fprintf(w, "\n### On %s\n\n%d faults in %s: %s.\n\n", r.deployment, len(r.faults), r.took.Round(time.Second), strings.Join(injected, ", "))
 	fmt.Fprintf(w, "Instances found writes of theirs gone %d times. The books were in %s.\n\n", r.foundLosses(), r.database)
-	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Outside its conditions | Lost with its instance |\n|---|---|--:|--:|--:|--:|")
+	fmt.Fprintln(w, "| Promise | Counts | Checked | Violated | Outside its conditions | Witness late | No witness |\n|---|---|--:|--:|--:|--:|--:|")
 	for _, t := range r.tallies {
-		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.orphans)
+		fmt.Fprintf(w, "| %s | %s | %d | %d | %d | %d | %d |\n", t.promise, t.unit, t.checked, t.violated, t.excused, t.unwitnessed[late], t.unwitnessed[gone])
 	}
 }
 

@@ -122,8 +122,11 @@ func checkStock(r *report) {
 		}
 		// A process also creates SKUs, moves units and ends holds, which no call shows.
 		lived := life(calls[sku], saleEvents[sku])
-		forgot := slices.ContainsFunc(shardSlots, func(slot uint16) bool { return r.orphaned(anyProc, slot, lived) })
-		promises.checkSale(level, orders, saleEvents[sku], forgot)
+		witness := present
+		for _, slot := range shardSlots {
+			witness = max(witness, r.fateOf(anyProc, slot, lived))
+		}
+		promises.checkSale(level, orders, saleEvents[sku], witness)
 	}
 	checkEventOrder(r)
 	checkLedger(r, saleEvents)
@@ -151,19 +154,19 @@ func (p stockPromises) checkOrder(o *order) {
 	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&
 		(o.final.N == 0 || o.told(held, sold, cancelled, expired, unknown)) &&
 		(o.bought() == 0 || o.final.Result == sold) && (!o.told(cancelled) || o.final.Result == cancelled)
-	p.once.judgeKept(once, o.void, "%v", o)
+	p.once.judgeKept(once, goneIf(o.void), "%v", o)
 
 	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred)
 	if o.told(held) {
 		other := slices.DeleteFunc([]string{sold, cancelled, expired}, func(state string) bool { return state == o.final.Result })
-		p.oneEnd.judgeKept(len(other) == 2 && !o.told(other...) && len(ends) <= 1, o.void, "%v", o)
+		p.oneEnd.judgeKept(len(other) == 2 && !o.told(other...) && len(ends) <= 1, goneIf(o.void), "%v", o)
 	}
 	if o.final.N > 0 || len(taken) > 0 {
 		want := map[string]int64{available: 0, held: 0, sold: 0}
 		if o.final.Result == sold {
 			want[available], want[sold] = -o.final.N, o.final.N
 		}
-		p.books.judgeKept(len(taken) > 0 && maps.Equal(sum(o.events), want), o.void, "%v", o)
+		p.books.judgeKept(len(taken) > 0 && maps.Equal(sum(o.events), want), goneIf(o.void), "%v", o)
 	}
 
 	// The database has the verdict, so no loss excuses this. Such an order gets no Confirm.
@@ -172,8 +175,8 @@ func (p stockPromises) checkOrder(o *order) {
 	}
 }
 
-// checkSale judges one SKU. forgot means that a process that worked on it died with writes that Redis lost.
-func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot bool) {
+// checkSale judges one SKU. witness is the worst fate of a process whose work on it Redis lost.
+func (p stockPromises) checkSale(level op, orders []*order, events []op, witness fate) {
 	var bought, stands int64
 	byBuyer := map[string][]*order{}
 	for _, o := range orders {
@@ -184,8 +187,8 @@ func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot 
 		byBuyer[o.final.Who] = append(byBuyer[o.final.Who], o)
 	}
 	exact := maps.Equal(level.Items, map[string]int64{available: saleUnits - stands, held: 0, sold: stands}) && stands <= saleUnits
-	p.oversell.judgeKept(exact && bought <= saleUnits, forgot, "%d units bought, %d stand: %v", bought, stands, level)
-	p.books.judgeKept(maps.Equal(sum(events), level.Items), forgot, "the books say %v: %v", sum(events), level)
+	p.oversell.judgeKept(exact && bought <= saleUnits, witness, "%d units bought, %d stand: %v", bought, stands, level)
+	p.books.judgeKept(maps.Equal(sum(events), level.Items), witness, "the books say %v: %v", sum(events), level)
 
 	mayHave := func(orders []*order, s span) (units, withUnseen int64) {
 		for _, o := range orders {
@@ -200,15 +203,15 @@ func (p stockPromises) checkSale(level op, orders []*order, events []op, forgot 
 			for _, c := range o.calls {
 				switch c.Result {
 				case insufficient:
-					gone, withUnseen := mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
-					p.undersell.judgeKept(gone+c.N > saleUnits, forgot || withUnseen+c.N > saleUnits, "at least %d units were left: %v", saleUnits-gone, c)
+					taken, withUnseen := mayHave(orders, span{c.Start - 100*time.Millisecond, c.End})
+					p.undersell.judgeKept(taken+c.N > saleUnits, max(witness, goneIf(withUnseen+c.N > saleUnits)), "at least %d units were left: %v", saleUnits-taken, c)
 				case overLimit:
 					has, withUnseen := mayHave(own, c.span)
-					p.limit.judgeKept(has+c.N > perBuyer, forgot || withUnseen+c.N > perBuyer, "the buyer had at most %d units: %v", has, c)
+					p.limit.judgeKept(has+c.N > perBuyer, max(witness, goneIf(withUnseen+c.N > perBuyer)), "the buyer had at most %d units: %v", has, c)
 				}
 			}
 		}
-		p.limit.judgeKept(units <= perBuyer, forgot, "%s bought %d of %s", who, units, level.Key)
+		p.limit.judgeKept(units <= perBuyer, witness, "%s bought %d of %s", who, units, level.Key)
 	}
 }
 
@@ -229,7 +232,7 @@ func checkEventOrder(r *report) {
 		slices.SortStableFunc(events, func(a, b op) int { return cmp.Compare(a.End, b.End) })
 		for i := 1; i < len(events); i++ {
 			e := events[i]
-			promise.judgeKept(e.N > events[i-1].N, r.orphaned(anyProc, shardSlots[e.M], e.span), "%v came after %v", e, events[i-1])
+			promise.judgeKept(e.N > events[i-1].N, goneIf(r.orphaned(anyProc, shardSlots[e.M], e.span)), "%v came after %v", e, events[i-1])
 		}
 	}
 }
