@@ -59,10 +59,13 @@ func checkJobs(r *report) {
 		}
 		for _, run := range runs {
 			witnesses := slices.DeleteFunc(slices.Clone(told), func(call op) bool { return call.N < run.N || call.End > run.Start })
-			survives := func(call op) bool { return lastSeen[call.Proc] > run.Start }
-			orphaned := len(witnesses) > 0 && !slices.ContainsFunc(witnesses, survives) &&
-				slices.ContainsFunc(r.faults, func(f fault) bool { return f.overlaps(span{witnesses[0].Start, run.Start}) })
-			once.judgeKept(len(witnesses) == 0, orphaned, "%v came after %v", run, witnesses)
+			best := gone
+			for _, call := range witnesses {
+				since := span{call.Start, run.Start}
+				died := lastSeen[call.Proc] < run.Start && r.forgets(lockSlot(key), since)
+				best = min(best, max(goneIf(died), r.fateOf(call.Proc, lockSlot(key), since)))
+			}
+			once.judgeKept(len(witnesses) == 0, best, "%v came after %v", run, witnesses)
 		}
 	}
 }
