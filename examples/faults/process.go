@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -123,6 +124,7 @@ func (r *run) tell(order string) error {
 			return fmt.Errorf("process %d: %w", p.number, err)
 		}
 	}
+	var failures []error
 	for _, p := range r.procs {
 		select {
 		case answer, alive := <-p.answers:
@@ -130,11 +132,11 @@ func (r *run) tell(order string) error {
 				return fmt.Errorf("process %d ended by itself: %v", p.number, p.cmd.ProcessState)
 			}
 			if answer.Result != ok {
-				return fmt.Errorf("process %d could not %s: %s", p.number, order, answer.Result)
+				failures = append(failures, fmt.Errorf("process %d could not %s: %s", p.number, order, answer.Result))
 			}
 		case <-time.After(3 * patience):
 			return fmt.Errorf("process %d hangs on the order to %s", p.number, order)
 		}
 	}
-	return nil
+	return errors.Join(failures...)
 }

@@ -68,7 +68,7 @@ func (r *run) play(p plan) error {
 		return err
 	}
 	if err := r.injectAll(p); err != nil {
-		return err
+		return errors.Join(err, r.stopAndAudit()) // what was answered until then is still checked
 	}
 	if err := r.finish(); err != nil {
 		return err
@@ -80,11 +80,8 @@ func (r *run) play(p plan) error {
 // case yet. The work then goes on, for longer each time, and is audited anew.
 func (r *run) finish() error {
 	for more, began := 4*calm, time.Now(); ; more *= 2 {
-		if err := r.tell(orderStop); err != nil {
+		if err := r.stopAndAudit(); err != nil {
 			return err
-		}
-		if err := r.audit(); err != nil {
-			return fmt.Errorf("the audit: %w", err)
 		}
 		unchecked := checkWorkloads(r.snapshot()).unchecked()
 		if len(unchecked) == 0 || time.Since(began)+more > overtime {
@@ -98,6 +95,16 @@ func (r *run) finish() error {
 		}
 		time.Sleep(more)
 	}
+}
+
+func (r *run) stopAndAudit() error {
+	if err := r.tell(orderStop); err != nil {
+		return err
+	}
+	if err := r.audit(); err != nil {
+		return fmt.Errorf("the audit: %w", err)
+	}
+	return nil
 }
 
 func (r *run) setUp(seed uint64) (err error) {
