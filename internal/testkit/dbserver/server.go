@@ -4,7 +4,9 @@ package dbserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,13 +44,17 @@ type Server struct {
 
 // start lets install fill a new folder, and starts the server.
 func start(ctx context.Context, s *Server, install func() error) (_ *Server, err error) {
-	if s.Addr, err = proctest.PickAddr(); err != nil {
+	// Installing takes seconds, in which any outgoing connection could take a free port.
+	reserved, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		return nil, err
 	}
+	defer func() { _ = reserved.Close() }()
+	s.Addr = reserved.Addr().String()
 	if s.dir, err = os.MkdirTemp("", "dbserver-"); err != nil {
 		return nil, err
 	}
-	if err = install(); err == nil {
+	if err = errors.Join(install(), reserved.Close()); err == nil {
 		err = s.Restart(ctx)
 	}
 	if err != nil {
