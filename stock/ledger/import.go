@@ -23,8 +23,9 @@ const importBatch = 1000
 // records is as for [stock.Store.Restore]. If db has one connection, it must not hold that
 // while it yields. OnEvents does not get these events.
 //
-// Any number of instances may call Import at every start. One that was cut short goes on,
-// and once one has finished, the others read only the first record. With no records it
+// Any number of instances may call Import at every start. One that was cut short goes on.
+// If the Relay has stored more since, Open returns stock.ErrInvalid, and the next Import brings
+// the rest. Once an Open has succeeded, Import reads only the first record. With no records it
 // imports nothing. Records of another store than the books' are stock.ErrConflict.
 func Import(ctx context.Context, db *sql.DB, name string, records iter.Seq2[string, error]) error {
 	if records == nil {
@@ -64,11 +65,11 @@ type importer struct {
 
 func (im *importer) begin(ctx context.Context, store record.Identity) (complete bool, err error) {
 	im.store = store
-	known, complete, err := im.books.Load(ctx)
+	known, stage, err := im.books.Load(ctx)
 	if err != nil || known == store {
-		return complete, err
+		return stage == books.Complete, err
 	}
-	return false, im.books.Bind(ctx, store, false)
+	return false, im.books.Bind(ctx, store, books.Importing)
 }
 
 func (im *importer) add(ctx context.Context, e *record.Entry) error {
@@ -110,5 +111,5 @@ func (im *importer) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return im.books.Complete(ctx)
+	return im.books.Advance(ctx, books.Importing, books.Imported)
 }

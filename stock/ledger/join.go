@@ -3,11 +3,14 @@ package ledger
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/stock"
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/journal"
+	"github.com/shopcache/shopcache/stock/internal/sweep"
+	"github.com/shopcache/shopcache/stock/ledger/internal/books"
 )
 
 // start joins the books to Redis, and begins the background work. If Redis gives no
@@ -50,14 +53,51 @@ func (l *Ledger) join(ctx context.Context) error {
 	if err := l.restore(ctx); err != nil {
 		return fault.TookNothing(err)
 	}
-	return fault.TookNothing(l.store.AddConsumer(ctx, Consumer))
+	if err := l.store.AddConsumer(ctx, Consumer); err != nil {
+		return fault.TookNothing(err)
+	}
+	return fault.TookNothing(l.acceptImport(ctx))
+}
+
+// acceptImport refuses imported books if the shop's own Relay went on after the Import, as that of
+// an old instance does during a deploy. Redis will not deliver those events again.
+//
+// The Consumer is registered, so no more events are trimmed. The first release is shut out before
+// the check, or its Relay could go on taking them under that name. So the next Import is enough.
+func (l *Ledger) acceptImport(ctx context.Context) error {
+	store, stage, err := l.books.Load(ctx)
+	if err != nil || stage != books.Imported {
+		return err
+	}
+	shards := l.finder.Found().All
+	for _, sh := range shards {
+		if err := sweep.ShutOutV1(ctx, sh); err != nil {
+			return err
+		}
+	}
+	// The shop may have deleted older records on purpose, with their SKU.
+	kept := time.Now().Add(-l.finder.Config.Retention).UnixMicro()
+	for _, sh := range shards {
+		passed, err := journal.Passed(ctx, sh, Consumer)
+		if err != nil {
+			return err
+		}
+		booked, err := l.books.Booked(ctx, store.ID, sh.Index)
+		if err != nil {
+			return err
+		}
+		if passed > max(booked, kept) {
+			return fault.Invalid("a Relay of %s has had events that were not imported; stop it, replay its dead letters, and call Import again", l.books.Name)
+		}
+	}
+	return l.books.Advance(ctx, books.Imported, books.Complete)
 }
 
 // bind ties new books to the store, which it creates if need be. Books that missed the
 // store's first events would restore too many units, so it refuses those.
 func (l *Ledger) bind(ctx context.Context) error {
-	importing, complete, err := l.books.Load(ctx)
-	if err != nil || complete {
+	importing, stage, err := l.books.Load(ctx)
+	if err != nil || stage != books.Importing {
 		return err
 	}
 	if importing.ID != "" {
@@ -76,14 +116,14 @@ func (l *Ledger) bind(ctx context.Context) error {
 			return l.refuseUnlessBound(ctx)
 		}
 	}
-	return l.books.Bind(ctx, set.Identity, true)
+	return l.books.Bind(ctx, set.Identity, books.Complete)
 }
 
 // refuseUnlessBound allows for another instance that has opened the books, and booked
 // the first events, since this one looked.
 func (l *Ledger) refuseUnlessBound(ctx context.Context) error {
-	_, complete, err := l.books.Load(ctx)
-	if err != nil || complete {
+	_, stage, err := l.books.Load(ctx)
+	if err != nil || stage != books.Importing {
 		return err
 	}
 	return fault.Invalid("the store %s has had events that this database lacks; use its own database, or call Import first", l.books.Name)

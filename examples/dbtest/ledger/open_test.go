@@ -163,12 +163,15 @@ func TestAStoreWithAPastNeedsItsImport(t *testing.T) {
 		slices.Reverse(backwards)
 		require.ErrorContains(t, ledger.Import(ctx, s.db.Pool, "shop", yielding(backwards, nil)), "out of order")
 
+		require.NoError(t, ledger.Import(ctx, s.db.Pool, "shop", yielding(records[:8], nil)))
+		_, err = ledger.Open(ctx, s.redis.Client(t), s.db.Pool, s.cfg)
+		require.ErrorContains(t, err, "call Import again", "the relay went on after that Import")
 		require.NoError(t, ledger.Import(ctx, s.db.Pool, "shop", yielding(records, nil)))
-		require.NoError(t, ledger.Import(ctx, s.db.Pool, "shop", yielding(records[:1], assert.AnError)), "it reads one record")
 		foreign := strings.Replace(records[0], "v1 ", "v1 x", 1)
 		require.ErrorIs(t, ledger.Import(ctx, s.db.Pool, "shop", yielding([]string{foreign}, nil)), stock.ErrConflict)
 
 		l := s.open()
+		require.NoError(t, ledger.Import(ctx, s.db.Pool, "shop", yielding(records[:1], assert.AnError)), "it reads one record")
 		assert.Empty(t, s.reconcile(l))
 		level, err := l.Level(ctx, "cake")
 		require.NoError(t, err)

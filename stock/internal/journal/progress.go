@@ -17,6 +17,28 @@ func Missed(ctx context.Context, sh *shard.Shard, consumer string) (bool, error)
 	return delivered[consumer] > 0 || state.Trimmed > 0 || state.Epoch > 0, err
 }
 
+// Passed returns the position of the last entry that will not be delivered to a consumer from
+// now on, or 0. One that has had nothing starts where the slowest of the others was when it
+// was added. The slowest may have moved on since, so the position can be too high.
+func Passed(ctx context.Context, sh *shard.Shard, consumer string) (slowest int64, _ error) {
+	reply, err := sh.Reads.Do(ctx, shard.Plain("HGETALL", sh.Keys.Consumers))
+	if err != nil {
+		return 0, err
+	}
+	cursors, _ := reply.AsStrMap()
+	for name, cursor := range cursors {
+		position := (&record.Fields{Rest: cursor}).Int()
+		switch {
+		case position == 0:
+		case name == consumer:
+			return position, nil
+		case slowest == 0 || position < slowest:
+			slowest = position
+		}
+	}
+	return slowest, nil
+}
+
 // OldestLacked returns the position of the oldest event that some consumer may lack, or
 // math.MaxInt64. It passes over the dead letters for which ignore holds.
 func OldestLacked(ctx context.Context, sh *shard.Shard, ignore func(consumer string, position int64) bool) (int64, error) {

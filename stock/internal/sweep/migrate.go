@@ -42,12 +42,8 @@ func migrate(ctx context.Context, sh *shard.Shard) error {
 		return err
 	}
 	defer turn.Release()
-	step := func(word string, keys ...string) error {
-		_, err := sh.Reads.Do(turn, sh.Script(shard.MigrateScript, append([]string{sh.Keys.State, sh.Keys.Expiring}, keys...), word))
-		return err
-	}
 
-	if err := step("first"); err != nil {
+	if err := ShutOutV1(turn, sh); err != nil {
 		return err
 	}
 	for cursor := uint64(0); ; {
@@ -60,13 +56,21 @@ func migrate(ctx context.Context, sh *shard.Shard) error {
 		case err != nil:
 			return fault.Unavailable(err)
 		case page.Cursor == 0:
-			return step("last", page.Elements...)
+			return step(turn, sh, "last", page.Elements...)
 		case len(page.Elements) > 0:
-			if err := step("next", page.Elements...); err != nil {
+			if err := step(turn, sh, "next", page.Elements...); err != nil {
 				return err
 			}
 		}
 		cursor = page.Cursor
 		service.Sleep(turn, scanPause)
 	}
+}
+
+// ShutOutV1 makes the release that wrote v1 refuse the shard.
+func ShutOutV1(ctx context.Context, sh *shard.Shard) error { return step(ctx, sh, "first") }
+
+func step(ctx context.Context, sh *shard.Shard, word string, keys ...string) error {
+	_, err := sh.Reads.Do(ctx, sh.Script(shard.MigrateScript, append([]string{sh.Keys.State, sh.Keys.Expiring}, keys...), word))
+	return err
 }

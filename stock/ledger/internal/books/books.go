@@ -35,21 +35,29 @@ type Books struct {
 	store record.Identity
 }
 
-// Load finds out which store the books are of, and reports whether they have all its past.
-// The identity is zero if there are no books yet.
-func (b *Books) Load(ctx context.Context) (id record.Identity, complete bool, err error) {
+// Stage says how much of the store's past the books have.
+type Stage int
+
+// The stages. Books with a past go from Importing through Imported to Complete.
+const (
+	Importing Stage = 0
+	// Imported books have what a Relay had stored at some time. It may have stored more since.
+	Imported Stage = 2
+	// Complete books lack no event but those that Redis will deliver.
+	Complete Stage = 1
+)
+
+// Load finds out which store the books are of. The identity is zero if there are no books yet.
+func (b *Books) Load(ctx context.Context) (id record.Identity, stage Stage, err error) {
 	query := "SELECT store_id, shards, complete FROM " + stores.Name + " WHERE store = ?"
-	id.Journal, err = b.row(ctx, query, []any{b.Name}, &id.ID, &id.Shards, &complete)
+	id.Journal, err = b.row(ctx, query, []any{b.Name}, &id.ID, &id.Shards, &stage)
 	b.store = id
-	return id, complete, err
+	return id, stage, err
 }
 
 // Bind opens the books of a store, unless they are open. It refuses if they are another's.
-func (b *Books) Bind(ctx context.Context, id record.Identity, complete bool) error {
-	row := []any{b.Name, id.ID, id.Shards, 0, 0, 0}
-	if complete {
-		row[3] = 1
-	}
+func (b *Books) Bind(ctx context.Context, id record.Identity, stage Stage) error {
+	row := []any{b.Name, id.ID, id.Shards, int(stage), 0, 0}
 	var known string
 	err := b.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		if err := b.DB.Insert(ctx, tx, stores, [][]any{row}, b.DB.KeepExisting(stores)); err != nil {
@@ -84,9 +92,9 @@ func (b *Books) Remove(ctx context.Context, tables []sqldb.Table) error {
 	}))
 }
 
-// Complete notes that the books lack no event but those that Redis will deliver.
-func (b *Books) Complete(ctx context.Context) error {
-	_, err := b.exec(ctx, "UPDATE "+stores.Name+" SET complete = 1 WHERE store = ?", b.Name)
+// Advance takes the books to the next stage, unless another instance has.
+func (b *Books) Advance(ctx context.Context, from, to Stage) error {
+	_, err := b.exec(ctx, "UPDATE "+stores.Name+" SET complete = ? WHERE store = ? AND complete = ?", int(to), b.Name, int(from))
 	return err
 }
 

@@ -12,8 +12,8 @@ var (
 	levelColumns                 = []sqldb.Column{sqldb.Int("available"), sqldb.Int("held"), sqldb.Int("sold")}
 )
 
-// stores ties each Name to one store in Redis. complete is 0 while an import is under
-// way. The last two columns tell of the latest reconciliation.
+// stores ties each Name to one store in Redis. complete is a Stage.
+// The last two columns tell of the latest reconciliation.
 var stores = sqldb.Table{
 	Name: "shopcache_stock_stores",
 	Columns: []sqldb.Column{
