@@ -18,8 +18,8 @@ import (
 const commit = "db17263"
 
 // Build compiles the main package in dir, usually beneath testdata, against the release,
-// and returns the program's path. Without the repository's history the test is skipped,
-// or fails when CI=true.
+// and returns the program's path. It can import what the test's module had in the release.
+// Without the repository's history the test is skipped, or fails when CI=true.
 func Build(tb testing.TB, dir string) string {
 	tb.Helper()
 	top, _ := exec.Command("git", "rev-parse", "--show-toplevel").Output()
@@ -38,10 +38,19 @@ func Build(tb testing.TB, dir string) string {
 		require.NoError(tb, err)
 		build.Args = append(build.Args, source)
 	}
-	build.Dir, build.Env = unpack(tb, archive), append(os.Environ(), "GOWORK=off")
+	build.Dir, build.Env = filepath.Join(unpack(tb, archive), module(tb)), append(os.Environ(), "GOWORK=off")
 	output, err := build.CombinedOutput()
 	require.NoError(tb, err, "%s", output)
 	return program
+}
+
+// module returns the folder of the test's module, from the top of the repository.
+func module(tb testing.TB) string {
+	file, err := exec.Command("go", "env", "GOMOD").Output()
+	require.NoError(tb, err)
+	folder, err := exec.Command("git", "-C", filepath.Dir(string(file)), "rev-parse", "--show-prefix").Output()
+	require.NoError(tb, err)
+	return string(bytes.TrimSpace(folder))
 }
 
 // unpack keeps the release in one folder, since Go's build cache goes by the path.
