@@ -37,7 +37,8 @@ type Config struct {
 type Table struct {
 	// Name is the table's, as name or schema.name, with no quotes.
 	Name string
-	// Caches are all that hold anything from the table. They are what is cleared.
+	// Caches are all that hold anything from the table. They are what is cleared. One that
+	// is left out joins them, with a clear, when Map first names it.
 	Caches []Cache
 	// Key is the column that holds each cache's key: an integer, or text that is spelled
 	// exactly as the cache spells it.

@@ -93,6 +93,9 @@ func (f *Follower) run(ctx context.Context, c command.Command) (int64, error) {
 func (f *Follower) attempt(ctx context.Context, lost error) error {
 	defer f.counts.stopped()
 	f.counts.fallBehind()
+	if err := f.Bookmark.loadUnlisted(ctx, f.Tables); err != nil {
+		return err
+	}
 	changes, waiting := make(chan Change, 32), newDelayLine()
 	feed := &Feed{Tables: f.Tables, Bookmark: f.Bookmark, Lost: lost, Changes: changes, follower: f}
 	group, ctx := errgroup.WithContext(ctx)

@@ -103,6 +103,10 @@ func (c *Change) parcel(to courier.Address) *courier.Parcel {
 // add skips a repeat of the last key or tag, which most updates make.
 func (c *Change) add(to courier.Address, kind ref.Kind, text string) {
 	p := c.parcel(to)
+	if kind == ref.All {
+		p.All = true
+		return
+	}
 	list := &p.Keys
 	if kind == ref.Tag {
 		list = &p.Tags

@@ -117,7 +117,7 @@ func (f *Follower) complete(client rueidis.Client, k Kind) error {
 		return errors.Join(append(problems, fmt.Errorf("there are %d Tables, and must be 1 to %d", n, maxTables))...)
 	}
 	for i, each := range cfg.Tables {
-		t, err := newTable(each, f.logger)
+		t, err := newTable(each)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("index %d of Tables, %q: %w", i, each.Name, err))
 		}

@@ -48,7 +48,10 @@ func (f *Follower) secondPass(ctx context.Context, waiting *delayLine, feed *Fee
 			continue
 		}
 		// A full Redis refuses this and still takes invalidations, so go on.
-		err := feed.Bookmark.Save(ctx, done)
+		err := feed.Bookmark.saveUnlisted(ctx, f.Tables)
+		if err == nil {
+			err = feed.Bookmark.Save(ctx, done)
+		}
 		saving.Note(ctx, err)
 		if err == nil {
 			saved = done

@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,14 +32,13 @@ type Table struct {
 
 	mapper func(follow.Change) []cache.Ref // nil with a Key
 	listed []courier.Address
-	logger *slog.Logger
 
 	mu       sync.Mutex
 	unlisted []courier.Address // caches that Map has named, and the user has not
 }
 
-func newTable(cfg follow.Table, logger *slog.Logger) (*Table, error) {
-	t := &Table{Name: cfg.Name, Columns: slices.Clone(cfg.Columns), mapper: cfg.Map, logger: logger}
+func newTable(cfg follow.Table) (*Table, error) {
+	t := &Table{Name: cfg.Name, Columns: slices.Clone(cfg.Columns), mapper: cfg.Map}
 	if schema, name, qualified := strings.Cut(cfg.Name, "."); qualified {
 		t.Schema, t.Name = schema, name
 	}
@@ -110,8 +108,8 @@ func (t *Table) mapRow(c *Change, change follow.Change) (err error) {
 		if err != nil {
 			return fmt.Errorf("its Map returned a bad Ref: %w", err)
 		}
-		if !slices.Contains(t.listed, to) {
-			t.adopt(to)
+		if t.adopt(to) { // it has missed the clears until now
+			c.AddWhole(fmt.Errorf("its Map named the cache %s, which is not among the table's Caches; add it", to.Cache), t)
 		}
 		c.add(to, kind, text)
 	}
@@ -129,13 +127,16 @@ func (t *Table) mapKey(c *Change, change follow.Change) {
 	}
 }
 
-// adopt includes a cache in this process's later clears.
-func (t *Table) adopt(to courier.Address) {
+// adopt includes a cache in later clears, and reports whether it is new to them.
+func (t *Table) adopt(to courier.Address) bool {
+	if slices.Contains(t.listed, to) {
+		return false
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.unlisted) < maxCaches && !slices.Contains(t.unlisted, to) {
-		t.unlisted = append(t.unlisted, to)
-		t.logger.Error("Map returned a Ref of a cache that is not among the table's Caches; add it, or a clear will miss it",
-			"table", t.String(), "cache", to.Cache)
+	if len(t.unlisted) >= maxCaches || slices.Contains(t.unlisted, to) {
+		return false
 	}
+	t.unlisted = append(t.unlisted, to)
+	return true
 }

@@ -105,15 +105,28 @@ func (s *Subject) TestMapping(t *testing.T, whole ...string) {
 		})
 	}
 
-	t.Run("a cache that was not listed is named, and cleared from then on", func(t *testing.T) {
+	t.Run("a cache that was not listed is cleared when Map names it, and by every later follower", func(t *testing.T) {
 		r := s.Rig(t)
 		cfg := r.Mapped(func(c follow.Change) []cache.Ref { return []cache.Ref{r.Loader.Ref(c.New.Text("id"))} }, "id")
 		cfg.Tables[0].Caches = []follow.Cache{r.NewLoader(r.Client, cache.Config[string, string]{Name: r.Table + "-other"})}
-		r.Start(cfg)
-		r.Read("1", "2")
-		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1", "TRUNCATE $t")
+		r.Read("2")
+		r.Exec("UPDATE $t SET v = 'missed' WHERE id = 2")
+		first := r.Start(cfg)
+		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1")
 		r.AwaitLog("not among the table's Caches")
-		r.AwaitValue("2", Absent)
+		r.AwaitValue("2", "missed")
+		_, before := r.Position()
+		r.Exec("CREATE TABLE $t_later (n INT)")
+		r.Await("the position has passed that row", func() bool {
+			_, now := r.Position()
+			return now != before
+		})
+		require.NoError(t, first.Close())
+
+		r.Read("3")
+		r.Exec("TRUNCATE $t")
+		r.Launch(r.Client, cfg)
+		r.AwaitValue("3", Absent)
 	})
 
 	t.Run("filters and regions hear, through an Invalidator", s.testFiltersAndRegions)

@@ -158,7 +158,7 @@ func (r *Rig) Start(cfg follow.Config) follow.Follower {
 // Position returns the saved position and its key, or nothing.
 func (r *Rig) Position() (key, value string) {
 	for _, key := range r.Redis.Keys(r, "follow:"+r.Table+":") {
-		if !strings.Contains(key, ":turn:") {
+		if strings.Count(key, ":") == 2 {
 			value, _ := r.Client.Do(r.Context(), r.Client.B().Get().Key(key).Build()).ToString()
 			return key, value
 		}
