@@ -41,8 +41,9 @@ type Outbox struct {
 }
 
 // Open makes the outbox's table if it is missing, and starts to deliver what is in it, also
-// for other processes. It needs the database, which must be the primary, and does not wait
-// for Redis. Give it the client of the Loaders. An idle Outbox sends one query a second.
+// for other processes. It needs the database, which must be the primary. If Redis does not
+// answer within RedisTimeout, it goes on without. Give it the client of the Loaders.
+// An idle Outbox sends the database one query a second.
 func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*Outbox, error) {
 	if client == nil {
 		return nil, errs.Wrap(cache.ErrInvalid, settings.ErrNoClient)
@@ -63,6 +64,10 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		table:   table.Table{DB: opened, Name: cfg.Name},
 		courier: courier.New(o.svc, client, courier.Config{RedisTimeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Logger: cfg.Logger}),
 		link:    link.Open(o.svc, client),
+		home: &home{
+			client: client, key: "outbox:" + cfg.Name, timeout: cfg.RedisTimeout,
+			trouble: &service.Trouble{Logger: logger, Begins: "Redis refuses the outbox's key", Ends: "Redis has the outbox's key"},
+		},
 		watch:   watch.New(),
 		litter:  litter{dropped: service.NewSignal()},
 		logger:  logger,
@@ -74,6 +79,8 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		_ = o.svc.Close(service.Shutdown{}) // it has done nothing yet
 		return nil, errs.Wrap(cache.ErrInvalid, err)
 	}
+	o.worker.home.ask(ctx)
+	o.svc.Go(func() { o.worker.home.keepAsking(o.svc.Closing) })
 	o.svc.Continue(func() { o.worker.deliverOwn(o.svc) })
 	o.svc.Continue(func() { o.worker.collectLitter(o.svc) })
 	o.svc.Go(func() { o.worker.sweep(o.svc.Closing) })
@@ -119,7 +126,7 @@ func (o *Outbox) write(ctx context.Context, tx shopcache.Tx, holder int64, refs 
 	}
 	rows := table.Split(parcels)
 	for i := range rows {
-		rows[i].ID = o.ids.Add(1)
+		rows[i].ID, rows[i].Home = o.ids.Add(1), o.worker.home.number.Load()
 	}
 	for part := range slices.Chunk(rows, statementRows) {
 		if err := o.worker.table.Insert(ctx, tx, holder, o.worker.now(), part); err != nil {

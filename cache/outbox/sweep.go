@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shopcache/shopcache/cache/outbox/internal/table"
@@ -24,7 +25,15 @@ const (
 func (w *worker) sweep(ctx context.Context) {
 	var before map[int64]table.Head
 	for {
-		firsts := w.survey(ctx)
+		heads, err := w.table.First(ctx)
+		var firsts map[int64]table.Head
+		if err == nil {
+			firsts = w.survey(ctx, heads)
+			err = w.recall(ctx, heads)
+		}
+		if err != nil {
+			_ = w.failed(ctx, fmt.Errorf("sweeping the outbox: %w", err))
+		}
 		for holder, first := range firsts {
 			switch {
 			case holder == w.id:
@@ -46,13 +55,25 @@ func (w *worker) sweep(ctx context.Context) {
 	}
 }
 
-// survey returns the first row that is due of each holder, and notes the lag.
-func (w *worker) survey(ctx context.Context) map[int64]table.Head {
-	heads, err := w.table.First(ctx)
-	if err != nil {
-		_ = w.failed(ctx, fmt.Errorf("reading the outbox: %w", err))
+// recall takes the rows that Outboxes on another Redis have set aside for this one. They are due last,
+// so a page that is not full shows whether there are any.
+func (w *worker) recall(ctx context.Context, heads []table.Head) error {
+	home := w.home.number.Load()
+	aside := func(head table.Head) bool { return head.Holder == home }
+	if home == 0 || len(heads) < table.PageRows && !slices.ContainsFunc(heads, aside) {
 		return nil
 	}
+	for {
+		recalled, err := w.table.Recall(ctx, home, w.id)
+		if recalled == 0 || err != nil {
+			return err
+		}
+		w.watch.Alarm(0)
+	}
+}
+
+// survey returns the first row that is due of each holder, and notes the lag.
+func (w *worker) survey(ctx context.Context, heads []table.Head) map[int64]table.Head {
 	now, firsts := w.now(), map[int64]table.Head{}
 	oldest := now
 	for _, head := range heads {

@@ -33,6 +33,7 @@ type worker struct {
 	table   table.Table
 	courier *courier.Courier
 	link    *link.Link
+	home    *home
 	watch   *watch.List
 	logger  *slog.Logger
 	trouble *service.Trouble
@@ -87,6 +88,7 @@ func (w *worker) drain(ctx context.Context, p pass) (seen int, failure error) {
 // batch is the rows of a page that go to Redis as one.
 type batch struct {
 	courier.Parcel
+	home   int64
 	repeat bool
 	ids    []int64
 	refs   int
@@ -97,15 +99,17 @@ type batch struct {
 func (w *worker) send(ctx context.Context, rows []table.Row, own bool) []*batch {
 	type kind struct {
 		to     courier.Address
+		home   int64
 		repeat bool
 	}
 	var batches []*batch
 	byKind := map[kind]*batch{}
 	for _, row := range rows {
-		b := byKind[kind{row.Address, row.Sent}]
+		k := kind{row.Address, row.Home, row.Sent}
+		b := byKind[k]
 		if b == nil {
-			b = &batch{Parcel: courier.Parcel{Address: row.Address}, repeat: row.Sent}
-			byKind[kind{row.Address, row.Sent}], batches = b, append(batches, b)
+			b = &batch{Parcel: courier.Parcel{Address: row.Address}, home: row.Home, repeat: row.Sent}
+			byKind[k], batches = b, append(batches, b)
 		}
 		b.Merge(row.Parcel)
 		b.ids, b.refs = append(b.ids, row.ID), b.refs+row.Refs()
@@ -154,7 +158,7 @@ func (w *worker) deliver(ctx context.Context, rows []table.Row, p pass) (result 
 
 	var done []int64
 	for _, b := range batches {
-		finished, err := w.keep(ctx, b)
+		finished, err := w.keep(ctx, b, p)
 		if err != nil {
 			return result, w.failed(ctx, fmt.Errorf("updating the outbox: %w", err))
 		}
@@ -184,17 +188,25 @@ func (w *worker) notice(ctx context.Context, rows []table.Row) {
 }
 
 // keep sets the time of a batch's next attempt or of its repeat, or reports that it needs neither.
-func (w *worker) keep(ctx context.Context, b *batch) (finished bool, err error) {
+func (w *worker) keep(ctx context.Context, b *batch, p pass) (finished bool, err error) {
 	again := w.courier.Again(b.Address)
+	// Rows that are taken from their home have been set aside for long enough.
+	foreign := p.taken && p.holder != b.home && w.home.differs(ctx, b.home)
+	holder := w.id
+	if foreign {
+		holder = table.Nobody
+	}
 	switch {
 	case errors.Is(b.err, courier.ErrNoLoader):
 		return false, w.table.Postpone(ctx, b.ids, table.Nobody, w.now()+loaderAfter.Milliseconds())
 	case b.err != nil:
 		defer w.watch.Alarm(retryAfter)
-		return false, w.table.Postpone(ctx, b.ids, w.id, w.now()+retryAfter.Milliseconds())
+		return false, w.table.Postpone(ctx, b.ids, holder, w.now()+retryAfter.Milliseconds())
 	case again > 0 && !b.repeat:
 		defer w.watch.Alarm(again)
-		return false, w.table.KeepForRepeat(ctx, b.ids, w.id, w.now()+again.Milliseconds()+1)
+		return false, w.table.KeepSent(ctx, b.ids, holder, w.now()+again.Milliseconds()+1)
+	case foreign:
+		return false, w.table.KeepSent(ctx, b.ids, b.home, w.now()+keepAside.Milliseconds())
 	}
 	return true, nil
 }

@@ -111,7 +111,7 @@ func TestChecksTheLedgerAndTheOutbox(t *testing.T) {
 		sellOne(t, client, db, "ada")
 		expect(exitOK, `Backlogs\n  outbox +0 waiting\n  stock:sale consumer ledger +0 waiting`)
 
-		database.Exec(t, "INSERT INTO shopcache_outbox VALUES (1, 'default', 0, 0, "+database.Kind.NowMillis()+" - 600000, 0, 'rows', '', 0, 0, '')")
+		database.Exec(t, "INSERT INTO shopcache_outbox VALUES (1, 'default', 0, 0, "+database.Kind.NowMillis()+" - 600000, 0, 'rows', '', 0, 0, '', 0)")
 		expect(exitSerious, "outbox default: Invalidations have waited for up to 10 min")
 		database.Exec(t, "UPDATE shopcache_outbox SET sent = 1", "UPDATE shopcache_stock_stores SET differences = 2")
 		expect(exitSerious, "Change this first:\n  - stock:sale: The last reconciliation")

@@ -17,7 +17,7 @@ import (
 // The outbox workload caches the versions of rows in the books' database, and announces changes in no other way.
 const (
 	outboxOwn     = "outbox.own"     // N is the version read after a Transact that committed version M
-	outboxDrained = "outbox.drained" // N is the version of a Strict read, M the row's when the outbox was empty before it
+	outboxDrained = "outbox.drained" // N is the version of a Strict read, M the row's when the outbox was drained before it
 
 	outboxRows = 16
 	// outboxLag is the age of the oldest row below which the outbox has recovered.
@@ -126,9 +126,9 @@ func (w *outboxWorkload) readDrained(ctx context.Context, _ *rand.Rand) {
 	}
 }
 
-// drained returns the versions, or none unless the outbox is empty in the same snapshot.
+// drained returns the versions, or none unless the same snapshot has no undelivered row in the outbox.
 func (w *outboxWorkload) drained(ctx context.Context) (map[int]int64, error) {
-	rows, err := w.pool.QueryContext(ctx, "SELECT id, version FROM versions WHERE NOT EXISTS (SELECT 1 FROM shopcache_outbox)")
+	rows, err := w.pool.QueryContext(ctx, "SELECT id, version FROM versions WHERE NOT EXISTS (SELECT 1 FROM shopcache_outbox WHERE sent = 0)")
 	if err != nil {
 		return nil, err
 	}

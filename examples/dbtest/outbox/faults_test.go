@@ -81,6 +81,73 @@ func TestOutboxesWithOtherNamesLeaveEachOtherAlone(t *testing.T) {
 	assert.Zero(s, other.Stats())
 }
 
+// openKnowing returns an Outbox that has heard from Redis, however busy the machine is.
+func (s *shop) openKnowing(client rueidis.Client) *outbox.Outbox {
+	o, err := outbox.Open(s.Context(), client, s.db, outbox.Config{RedisTimeout: patience, Logger: quiet})
+	require.NoError(s, err)
+	s.Cleanup(func() { _ = o.Close() })
+	return o
+}
+
+// leaveRow is commitAndDie for price 1, from a writer that has heard from Redis.
+func (s *shop) leaveRow(cents int) {
+	l, o := s.loader(s.client, config{}), s.openKnowing(s.client)
+	tx := s.begin(o, 1, cents, l.Ref(1))
+	require.NoError(s, o.Close())
+	require.NoError(s, l.Close())
+	require.NoError(s, tx.Commit())
+}
+
+func (s *shop) awaitSetAside() {
+	s.await("the row to be dealt with", func() bool {
+		var waiting int
+		require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT COUNT(*) FROM shopcache_outbox WHERE sent = 0").Scan(&waiting))
+		return waiting == 0
+	})
+	require.Equal(s, 1, s.rows())
+}
+
+func TestServiceOnAnotherRedisLosesNoRow(t *testing.T) {
+	each(t, func(s *shop) {
+		s.prime(s.client, 1)
+		s.leaveRow(5)
+		s.openKnowing(redistest.Start(s, redistest.Single).Client(s))
+		s.awaitSetAside()
+
+		s.open()
+		s.awaitEmpty()
+		assert.Equal(s, 5, s.price(s.loader(s.client, config{}), 1))
+	})
+}
+
+func TestRowFromBeforeRedisLostItsNumberIsDeliveredAndExpires(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, dbtest.New(t, sqldb.SQLite))
+	s.prime(s.client, 1)
+	s.leaveRow(5)
+	s.srv.OnEach(s, "DEL", "outbox:default")
+	s.open()
+	s.awaitSetAside()
+	assert.Equal(s, 5, s.price(s.loader(s.client, config{}), 1))
+
+	s.d.Exec(s, "UPDATE shopcache_outbox SET due = written") // the month passes
+	s.awaitEmpty()
+}
+
+func TestRunningOutboxGivesRedisItsNumberBack(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, dbtest.New(t, sqldb.SQLite))
+	number := func() string {
+		text, _ := s.srv.OnEach(s, "MGET", "outbox:default")[0].AsStrSlice()
+		return text[0]
+	}
+	s.openKnowing(s.client)
+	before := number()
+	s.srv.OnEach(s, "DEL", "outbox:default")
+	s.await("a number", func() bool { return number() != "" })
+	assert.Equal(s, before, number())
+}
+
 func TestRowStaysUntilRedisHasIt(t *testing.T) {
 	each(t, func(s *shop) {
 		s.prime(s.client, 1)

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +20,8 @@ func (t Table) Delete(ctx context.Context, ids []int64) (int, error) {
 	return t.change(ctx, start, nil, ids)
 }
 
-// KeepForRepeat marks rows as sent, and gives them to the holder until they are due again.
-func (t Table) KeepForRepeat(ctx context.Context, ids []int64, holder, due int64) error {
+// KeepSent marks rows as sent, and gives them to the holder until they are due again.
+func (t Table) KeepSent(ctx context.Context, ids []int64, holder, due int64) error {
 	_, err := t.change(ctx, "UPDATE %s SET holder = ?, due = ?, sent = 1 WHERE ", []any{holder, due}, ids)
 	return err
 }
@@ -30,6 +31,19 @@ func (t Table) KeepForRepeat(ctx context.Context, ids []int64, holder, due int64
 func (t Table) Postpone(ctx context.Context, ids []int64, holder, due int64) error {
 	_, err := t.change(ctx, "UPDATE %s SET holder = ?, due = ? WHERE due < ? AND ", []any{holder, due, due}, ids)
 	return err
+}
+
+// Recall gives the holder a page of the rows that were set aside for a Home, as if they were new. It counts them.
+func (t Table) Recall(ctx context.Context, home, holder int64) (int, error) {
+	rows, err := t.Due(ctx, home, math.MaxInt64, nil)
+	if err != nil {
+		return 0, err
+	}
+	ids := make([]int64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
+	}
+	return t.change(ctx, "UPDATE %s SET holder = ?, due = 0, sent = 0 WHERE ", []any{holder}, ids)
 }
 
 // change takes a statement that lacks its table and its last condition, and counts the rows that it changes.

@@ -22,8 +22,10 @@ const (
 // Row is some invalidations of one cache.
 type Row struct {
 	ID int64
+	// Home is the number of the writer's Redis, or 0.
+	Home int64
 	courier.Parcel
-	// Sent marks a row that has been delivered once, and is kept for InvalidateAgain.
+	// Sent marks a row that has been delivered once, and is kept for InvalidateAgain or for its Home.
 	Sent bool
 	// Damaged marks a row that could not be read. It stands for all of its cache, and names none if that is unreadable too.
 	Damaged bool

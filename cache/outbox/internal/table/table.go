@@ -36,6 +36,7 @@ var outbox = sqldb.Table{
 		sqldb.Int("needs"),
 		sqldb.Int("again_ms"),
 		sqldb.Blob("refs"),
+		sqldb.Int("home"), // the number of the writer's Redis, or 0 if it was not known
 	},
 	Key: []string{"id"},
 	Indexes: []sqldb.Index{
@@ -58,14 +59,14 @@ func (t Table) Insert(ctx context.Context, tx sqldb.Execer, holder, now int64, r
 	values := make([][]any, len(rows))
 	for i, row := range rows {
 		s := encode(row.Parcel)
-		values[i] = []any{row.ID, t.Name, holder, int64(0), now, int64(0), s.cache, s.filter, s.needs, s.again, s.refs}
+		values[i] = []any{row.ID, t.Name, holder, int64(0), now, int64(0), s.cache, s.filter, s.needs, s.again, s.refs, row.Home}
 	}
 	return t.DB.Insert(ctx, tx, outbox, values, "")
 }
 
 // Due returns a page of the holder's rows that are due, without those of some caches.
 func (t Table) Due(ctx context.Context, holder, now int64, except []string) (rows []Row, err error) {
-	query := "SELECT id, sent, cache_name, filter_name, needs, again_ms, refs FROM " + t.through("shopcache_outbox_held") +
+	query := "SELECT id, sent, cache_name, filter_name, needs, again_ms, refs, home FROM " + t.through("shopcache_outbox_held") +
 		" WHERE holder = ? AND due <= ? AND outbox = ?"
 	args := []any{holder, now, t.Name}
 	if len(except) > 0 {
@@ -75,11 +76,11 @@ func (t Table) Due(ctx context.Context, holder, now int64, except []string) (row
 		args = append(args, cache)
 	}
 	return page(ctx, t, query, args, func(found *sql.Rows) (Row, error) {
-		var id, sent int64
+		var id, sent, home int64
 		var s stored
-		err := found.Scan(&id, &sent, &s.cache, &s.filter, &s.needs, &s.again, &s.refs)
+		err := found.Scan(&id, &sent, &s.cache, &s.filter, &s.needs, &s.again, &s.refs, &home)
 		row := s.decode()
-		row.ID, row.Sent = id, sent != 0
+		row.ID, row.Sent, row.Home = id, sent != 0, home
 		return row, err
 	})
 }
