@@ -54,7 +54,7 @@ func TestASaleNeedsAPolicyPersistenceAndAReplica(t *testing.T) {
 	assert.False(t, s.audit(audit.Config{}).Serious(), "nothing is at stake yet")
 	assert.Equal(t, audit.Sale{Answer: audit.Safe}, s.audit(audit.Config{CachesOnly: true}).Sale)
 	s.do("SET", "lock:l:{k}", "v", "EX", "600")
-	s.assertUnsafe(audit.Config{CachesOnly: true}, "maxmemory-policy")
+	s.assertUnsafe(audit.Config{CachesOnly: true}, "Give each primary a replica")
 	s.do("DEL", "lock:l:{k}")
 
 	s.assertUnsafe(audit.Config{}, "maxmemory-policy")

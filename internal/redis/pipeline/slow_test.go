@@ -11,8 +11,9 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/link"
 )
 
-func steady(millis time.Duration) link.Latency {
-	return link.Latency{Least: millis * time.Millisecond, Most: millis * time.Millisecond}
+func steady(millis int64) link.Latency {
+	trip := time.Duration(millis) * time.Millisecond
+	return link.Latency{Least: trip, Most: trip}
 }
 
 // pingsUntilChange returns how many such pings change the verdict, or 0 if a thousand do not.
