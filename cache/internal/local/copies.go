@@ -53,12 +53,14 @@ type Copy[K comparable, V any] struct {
 type Copies[K comparable, V any] struct {
 	*Memory
 	wordKeys bool // K is an integer of 64 bits
+	textKeys bool // K is a string
 }
 
 // NewCopies returns the typed view of a Memory.
 func NewCopies[K comparable, V any](m *Memory) Copies[K, V] {
 	zero := reflect.Zero(reflect.TypeFor[K]())
-	return Copies[K, V]{Memory: m, wordKeys: (zero.CanInt() || zero.CanUint()) && zero.Type().Size() == 8}
+	wordKeys := (zero.CanInt() || zero.CanUint()) && zero.Type().Size() == 8
+	return Copies[K, V]{Memory: m, wordKeys: wordKeys, textKeys: zero.Kind() == reflect.String}
 }
 
 // hash lets the commonest keys stand for themselves, since the store hashes once more.
@@ -125,10 +127,30 @@ func (m Copies[K, V]) Put(key any, spelled string, row entry.Row, t Terms) {
 	if !m.admits(t) {
 		return
 	}
-	c := &Copy[K, V]{Header: Header{Spelled: spelled, stamp: t.Stamp, Expires: t.Expires, watch: t.Watch, size: row.Size, Found: row.Found}}
+	typed, _ := key.(K)
+	c := m.newCopy(typed, spelled)
+	c.stamp, c.Expires, c.watch = t.Stamp, t.Expires, t.Watch
+	c.size, c.Found = row.Size, row.Found
 	c.RenewAt.Store(int64(t.RenewAt))
-	c.key, _ = key.(K)
 	c.Value, _ = row.Value.(V)
 	m.copies.Set(m.hash(c.key), c)
 	m.front.fit(m.copies.EstimatedSize())
+}
+
+// shortKey has room for a UUID.
+const shortKey = 40
+
+// newCopy puts the bytes of a short string key into the copy's own allocation. Every hit
+// compares them, and would otherwise wait for one more line of memory.
+func (m Copies[K, V]) newCopy(key K, spelled string) *Copy[K, V] {
+	if !m.textKeys || len(spelled) > shortKey || *(*string)(unsafe.Pointer(&key)) != spelled {
+		return &Copy[K, V]{Header: Header{Spelled: spelled}, key: key}
+	}
+	both := new(struct {
+		text [shortKey]byte
+		Copy[K, V]
+	})
+	both.Spelled = unsafe.String(&both.text[0], copy(both.text[:], spelled))
+	*(*string)(unsafe.Pointer(&both.key)) = both.Spelled
+	return &both.Copy
 }

@@ -2,6 +2,7 @@ package local
 
 import (
 	"hash/maphash"
+	"strings"
 	"testing"
 	"time"
 	"unsafe"
@@ -154,4 +155,19 @@ func TestPopularKeysSurviveAScan(t *testing.T) {
 		}
 	}
 	assert.Less(t, misses, reads/5)
+}
+
+func TestStringKeysOfAnyLengthKeepTheirSpelling(t *testing.T) {
+	type sku string
+	m := NewCopies[sku, string](trusted(t, Bound{Entries: 1000}).Memory)
+	for length := range shortKey + 2 {
+		text := strings.Repeat("k", length)
+		for key, spelled := range map[sku]string{sku(text): text, sku("K" + text): "k" + text} {
+			m.Put(key, spelled, rye, lasting(m.Memory))
+			c, _ := m.Get(key)
+			require.NotNil(t, c, key)
+			assert.Equal(t, spelled, c.Spelled)
+			assert.Equal(t, "rye", c.Value)
+		}
+	}
 }
