@@ -6,6 +6,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ var ErrNotSent = errors.New("not sent")
 
 var errFull = fmt.Errorf("%w: too many calls are waiting", ErrNotSent)
 
-// Config describes a Queue. Every field but Patience and OnExpired is required.
+// Config describes a Queue. Every field but Ripe, Patience and OnExpired is required.
 type Config[In, Out any] struct {
 	// Send returns one result for each item, or an error for all of them.
 	Send func(ctx context.Context, items []In) ([]Out, error)
@@ -27,6 +28,9 @@ type Config[In, Out any] struct {
 	Timeout time.Duration
 	// MaxWeight is the weight at which a batch is full. A heavier item travels alone.
 	MaxWeight int
+	// Ripe, if set, is the weight from which a batch goes out as a full one does. It
+	// still grows up to MaxWeight while MaxInFlight keeps it waiting.
+	Ripe int
 	// Eager is the number of batches in flight at which a batch with room left waits.
 	Eager int
 	// Patience, if set, is how long such a batch waits before it goes out as one more than
@@ -116,7 +120,7 @@ func (q *Queue[In, Out]) hurry(g *group[In, Out]) {
 func (q *Queue[In, Out]) dispatch() {
 	for len(q.waiting) > 0 && q.inFlight < q.cfg.MaxInFlight {
 		g := q.waiting[0]
-		full := len(q.waiting) > 1 || g.weight >= q.cfg.MaxWeight
+		full := len(q.waiting) > 1 || g.weight >= cmp.Or(q.cfg.Ripe, q.cfg.MaxWeight)
 		hurried := g.overdue && q.inFlight == q.cfg.Eager
 		if !full && !hurried && q.inFlight >= q.cfg.Eager {
 			return

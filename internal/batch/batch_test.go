@@ -121,6 +121,29 @@ func TestFullBatchDoesNotWaitForMore(t *testing.T) {
 	})
 }
 
+func TestRipeBatchGoesOutAndGrowsOnlyWhileItCannot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var senders sync.WaitGroup
+		sent, answer := make(chan []string), make(chan struct{})
+		defer senders.Wait()
+		defer close(answer)
+		q := batch.New(batch.Config[string, string]{
+			Timeout: timeout, MaxWeight: 5, Ripe: 2, Eager: 1, MaxInFlight: 2, MaxWaiting: 2, Senders: &senders,
+			Send: func(_ context.Context, items []string) ([]string, error) {
+				sent <- items
+				<-answer
+				return items, nil
+			},
+		})
+		for _, item := range []string{"a", "b", "c", "d", "e", "f"} {
+			q.Add(item, 1)
+		}
+		assert.ElementsMatch(t, [][]string{{"a"}, {"b", "c"}}, [][]string{<-sent, <-sent})
+		answer <- struct{}{}
+		assert.Equal(t, []string{"d", "e", "f"}, <-sent)
+	})
+}
+
 func TestStalledBatchHoldsUpTheNextOnlyForPatience(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var senders sync.WaitGroup

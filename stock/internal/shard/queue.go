@@ -13,7 +13,9 @@ const (
 	// BatchWeight is the most calls in a batch, or lines of new orders.
 	BatchWeight = 255
 	// A script costs as much as some fifteen orders, so one batch at a time costs Redis
-	// least. A second goes out once it is full, or has waited for batchPatience.
+	// least. But Redis then rests while we hand out its answers, and we rest while it works.
+	// So another goes out once it weighs ripeWeight, or has waited for batchPatience.
+	ripeWeight    = 96
 	eagerBatches  = 1
 	batchPatience = 5 * time.Millisecond
 	maxInFlight   = 4
@@ -23,7 +25,8 @@ const (
 func newQueue[In, Out any](f *Finder, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	return batch.New(batch.Config[In, Out]{
 		Send: send, Timeout: f.Config.RedisTimeout, Senders: f.Service,
-		MaxWeight: BatchWeight, Eager: eagerBatches, Patience: batchPatience, MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
+		MaxWeight: BatchWeight, Ripe: ripeWeight, Eager: eagerBatches, Patience: batchPatience,
+		MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
 	})
 }
 
