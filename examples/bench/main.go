@@ -1,7 +1,8 @@
 // Command bench measures shopcache beside its peers, on servers that it starts
 // itself, and prints the figures and their ratios as a Markdown table.
 //
-//	go -C examples/bench run . [-run REGEXP] [-out DIR] [-rounds N] [-time DURATION] [-timeout DURATION] [-cpuprofile FILE]
+//	go -C examples/bench run . [-run REGEXP] [-out DIR] [-rounds N] [-time DURATION]
+//		[-within DURATION] [-timeout DURATION] [-cpuprofile FILE]
 //
 // It needs redis-server, and for the shop's rows MariaDB. A wrong result or an error
 // fails its row, and the run once the other rows are done. A missed target is only reported.
@@ -33,6 +34,7 @@ type options struct {
 	outDir     string
 	rounds     int
 	turnTime   time.Duration
+	within     time.Duration
 	timeout    time.Duration
 	cpuProfile string
 	shrink     int       // no flag: the rows' names state their sizes
@@ -43,9 +45,10 @@ func main() {
 	opts := options{progress: os.Stderr}
 	flag.StringVar(&opts.pattern, "run", "", "run only the rows whose names match this `regexp`, in any case")
 	flag.StringVar(&opts.outDir, "out", "", "merge the rows into the tables and the chart in this `folder`")
-	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each side gets; the slowest rows take fewer")
-	flag.DurationVar(&opts.turnTime, "time", time.Second, "measured time of a turn, after a warm-up a quarter as long")
-	flag.DurationVar(&opts.timeout, "timeout", 2*time.Minute, "time after which a row fails; 0 for none")
+	flag.IntVar(&opts.rounds, "rounds", 3, "turns that each side gets; the slowest rows take fewer")
+	flag.DurationVar(&opts.turnTime, "time", 500*time.Millisecond, "measured time of a turn, after a warm-up a quarter as long")
+	flag.DurationVar(&opts.within, "within", 15*time.Minute, "time that the run should take; rows get fewer rounds to keep near it; 0 for no limit")
+	flag.DurationVar(&opts.timeout, "timeout", 3*time.Minute, "time after which a row fails; 0 for none")
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile of each row's first side to this `file`")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -69,6 +72,9 @@ func (o options) validate() error {
 	}
 	if o.turnTime <= 0 || o.turnTime > maxTurnTime {
 		return fmt.Errorf("-time is %v, and must be above 0 and at most %v", o.turnTime, maxTurnTime)
+	}
+	if o.within < 0 {
+		return fmt.Errorf("-within is %v, and must not be negative", o.within)
 	}
 	if o.timeout < 0 {
 		return fmt.Errorf("-timeout is %v, and must not be negative", o.timeout)
@@ -133,7 +139,7 @@ func measure(ctx context.Context, cfg harness.Config, opts options, out io.Write
 	if _, err := io.WriteString(out, report.Header(setting)); err != nil {
 		return err
 	}
-	return runRows(ctx, cfg, rows, opts.progress, sink{out, results})
+	return runRows(ctx, cfg, rows, opts, sink{out, results})
 }
 
 // A sink takes each row as it ends.
@@ -157,10 +163,14 @@ func (o sink) failed(name string) error {
 }
 
 // runRows goes on after a row has failed, so that one failure does not cost the whole run.
-func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, progress io.Writer, out sink) error {
+func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, opts options, out sink) error {
 	var failures error
+	ends := time.Now().Add(opts.within)
 	for i, row := range rows {
 		began := time.Now()
+		if opts.within > 0 {
+			cfg.Share = timeForNext(ends.Sub(began), rows[i:])
+		}
 		result, err := harness.Run(ctx, cfg, row)
 		if ctx.Err() != nil {
 			return errors.Join(failures, err, ctx.Err())
@@ -172,10 +182,22 @@ func runRows(ctx context.Context, cfg harness.Config, rows []harness.Row, progre
 		} else {
 			outcome, unwritten = "failed", out.failed(row.Name)
 		}
-		_, _ = fmt.Fprintf(progress, "%d/%d %s in %.1f s: %s\n", i+1, len(rows), outcome, time.Since(began).Seconds(), row.Name)
+		_, _ = fmt.Fprintf(opts.progress, "%d/%d %s in %.1f s: %s\n", i+1, len(rows), outcome, time.Since(began).Seconds(), row.Name)
 		if failures = errors.Join(failures, err, unwritten); unwritten != nil {
 			break
 		}
 	}
 	return failures
+}
+
+// timeForNext divides the time that is left among the rows. Those with a limit on their rounds
+// are the slow ones, and count twice.
+func timeForNext(left time.Duration, rows []harness.Row) time.Duration {
+	shares := len(rows)
+	for _, row := range rows {
+		if row.MaxRounds > 0 {
+			shares++
+		}
+	}
+	return max(left/time.Duration(shares), time.Nanosecond)
 }

@@ -170,14 +170,28 @@ func TestAFailedRowDoesNotStopTheRest(t *testing.T) {
 	results, err := report.Open(dir, report.Plan{Rows: []string{"a: bad", "a: good"}})
 	require.NoError(t, err)
 	out := sink{io.Discard, results}
-	require.NoError(t, runRows(t.Context(), cfg, []harness.Row{row("a: bad", nil)}, io.Discard, out))
+	require.NoError(t, runRows(t.Context(), cfg, []harness.Row{row("a: bad", nil)}, options{progress: io.Discard}, out))
 
-	err = runRows(t.Context(), cfg, []harness.Row{row("a: bad", io.EOF), row("a: good", nil)}, io.Discard, out)
+	err = runRows(t.Context(), cfg, []harness.Row{row("a: bad", io.EOF), row("a: good", nil)}, options{progress: io.Discard}, out)
 	require.ErrorIs(t, err, io.EOF)
 	data, err := os.ReadFile(filepath.Join(dir, "performance.json"))
 	require.NoError(t, err)
 	assert.Contains(t, string(data), "a: good")
 	assert.NotContains(t, string(data), "a: bad", "its earlier figures")
+}
+
+func TestARunThatIsOutOfTimeGivesEachRowOneRound(t *testing.T) {
+	turns := 0
+	row := harness.Row{Metric: harness.Rate, Sides: []harness.Side{{Run: func(*harness.Turn) (harness.Figures, error) {
+		turns++
+		return harness.Figures{harness.Rate: 1}, nil
+	}}}}
+	cfg := harness.Config{Admin: redistest.Start(t, redistest.Single).Client(t), Rounds: 3}
+	for within, want := range map[time.Duration]int{0: 6, time.Hour: 6, time.Nanosecond: 2} {
+		turns = 0
+		require.NoError(t, runRows(t.Context(), cfg, []harness.Row{row, row}, options{within: within, progress: io.Discard}, sink{table: io.Discard}))
+		assert.Equal(t, want, turns, within)
+	}
 }
 
 func TestHeadlinesNameRowsAndTheirSides(t *testing.T) {

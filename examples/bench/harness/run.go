@@ -19,6 +19,7 @@ type Config struct {
 	Rounds   int
 	TurnTime time.Duration // how long [Turn.Drive] measures
 	Timeout  time.Duration // for all the turns of one row; zero means none
+	Share    time.Duration // a row that has taken this long begins no further round; zero means no limit
 	Shrink   int           // divides every [Turn.Size]; zero means full size
 	Profile  *Profile      // collects the first side's measured work; optional
 }
@@ -75,7 +76,11 @@ func runRounds(ctx context.Context, cfg Config, row Row) (Result, error) {
 		rounds = min(rounds, row.MaxRounds)
 	}
 	result := Result{Row: row, Turns: make([][]Figures, len(row.Sides))}
+	began := time.Now()
 	for round := range rounds {
+		if round > 0 && cfg.Share > 0 && time.Since(began) >= cfg.Share {
+			break
+		}
 		for _, side := range rotation(len(row.Sides), round) {
 			figures, err := runTurn(ctx, cfg, row, side)
 			if err != nil {
