@@ -9,6 +9,7 @@ import (
 
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/metrics"
+	"github.com/shopcache/shopcache/internal/outpost"
 	"github.com/shopcache/shopcache/internal/redis/link"
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/redis/roll"
@@ -29,6 +30,7 @@ type Filter struct {
 	retry    service.Signal
 
 	svc *service.Service
+	door
 }
 
 // New checks the config and returns a Filter. It does not wait for Redis, and says
@@ -63,11 +65,13 @@ func New(client rueidis.Client, cfg Config) (*Filter, error) {
 }
 
 func newFilter(svc *service.Service, cfg Config, shape geometry) *Filter {
-	return &Filter{
+	f := &Filter{
 		svc: svc, cfg: cfg, geometry: shape, logger: settings.Logger(cfg.Logger, "bloom", cfg.Name),
 		turn: make(chan struct{}, 1), retry: service.NewSignal(),
 		memory: memory{heard: unknown, unconfirmed: map[*addition]bool{}, doubted: service.NewSignal()},
 	}
+	f.door = outpost.DoorTo(opener{f})
+	return f
 }
 
 // connect makes the Filter able to add to Redis, once it has enrolled.

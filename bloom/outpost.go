@@ -6,9 +6,15 @@ import (
 	"github.com/shopcache/shopcache/internal/outpost"
 )
 
-// Outpost is for package cache, which adds keys through it to the filter of this Name in
-// each of its Regions. Applications have no use for it.
-func (f *Filter) Outpost(at outpost.Place) outpost.Filter {
+// door is an alias, so that the field by which a Filter embeds it is unexported.
+type door = outpost.Door
+
+// opener is what package cache sees of a Filter, beyond its exported methods.
+type opener struct{ filter *Filter }
+
+// Outpost is how a cache adds keys to the filter of this Name in each of its Regions.
+func (o opener) Outpost(at outpost.Place) outpost.Filter {
+	f := o.filter
 	if f.redis == nil && !at.ByName {
 		return nil
 	}
@@ -21,8 +27,9 @@ func (f *Filter) Outpost(at outpost.Place) outpost.Filter {
 	return sender{far}
 }
 
-// Home is for package cache too, whose Refs name the filter to processes that do not have it.
-func (f *Filter) Home() outpost.Home {
+// Home lets a cache's Refs name the filter to processes that do not have it.
+func (o opener) Home() outpost.Home {
+	f := o.filter
 	if f.redis == nil {
 		return outpost.Home{Of: f}
 	}

@@ -20,7 +20,7 @@ type Filter interface {
 // needs returns what the instance's Refs carry.
 func (in *instance) needs(cfg InvalidatorConfig) ref.Needs {
 	needs := ref.Needs{OwnFilter: cfg.Filter != nil, Regions: len(cfg.Regions) > 0, Again: cfg.InvalidateAgain}
-	if opener, ok := cfg.Filter.(outpost.Opener); ok && opener.Home().Of == opener {
+	if opener := outpost.Behind(cfg.Filter); opener != nil && opener.Home().Of == cfg.Filter {
 		needs.Filter = opener.Home().Name
 		needs.OwnFilter = opener.Home().Link != in.redis.Link()
 	}

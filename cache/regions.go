@@ -52,7 +52,7 @@ func (in *instance) openRegion(cfg InvalidatorConfig, i int) region.Far {
 		Name: cfg.Name, RedisTimeout: max(cfg.RedisTimeout, farTimeout), MinReplicas: cfg.MinReplicas,
 	}
 	var filter outpost.Filter
-	if opener, ok := cfg.Filter.(outpost.Opener); ok {
+	if opener := outpost.Behind(cfg.Filter); opener != nil {
 		filter = opener.Outpost(outpost.Place{Client: client, Owner: owner, Timeout: there.RedisTimeout})
 	}
 	far := assemble(owner, client, there, in.report.About("region", i), filter)

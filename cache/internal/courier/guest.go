@@ -96,7 +96,7 @@ func (gs *guests) start(to Address) (*guest, error) {
 			return nil, err
 		}
 		defer named.Close()
-		g.filter = named.Outpost(outpost.Place{Client: gs.client, Owner: owner, Timeout: gs.cfg.RedisTimeout, ByName: true})
+		g.filter = outpost.Behind(named).Outpost(outpost.Place{Client: gs.client, Owner: owner, Timeout: gs.cfg.RedisTimeout, ByName: true})
 	}
 	g.peer = peers.New(owner, peers.Config{
 		Client: gs.client, Name: to.Cache, Timeout: gs.cfg.RedisTimeout, MinReplicas: gs.cfg.MinReplicas,
