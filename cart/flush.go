@@ -35,11 +35,14 @@ func (s *Store) flush(ctx context.Context) error {
 		// them meanwhile, it counted past a cart that it never saw, so look once more.
 		err = s.newDrain(noClaim, fullPatience).walk(ctx, false)
 	}
-	_, _ = s.count(ctx) // only for Stats and the message
-	if err != nil {
-		return errs.Wrapf(ErrPending, "about %d carts: %w", s.backlog(), err)
+	_, uncounted := s.count(ctx) // only for Stats and the message
+	switch {
+	case err == nil:
+		return nil
+	case uncounted != nil:
+		return errs.Wrapf(ErrPending, "Redis cannot say how many carts: %w", err)
 	}
-	return nil
+	return errs.Wrapf(ErrPending, "about %d carts: %w", s.backlog(), err)
 }
 
 // keepFlushing reports two kinds of trouble apart, so that a cart which the database

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -87,8 +88,8 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 	return o, nil
 }
 
-// DDL returns the statements that make the table in an empty database, which is
-// "postgres", "mysql" or "sqlite". It is for teams that run their own migrations. With
+// DDL returns the statements that make the table in an empty database, which is "postgres", "mysql"
+// (MariaDB too) or "sqlite". It is for teams that run their own migrations. With
 // the table in place, [Open] needs only SELECT, INSERT, UPDATE and DELETE.
 func DDL(database string) (string, error) {
 	statements, err := table.Schema.DDL(database)
@@ -101,7 +102,7 @@ func DDL(database string) (string, error) {
 // After an error, which is cache.ErrInvalid, cache.ErrClosed or wraps the database's own, roll tx back.
 //
 // Instances follow within 100 ms of the commit, this one too. To read your own write, use
-// [Outbox.Transact]. It takes about two seconds if this process dies, or if tx does not come
+// [Outbox.Transact]. The delay is about two seconds if this process dies, or if tx does not come
 // from database/sql and commits more than 30 seconds after Add.
 func (o *Outbox) Add(ctx context.Context, tx shopcache.Tx, refs ...cache.Ref) error {
 	own := watch.Unwrap(tx)
@@ -140,7 +141,8 @@ func (o *Outbox) write(ctx context.Context, tx shopcache.Tx, holder int64, refs 
 
 // Close lets running calls finish and delivers what this Outbox's transactions have committed,
 // within five seconds in all. It returns cache.ErrPending if some of that stays in the table, for
-// any other Outbox. Close it before the Loaders. The client and the *sql.DB stay open. Later calls
+// any other Outbox. Close it before the Loaders, or together with them in
+// shopcache.Close. The client and the *sql.DB stay open. Later calls
 // return cache.ErrClosed, and a second Close returns nil.
 func (o *Outbox) Close() error {
 	return o.svc.Close(service.Shutdown{Finish: func(ctx context.Context, _ int) error {
@@ -149,6 +151,14 @@ func (o *Outbox) Close() error {
 		}
 		_, _ = o.worker.remove(ctx, o.worker.litter.take()) // they have been delivered
 		_, err := o.worker.drain(ctx, pass{holder: o.worker.id, until: ctx})
-		return errs.Wrap(cache.ErrPending, err)
+		return pending(err)
 	}})
+}
+
+// pending is the error for committed rows that stay in the table. A Loader's error says so already.
+func pending(cause error) error {
+	if errors.Is(cause, cache.ErrPending) {
+		return cause
+	}
+	return errs.Wrap(cache.ErrPending, cause)
 }

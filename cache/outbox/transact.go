@@ -45,7 +45,7 @@ func (o *Outbox) Transact(ctx context.Context, work func(tx *sql.Tx) error) erro
 	})
 	switch {
 	case err == nil:
-		return errs.Wrap(cache.ErrPending, last.deliver(ctx, o.worker))
+		return pending(last.deliver(ctx, o.worker))
 	case errors.Is(err, errs.ErrOutcomeUnknown) && last.finished:
 		// The caller may look whether it went through. But the commit could also still be on its
 		// way, and a load would then cache the old row again. So the rows stay, for the sweep.
