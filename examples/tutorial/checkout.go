@@ -12,6 +12,8 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
+var errEmptyCart = fmt.Errorf("%w: the cart is empty", shopcache.ErrInvalid)
+
 type bill struct {
 	State stock.State
 	Lines []stock.Line
@@ -20,10 +22,12 @@ type bill struct {
 
 func (s *shop) checkOut(r *http.Request) (bill, error) {
 	ctx, buyer, id := r.Context(), r.PathValue("buyer"), r.PathValue("id")
-	// A repeated request finds its order, whatever the cart holds by now.
-	receipt, err := s.books.Store().Lookup(ctx, buyer, id)
-	if errors.Is(err, stock.ErrUnknownOrder) {
-		receipt, err = s.reserveCart(ctx, buyer, id)
+	receipt, err := s.reserveCart(ctx, buyer, id)
+	if errors.Is(err, stock.ErrConflict) || errors.Is(err, errEmptyCart) {
+		// The request may be a repeat, and the cart or its prices have changed since.
+		if earlier, cause := s.books.Store().Lookup(ctx, buyer, id); !errors.Is(cause, stock.ErrUnknownOrder) {
+			receipt, err = earlier, cause
+		}
 	}
 	return bill{receipt.State, receipt.Lines, json.Number(receipt.Payload)}, err
 }
@@ -34,7 +38,7 @@ func (s *shop) reserveCart(ctx context.Context, buyer, id string) (stock.Receipt
 		return stock.Receipt{}, err
 	}
 	if len(current.Lines) == 0 {
-		return stock.Receipt{}, fmt.Errorf("%w: the cart is empty", shopcache.ErrInvalid)
+		return stock.Receipt{}, errEmptyCart
 	}
 	var lines []stock.Line
 	var cents int64

@@ -86,6 +86,25 @@ func TestTheTutorialsRequests(t *testing.T) {
 	send("PUT /buyers/eve/cart/changes/1", `{"SKU":"cake","Add":100}`, 409, "limit")
 }
 
+func TestACheckoutWaitsForNoBookingAndOutlastsItsCart(t *testing.T) {
+	send := start(t, miniredis.RunT(t).Addr())
+	send("PUT /products/cake", `{"Name":"Plum cake","Cents":2400,"Units":3}`, 200, "Plum cake")
+	db, err := sql.Open("sqlite", "shop.db?_pragma=busy_timeout(10000)&_txlock=immediate")
+	require.NoError(t, err)
+	defer db.Close()
+	blocker, err := db.BeginTx(t.Context(), nil) // no event can be booked until it ends
+	require.NoError(t, err)
+	for _, buyer := range []string{"ada", "bob"} {
+		send("PUT /buyers/"+buyer+"/cart/changes/1", `{"SKU":"cake","Add":1}`, 200, `"Quantity":1,`)
+		send("PUT /buyers/"+buyer+"/orders/1", "", 200, `"held"`)
+	}
+	require.NoError(t, blocker.Rollback())
+
+	send("PUT /buyers/ada/orders/1/payment", "", 200, "sold")
+	awaitRow(t, "SELECT sum(sold) = 1 FROM shopcache_stock_levels")
+	send("PUT /buyers/ada/orders/1", "", 200, `{"State":"sold","Lines":[{"SKU":"cake","Units":1}],"Cents":2400}`)
+}
+
 func TestABadProductChangesNothing(t *testing.T) {
 	send := start(t, miniredis.RunT(t).Addr())
 	send("PUT /products/pie", `{"Cents":500}`, 400, "needs a Name")
