@@ -7,6 +7,40 @@ import (
 	"github.com/shopcache/shopcache/cache"
 )
 
+// A listing reads its IDs from the database, and its rows through their Loader.
+func Example_listing() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	cents := 450
+	loadProduct := func(context.Context, int) (Product, error) { return Product{"Rye loaf", cents}, nil }
+	selectIDs := func(context.Context, string) ([]int, error) { return []int{1}, nil }
+	products, err := cache.New(client, cache.Config[int, Product]{Name: "product", Load: loadProduct})
+	check(err)
+	defer func() { check(products.Close()) }()
+
+	listings, err := cache.New(client, cache.Config[string, map[int]Product]{
+		Name: "listing",
+		Load: func(ctx context.Context, category string) (map[int]Product, error) {
+			ids, err := selectIDs(ctx, category)
+			if err != nil {
+				return nil, err
+			}
+			return products.GetMany(ctx, ids) // the listing now depends on these products
+		},
+	})
+	check(err)
+	defer func() { check(listings.Close()) }()
+	fmt.Println(listings.Get(ctx, "bread"))
+
+	cents = 390
+	check(products.Invalidate(ctx, 1))
+	fmt.Println(listings.Get(ctx, "bread"))
+	// Output:
+	// map[1:{Rye loaf 450}] <nil>
+	// map[1:{Rye loaf 390}] <nil>
+}
+
 func ExampleLoader_InvalidateTags() {
 	client, disconnect := connect()
 	defer disconnect()
