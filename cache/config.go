@@ -34,12 +34,12 @@ type Config[K comparable, V any] struct {
 	// the first caller's values and ends after LoadTimeout. Pass it on to reads of
 	// any Loader, which then use no copy from before this load, and whose invalidation
 	// reaches this row too: see Untracked.
-	// With LoadMany too, a lone miss goes here. A nil pointer, an empty string and a zero
+	// If LoadMany is set too, Load still gets a miss that comes alone. A nil pointer, an empty string and a zero
 	// are values like any other. If a read inside it gets a stale value or a Fallback, the
 	// result is returned but not cached, and a Strict read, Warm or Refresh fails.
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany reads up to 250 rows, and leaves absent ones out of the map. With
-	// an error, the map is ignored. A row answers every key that is spelled like its own.
+	// an error, the map is ignored. Keys that Key spells alike get the same row.
 	// Keys whose call has timed out, or failed twice, come in up to 16 smaller calls the next time.
 	// A read inside it, or inside a commit, waits two seconds for another caller's load and
 	// then goes to the source, since two batches may each wait for a key that the other holds.
@@ -53,8 +53,8 @@ type Config[K comparable, V any] struct {
 	// JSON cannot hold unexported fields, fields tagged "-", text that is not UTF-8, or a
 	// json.RawMessage that is nil or has spaces between tokens, <, > or &.
 	Codec Codec[V]
-	// Schema is to be raised when V keeps its shape and changes its meaning; a new shape
-	// is noticed. Entries of another Schema or shape are misses, and invalidations reach all.
+	// Schema is a version of V. Raise it when V keeps its shape and changes its meaning; a new shape needs
+	// nothing. Entries of another Schema or shape are misses, and invalidations reach all.
 	Schema int
 	// CompressAbove is the encoded size in bytes above which a value is compressed in
 	// Redis. The default is 10 KiB; a negative value compresses none. Instances with
@@ -62,7 +62,7 @@ type Config[K comparable, V any] struct {
 	CompressAbove int
 	// MaxValueSize is the greatest encoded size in bytes, before compression. A larger
 	// value is returned, counted and logged, but cached nowhere. The default is 1 MiB.
-	// It can be up to 256 MiB. An entry that would decompress to more than it is a miss.
+	// It can be up to 256 MiB. An entry that decompresses to a greater size is a miss.
 	MaxValueSize int
 	// Clone copies a value, in place of the deep copy that each caller gets by default.
 	// One written by hand is faster.
@@ -75,7 +75,7 @@ type Config[K comparable, V any] struct {
 	SharedValues bool
 	// Tags labels a value, so that InvalidateTags can reach it without knowing its key. Tags
 	// belong to this Name, and a row that was not found has none. A value with more than
-	// 4,096 tags, or 64 KiB of them, ends with any tag's invalidation. A value keeps the tags
+	// 4,096 tags, or 64 KiB of them, is invalidated with any tag of this Name. A value keeps the tags
 	// from its load, and so does all that was built on it: Clear after a deploy that changes Tags.
 	Tags func(key K, value V) []string
 
@@ -95,7 +95,7 @@ type Config[K comparable, V any] struct {
 	NotFoundTTL time.Duration
 	// Jitter spreads expiries by this fraction, below 1. The default of 0.1 is
 	// ±10%; a negative value turns it off.
-	// It only shortens LocalTTL.
+	// It can make LocalTTL shorter too, but never longer.
 	Jitter float64
 	// StaleWhileRevalidate is how long past its TTL a value is served at once,
 	// while it is refreshed behind. It is off by default.
@@ -125,15 +125,16 @@ type Config[K comparable, V any] struct {
 	// Regions are clients for up to 16 other regions' Redis. Every invalidation and Write of this
 	// Loader invalidates the cache of this Name there too, in the background, and adds its keys to
 	// the Filter there. A call there may take two seconds, or RedisTimeout if that is longer.
-	// Past 100,000 undelivered keys a region gets a Clear in their place. So it does from another
-	// instance with Regions, if this one stops before it has delivered them.
+	// Past 100,000 undelivered keys a region gets a Clear in their place. If this instance stops
+	// with keys undelivered, another that has Regions sends that Clear.
 	Regions []rueidis.Client
 
 	// LoadTimeout bounds one call of Load or LoadMany. The default is 10 seconds.
 	// A load that ignores its ctx keeps its slot under MaxLoads until it returns.
 	LoadTimeout time.Duration
 	// MaxLoads bounds this Loader's concurrent calls of Load and LoadMany. A load
-	// waits up to a second for a slot. The default is 128.
+	// waits up to a second for a slot, and then gives ErrOverloaded. The default is 128, more
+	// than PostgreSQL admits by default, so bound your connection pool too.
 	// It bounds background refreshes too: past it the stale value is served, and a later
 	// read tries again.
 	MaxLoads int
@@ -179,7 +180,7 @@ type Config[K comparable, V any] struct {
 
 	// Filter answers reads of keys that have no row, with no Redis call and no load.
 	// Invalidate and Write add their keys to it, and Strict reads and those inside a load
-	// or commit pass it by. Close it after the Loader.
+	// or commit skip it. Close it after the Loader, as shopcache.Close does.
 	Filter Filter
 	// HotKeys counts every read. A hot key is refreshed before it expires, by one
 	// instance for all, so that no reader waits for it.

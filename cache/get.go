@@ -25,7 +25,7 @@ import (
 // seconds while the instances hand back the invalidations that Redis has lost.
 //
 // The value is the caller's own copy, unless Config.SharedValues is set. With the
-// ctx of any Loader's load or commit, Get passes process memory by, so that nothing
+// ctx of any Loader's load or commit, Get skips process memory, so that nothing
 // is built on a copy whose invalidation is still on its way.
 //
 // A load keeps the values of ctx, and may outlive the call. So ctx must not be an

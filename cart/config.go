@@ -39,7 +39,7 @@ type Config struct {
 	// one with a Database saves each change before it returns.
 	AllowEviction bool
 
-	// Database turns write-behind on. Give it to all instances or to none. That an
+	// Database gets each changed cart in the background. Give it to all instances or to none. That an
 	// owner has no cart is remembered for ten minutes. Carts that the table refuses stay
 	// in the backlog, and are tried again after the others.
 	Database Database

@@ -10,7 +10,7 @@ import (
 
 // Cart is an owner's cart at one moment.
 type Cart struct {
-	// Version rises with every Update, even across expiry, and not by steps of one.
+	// Version rises with every Update, even across expiry, and by any amount.
 	// It is 0 if there is no cart. A cart that was emptied still has one.
 	Version int64
 	Lines   []Line // in the order in which they were added
@@ -20,7 +20,7 @@ type Cart struct {
 type Line struct {
 	SKU       string
 	Quantity  int64
-	Selected  bool // a new line is
+	Selected  bool // true for a new line
 	UpdatedAt time.Time
 
 	Variant    string

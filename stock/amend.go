@@ -21,7 +21,7 @@ type Amendment struct {
 // Amend adds only units that exist, and makes no back-orders.
 //
 // An ID that was accepted before changes nothing: the order comes back as it is now, with
-// Replayed set. So it does for a late retry of the original Reserve. Other lines under a known
+// Replayed set. The same goes for a late retry of the original Reserve. Other lines under a known
 // ID are ErrConflict, and so is a hold that a Ledger's ConfirmTx has pinned. An order that
 // is no longer held gives ErrConfirmed, ErrCancelled or ErrExpired.
 //

@@ -53,7 +53,7 @@ type Event struct {
 	Payload   string    // the order's, in each of its events
 
 	Shard    int
-	Position int64 // rises within a shard, not by steps of one
+	Position int64 // rises within a shard, by any amount
 	// Record is the whole event as one line of ASCII. Store it for [Store.Restore].
 	Record string
 }

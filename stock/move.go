@@ -25,8 +25,8 @@ type Transit struct {
 }
 
 // Move takes available units off sale here, and puts them on sale in another store,
-// which may be on another Redis. It does so once for each ID, however late the call is
-// repeated: both stores keep a short record of each move for good.
+// which may be on another Redis. It does so once for each ID and SKU, however late the call
+// is repeated: both stores keep a short record of each move for good.
 //
 // Nothing leaves unless both stores answer and have the SKU. Too few units are
 // ErrInsufficient, and other Units or another destination under a known ID are ErrConflict.

@@ -82,9 +82,10 @@ func (s *Store) Extend(ctx context.Context, buyer, orderID string, d time.Durati
 // Lookup returns an order in whatever state it is, or ErrUnknownOrder. That does
 // not settle ErrOutcomeUnknown, since the order may yet arrive.
 //
-// A Ledger's Store finds an order of any age, here and in every later call on it. For one
-// that Redis does not have it asks the database, once the events so far are booked. If that
-// fails, or takes five RedisTimeouts, the error is ErrUnavailable and nothing has changed.
+// A Ledger's Store finds an order of any age, here and in every later call on it. If Redis lacks
+// the order, as it lacks every new one, Lookup waits until the events so far are booked, and asks
+// the database. So do not call it before each order of a sale. If the database fails, or that
+// takes five RedisTimeouts, the error is ErrUnavailable and nothing has changed.
 func (s *Store) Lookup(ctx context.Context, buyer, orderID string) (Receipt, error) {
 	if !s.svc.Enter() {
 		return Receipt{}, ErrClosed

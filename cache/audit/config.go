@@ -30,7 +30,7 @@ type Config struct {
 	// The others lose their carts in a restart without persistence.
 	SavedCarts []string
 	// CachesOnly says that this Redis is not meant for stock, locks or carts, so that Report.Sale asks
-	// for no replica, persistence or eviction policy. It counts for nothing if Redis has such keys.
+	// for no replica, persistence or eviction policy. It is ignored if Redis has such keys.
 	CachesOnly bool
 	// AppUser is the application's user in Redis. Its ACL is checked on each primary, with
 	// ACL DRYRUN, for every cache, store, filter, Locker, Detector, limiter and room that has keys.

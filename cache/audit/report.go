@@ -74,7 +74,7 @@ const (
 	JournalBehind Kind = "journal-behind" // it has no consumer, or one that stands still or has over 10,000 events waiting
 	DeadLetters   Kind = "dead-letters"
 	BooksDiffer   Kind = "books-differ"
-	MissingStore  Kind = "missing-store" // the Database has its books
+	MissingStore  Kind = "missing-store" // the Database has books of a store that Redis lacks
 	OutboxBehind  Kind = "outbox-behind" // by over 30 seconds
 )
 

@@ -14,7 +14,7 @@ const (
 
 // Sale is the verdict on a sale. It is stricter than [Report.Serious]: a lack of replicas does
 // no harm today, but a sale cannot do without them. Unless Config.CachesOnly is set, it
-// takes it that the Redis is to hold stock, whether or not it has any yet.
+// assumes that the Redis will hold stock, whether or not it has any yet.
 type Sale struct {
 	Answer Answer `json:"answer"`
 	// Changes says what to do first, in a sentence or two each.

@@ -1,5 +1,5 @@
-// Package follow invalidates caches when rows change, whoever changes them. It holds what
-// the two followers have in common. Each is a module of its own, with its own Open, so that
+// Package follow invalidates caches when rows change, whoever changes them. It holds what the two
+// followers have in common. Each follower is a module of its own, with its own Open, so that
 // the library needs no database driver:
 //
 //   - github.com/shopcache/shopcache/cache/follow/mysql reads the binary log of MySQL or MariaDB.
@@ -10,7 +10,7 @@
 // one works, and if it dies, another takes over within five seconds.
 //
 // When it cannot tell which rows have changed, it clears the table's caches and logs why. Their
-// bloom.Filter then says "maybe" until it is rebuilt, which KeepRebuilt does at once. That happens
-// at the first start, when the position is lost, after TRUNCATE or a change to the table's
+// bloom.Filter then says "maybe" until it is rebuilt, which KeepRebuilt does at once. It clears at the
+// first start, when the position is lost, after TRUNCATE or a change to the table's
 // definition, and when a change cannot be mapped.
 package follow

@@ -140,7 +140,8 @@ func (l *Limiter) enter(ctx context.Context, caller string) (id string, err erro
 	return base64.RawURLEncoding.EncodeToString(sum[:16]), nil
 }
 
-// Middleware puts Allow before a handler. A refused request gets 429 and Retry-After.
+// Middleware puts Allow before a handler. A refused request gets 429 and Retry-After. The retry
+// of an order counts like any request, so leave room for some in Burst.
 //
 // The function names the caller, from something that the caller cannot choose: an account that has
 // logged in, or the address that your own proxy reports. A request that it names "" gets 400.

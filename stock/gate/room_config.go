@@ -20,7 +20,8 @@ type RoomConfig struct {
 	// Name sets the room's keys apart: they start with gate:<Name>:r:. It holds letters,
 	// digits, '_', '.' and '-'. Rooms with the same Name and SKU share one line.
 	Name string
-	// Store sells the SKU. It may be on another Redis. Close it after the Room.
+	// Store sells the SKU. It may be on another Redis. Close it after the
+	// Room, or together with it in shopcache.Close.
 	Store *stock.Store
 	SKU   string
 

@@ -16,7 +16,9 @@ import (
 // sale that is sold out or closed 410, an empty name 400, and trouble with Redis 503.
 // For a waiting page of your own, call [Room.Enter] instead.
 //
-// The handler calls [Room.Leave] when the visitor has ordered.
+// The handler calls [Room.Leave] when the visitor has ordered. A retry of the order then
+// finds no admission. So put only the page behind the Room. Have the order call
+// [Room.Verify], and after a refusal look whether it was placed already.
 func (r *Room) Middleware(visitor func(*http.Request) string) func(http.Handler) http.Handler {
 	return guard(visitor, func(w http.ResponseWriter, request *http.Request, name string) bool {
 		ticket, err := r.Enter(request.Context(), name)

@@ -14,8 +14,8 @@ import (
 
 var schema = sqldb.Schema{Name: "ledger", Tables: append([]sqldb.Table{verdict.Table}, books.Tables...)}
 
-// DDL returns the statements that make the tables in an empty database, which is
-// "postgres", "mysql" or "sqlite". It is for teams that run their own migrations. With
+// DDL returns the statements that make the tables in an empty database, which is "postgres", "mysql"
+// (MariaDB too) or "sqlite". It is for teams that run their own migrations. With
 // the tables in place, [Open] needs only SELECT, INSERT, UPDATE and DELETE.
 func DDL(database string) (string, error) {
 	statements, err := schema.DDL(database)
