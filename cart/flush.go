@@ -35,14 +35,11 @@ func (s *Store) flush(ctx context.Context) error {
 		// them meanwhile, it counted past a cart that it never saw, so look once more.
 		err = s.newDrain(noClaim, fullPatience).walk(ctx, false)
 	}
-	_, uncounted := s.count(ctx) // only for Stats and the message
-	switch {
-	case err == nil:
-		return nil
-	case uncounted != nil:
-		return errs.Wrapf(ErrPending, "Redis cannot say how many carts: %w", err)
+	_, _ = s.count(ctx) // only for Stats and the message
+	if carts := s.backlog(); err != nil && carts > 0 {
+		return errs.Wrapf(ErrPending, "about %d carts: %w", carts, err)
 	}
-	return errs.Wrapf(ErrPending, "about %d carts: %w", s.backlog(), err)
+	return errs.Wrap(ErrPending, err) // without Redis, a count of none may be out of date
 }
 
 // keepFlushing reports two kinds of trouble apart, so that a cart which the database

@@ -53,7 +53,9 @@ func TestTransactReadsItsOwnWriteThroughEveryLoaderWithoutRedis(t *testing.T) {
 	require.Zero(s, s.cached(a, 1)+s.cached(b, 1))
 
 	link.Cut()
-	require.ErrorIs(s, o.Transact(s.Context(), s.change(o, 1, 5, a.Ref(1))), cache.ErrPending)
+	err := o.Transact(s.Context(), s.change(o, 1, 5, a.Ref(1)))
+	require.ErrorIs(s, err, cache.ErrPending)
+	assert.NotRegexp(s, "pending.*pending", err.Error())
 	assert.Equal(s, 5, s.price(a, 1))
 	assert.Equal(s, 5, s.price(b, 1))
 	assert.Equal(s, 1, s.rows())
