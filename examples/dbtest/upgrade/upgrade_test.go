@@ -120,6 +120,7 @@ func (s *story) upgrade(oldProgram, newProgram string) {
 	new1 := s.launch("new 1", newProgram, false)
 	s.serve(old1, old2, new1)
 	s.run(rounds)
+	s.allow("~outbox:*")
 	s.today.Store(openToday(t, s.client, s.db))
 	stops = append(stops, s.keep("discount", s.discount))
 	ask[none](old1, "Catalog.Search", 600)
