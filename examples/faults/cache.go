@@ -289,6 +289,9 @@ func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
 		between := span{min(a.Inner.Start, b.Inner.Start), b.Start}
 		changed := instant(lastEnd.before(between.End)) >= between.Start
 		excused := r.unanswered(a.Proc, slot, between, cacheUnwell, stalled) || r.unanswered(b.Proc, slot, between, cacheUnwell, stalled)
+		// The clear that can follow a roll call is an invalidation too, and any instance may still have it pending.
+		mending := slices.ContainsFunc(r.faults, func(f fault) bool { return between.overlaps(span{f.Start, f.Mended}) })
+		excused = excused || mending && r.reported(anyProc, between, cacheUnwell)
 		promise.judge(changed, excused, "nothing came between %v and %v", a, b)
 	}
 }
