@@ -135,6 +135,9 @@ func (w *cacheWorkload) load(ctx context.Context, key string) (row, error) {
 }
 
 func (w *cacheWorkload) read(ctx context.Context, random *rand.Rand, key string) {
+	if ctx.Err() != nil {
+		return // the changes before it have used up the step's time
+	}
 	kind, get := cacheGet, w.rows.Get
 	if random.IntN(4) == 0 {
 		kind, get = cacheStrict, w.rows.Strict().Get

@@ -88,7 +88,7 @@ func (r *run) finish() error {
 			return nil
 		}
 		progress(r.name, "going on for %s, for the sake of %q", more, unchecked)
-		r.drop(stockFinal, stockLevel, stockLedger, stockBooked, stockPaid, cartFinal)
+		r.drop(audited...)
 		time.Sleep(saleEvery) // the audit has settled the present sale
 		if err := r.tell(orderStart); err != nil {
 			return err
@@ -102,6 +102,7 @@ func (r *run) stopAndAudit() error {
 		return err
 	}
 	if err := r.audit(); err != nil {
+		r.drop(audited...) // half an audit would show violations that are none
 		return fmt.Errorf("the audit: %w", err)
 	}
 	return nil
@@ -147,6 +148,9 @@ func (r *run) setUp(seed uint64) (err error) {
 	}
 	return r.awaitRecovery()
 }
+
+// audited are the kinds of op that audit adds.
+var audited = []string{stockFinal, stockLevel, stockLedger, stockBooked, stockPaid, cartFinal}
 
 // audit adds the final state of every order and cart to the history.
 func (r *run) audit() error {
