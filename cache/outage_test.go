@@ -115,34 +115,49 @@ func TestInvalidateBeatsOlderLoadWithoutRedis(t *testing.T) {
 
 func TestOnePrimaryDown(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, redistest.Start(t, redistest.Cluster, "--cluster-require-full-coverage", "no"))
-	keys, rows := f.db.fill(30, "v")
-	a := f.instance(noLocal, f.batched)
-	f.getMany(a, keys...).value()
-	down := func(key int) bool { return topology.Slot(f.id(key)) < 16384/3 }
-	lost, kept := keys[slices.IndexFunc(keys, down)], slices.DeleteFunc(slices.Clone(keys), down)
+	for name, hasLog := range map[string]bool{"without the log": false, "with the log": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, redistest.Start(t, redistest.Cluster, "--cluster-require-full-coverage", "no"))
+			onFirst := func(key string) bool { return topology.Slot(key) < 16384/3 }
+			for onFirst("cache:"+f.name+":") != hasLog { // the log's hash tag
+				f.name += "x"
+			}
+			keys, rows := f.db.fill(30, "v")
+			a := f.instance(noLocal, f.batched)
+			f.getMany(a, keys...).value()
+			down := func(key int) bool { return onFirst(f.id(key)) }
+			lost, kept := keys[slices.IndexFunc(keys, down)], slices.DeleteFunc(slices.Clone(keys), down)
 
-	f.srv.Kill(0)
-	f.await("the breaker", func() bool {
-		_, _ = a.Inspect(f.Context(), lost) // only failed calls open it, and this one loads nothing
-		return a.Stats().OpenBreakers == 1
-	})
-	assert.Equal(f, rows, f.getMany(a, keys...).value())
-	assert.Equal(f, 2, f.db.loads(lost))
-	for _, key := range kept {
-		assert.Equal(f, 1, f.db.loads(key))
+			f.srv.Kill(0)
+			f.await("the breaker", func() bool {
+				_, _ = a.Inspect(f.Context(), lost) // only failed calls open it, and this one loads nothing
+				return a.Stats().OpenBreakers == 1
+			})
+			assert.Equal(f, rows, f.getMany(a, keys...).value())
+			assert.Equal(f, 2, f.db.loads(lost))
+			// Only the log says whether an entry was cleared, and whether anything was built on it.
+			// Without it the other primaries' keys may be loaded too, and their invalidations stay pending.
+			if !hasLog {
+				for _, key := range kept {
+					assert.Equal(f, 1, f.db.loads(key))
+				}
+			}
+
+			b := f.instance()
+			f.expect(b.Get, kept[0], rows[kept[0]])
+			f.db.set(kept[0], "new")
+			require.ErrorIs(f, a.Invalidate(f.Context(), lost, kept[0]), cache.ErrPending)
+			if !hasLog {
+				assert.EqualValues(f, 1, a.Stats().PendingInvalidations)
+			}
+			f.awaitValue(b, kept[0], "new")
+
+			f.srv.Restart(0)
+			f.awaitDelivery(a)
+			f.awaitRedisHit(a, lost)
+		})
 	}
-
-	b := f.instance()
-	f.expect(b.Get, kept[0], rows[kept[0]])
-	f.db.set(kept[0], "new")
-	require.ErrorIs(f, a.Invalidate(f.Context(), lost, kept[0]), cache.ErrPending)
-	assert.EqualValues(f, 1, a.Stats().PendingInvalidations)
-	f.awaitValue(b, kept[0], "new")
-
-	f.srv.Restart(0)
-	f.awaitDelivery(a)
-	f.awaitRedisHit(a, lost)
 }
 
 func TestErrorRepliesOpenNoBreaker(t *testing.T) {
