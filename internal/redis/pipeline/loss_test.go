@@ -243,6 +243,19 @@ func TestAFirstStartCallsNoRoll(t *testing.T) {
 	})
 }
 
+func TestOthersGetASecondOnAServerThatStartedEmptyAWhileAgo(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, redistest.Single).Client(t)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		info, _ := client.Do(t.Context(), client.B().Info().Section("server").Build()).ToString()
+		assert.Regexp(c, `uptime_in_seconds:([2-9]|\d\d)`, info, "a Cluster is this old when it begins to serve")
+	}, patience, glance)
+
+	began := time.Now()
+	newKeeper(t, client).set(0, 1)
+	assert.GreaterOrEqual(t, time.Since(began), time.Second)
+}
+
 func TestAStalledReplicaFailsWritesAndNotReads(t *testing.T) {
 	t.Parallel()
 	scene := redistest.StartScene(t, redistest.OneAddress, redistest.LaggingReplica)

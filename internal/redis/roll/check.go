@@ -27,15 +27,6 @@ const (
 	reconnectTakes = 350 * time.Millisecond
 )
 
-// What a missing roll means, as roll.lua takes it.
-const (
-	emptyUnknown = "unknown"
-	emptyFirst   = "first"
-	emptyWipe    = "wipe"
-	// Others are running, but channels are shared by all databases of a server, so they may be on another.
-	emptyUnsure = "unsure"
-)
-
 //go:embed roll.lua
 var source string
 
@@ -210,22 +201,6 @@ func (s *Seat) ask(ctx context.Context, conn *link.Conn, facts *link.Facts, st s
 	}
 	copy(reply[:], words)
 	return reply, nil
-}
-
-// explainEmpty tells a first start from a wipe. Nothing in Redis can, so it looks for instances that are running.
-func (s *Seat) explainEmpty(ctx context.Context, facts *link.Facts, enrolled bool) string {
-	if enrolled {
-		return emptyWipe
-	}
-	if facts.Run != "" && facts.Uptime <= time.Second {
-		service.Sleep(ctx, reconnectTakes-time.Since(facts.Since))
-	}
-	ctx, cancel := context.WithTimeout(ctx, checkEvery)
-	defer cancel()
-	if s.member.othersListen(ctx) {
-		return emptyUnsure
-	}
-	return emptyFirst
 }
 
 // settle opens or closes the gate, by a reply that found the counter in order.

@@ -118,6 +118,7 @@ type Member struct {
 	link     *link.Link
 	prefix   string
 	timeout  time.Duration // of one step of a check
+	grace    time.Duration // for others on an empty server; it leaves a first call half of its time
 	instance string
 	logger   *slog.Logger
 
@@ -134,7 +135,10 @@ func Join(owner *service.Service, l *link.Link, prefix string, timeout time.Dura
 	if cfg.TailBytes == 0 {
 		cfg.TailBytes = defaultTailBytes
 	}
-	return &Member{cfg: cfg, svc: owner, link: l, prefix: prefix, timeout: max(timeout, checkWithin), instance: token.New(), logger: logger}
+	return &Member{
+		cfg: cfg, svc: owner, link: l, prefix: prefix, instance: token.New(), logger: logger,
+		timeout: max(timeout, checkWithin), grace: min(timeout/2, maxGrace),
+	}
 }
 
 // Start enrols in the background, and leaves the rolls when the owner stops. Mend
