@@ -43,6 +43,16 @@ func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
 	}
 }
 
+func TestKeysThatTakeAnotherTripShareTheLoad(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		keys, rows := f.db.fill(2, "v")
+		require.NoError(f, f.redis("SET", 2, "not an entry").Error())
+		a := f.instance(f.batched)
+		assert.Equal(f, rows, f.getMany(a, keys...).value())
+		assert.EqualValues(f, 1, a.Stats().Loads)
+	})
+}
+
 func TestFailedBatchCachesNothing(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		keys, rows := f.db.fill(3, "v")

@@ -57,18 +57,18 @@ func (f *Fetcher) start(ctx context.Context, jobs []*job) {
 }
 
 // run asks Redis until each job has finished or is to be loaded, and returns the last of
-// those. What they lease earlier is loaded beside the wait for other holders, who may in
-// turn be waiting for those very keys.
+// those. A key that is ready waits a round trip for the others, so that they share a load.
+// It does not wait for other holders, who may in turn be waiting for that very key.
 func (f *Fetcher) run(ctx context.Context, asking []*job) []*job {
 	if !slices.ContainsFunc(asking, func(j *job) bool { return j.next.asksRedis() }) {
 		return asking
 	}
-	var news service.Signal
+	var (
+		news    service.Signal
+		loading []*job
+	)
 	for {
-		var (
-			loading []*job
-			due     []dueKey
-		)
+		var due []dueKey
 		for _, j := range asking {
 			if j.next.asksRedis() && j.call != (pipeline.Call{}) {
 				f.receive(ctx, j, &due)
@@ -82,8 +82,10 @@ func (f *Fetcher) run(ctx context.Context, asking []*job) []*job {
 		if len(asking) == 0 {
 			return loading
 		}
-		if len(loading) > 0 {
-			f.svc.Continue(func() { f.loadAside(ctx, loading) })
+		if len(loading) > 0 && slices.ContainsFunc(asking, func(j *job) bool { return j.next == awaitLease || j.heldUp }) {
+			ready := loading
+			loading = nil
+			f.svc.Continue(func() { f.loadAside(ctx, ready) })
 		}
 
 		if news == nil {
