@@ -53,17 +53,17 @@ func (l *Ledger) join(ctx context.Context) error {
 	if err := l.restore(ctx); err != nil {
 		return fault.TookNothing(err)
 	}
-	if err := l.store.AddConsumer(ctx, Consumer); err != nil {
+	if err := l.acceptImport(ctx); err != nil {
 		return fault.TookNothing(err)
 	}
-	return fault.TookNothing(l.acceptImport(ctx))
+	return fault.TookNothing(l.store.AddConsumer(ctx, Consumer))
 }
 
 // acceptImport refuses imported books if the shop's own Relay went on after the Import, as that of
 // an old instance does during a deploy. Redis will not deliver those events again.
 //
-// The Consumer is registered, so no more events are trimmed. The first release is shut out before
-// the check, or its Relay could go on taking them under that name. So the next Import is enough.
+// The Consumer is registered first, so no more events are trimmed. The first release is shut out
+// before the check, or its Relay could go on taking them under that name. So the next Import is enough.
 func (l *Ledger) acceptImport(ctx context.Context) error {
 	store, stage, err := l.books.Load(ctx)
 	if err != nil || stage != books.Imported {
@@ -71,6 +71,9 @@ func (l *Ledger) acceptImport(ctx context.Context) error {
 	}
 	shards := l.finder.Found().All
 	for _, sh := range shards {
+		if err := journal.AddImported(ctx, sh, Consumer); err != nil {
+			return err
+		}
 		if err := sweep.ShutOutV1(ctx, sh); err != nil {
 			return err
 		}

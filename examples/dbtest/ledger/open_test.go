@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -145,7 +146,8 @@ func TestAStoreWithAPastNeedsItsImport(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, d dbtest.Database) {
 		s, ctx := newShop(t, d), t.Context()
-		s.cfg.Stock.Shards, s.cfg.Stock.Journal = 1, true
+		var log transcript
+		s.cfg.Stock.Shards, s.cfg.Stock.Journal, s.cfg.Stock.Logger = 1, true, slog.New(slog.NewTextHandler(&log, nil))
 		store, err := stock.New(s.redis.Client(t), s.cfg.Stock)
 		require.NoError(t, err)
 		require.NoError(t, store.Create(ctx, stock.Item{SKU: "cake", Units: stocked}))
@@ -177,6 +179,7 @@ func TestAStoreWithAPastNeedsItsImport(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, 14, level.Sold)
 		assert.EqualValues(t, 4, s.count("SELECT COUNT(*) FROM seen"), "OnEvents gets only what the old relay had not")
+		assert.NotContains(t, log.String(), "will not get the events")
 	})
 }
 

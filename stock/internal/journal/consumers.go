@@ -112,6 +112,12 @@ func setOnShard(ctx context.Context, sh *shard.Shard, consumer string, add bool)
 	return err
 }
 
+// AddImported adds a consumer on one shard with no warning, since it has the earlier events from elsewhere.
+func AddImported(ctx context.Context, sh *shard.Shard, consumer string) error {
+	_, err := sh.Reads.Do(ctx, consumerCall(sh, shard.ConsumerSetScript, consumer, "add"))
+	return err
+}
+
 func logMissed(ctx context.Context, sh *shard.Shard, consumer string, events int64) {
 	sh.Config.Logger.WarnContext(ctx, "a new consumer will not get the events that the others have had already",
 		"consumer", consumer, "shard", sh.Index, "events", events)
