@@ -14,6 +14,7 @@ import (
 	"github.com/shopcache/shopcache/bloom"
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/follow"
+	"github.com/shopcache/shopcache/cache/internal/ref"
 	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
@@ -85,6 +86,15 @@ func (s *Subject) TestMapping(t *testing.T, whole ...string) {
 			r.Get(pages, key)
 			assert.Equal(t, loads, min(r.Loads.Load()-before, 1), key)
 		}
+	})
+
+	t.Run("the Ref of a whole cache clears it", func(t *testing.T) {
+		r := s.Rig(t)
+		whole := cache.Ref(ref.New(r.Table, ref.All, "")) // as Inspection.Dependencies can return
+		r.Start(r.Mapped(func(follow.Change) []cache.Ref { return []cache.Ref{whole} }, "id"))
+		r.Read("1")
+		r.Exec("UPDATE $t SET v = 'new' WHERE id = 1")
+		r.AwaitValue("1", "new")
 	})
 
 	for cause, mapper := range map[string]func(*Rig, follow.Change) []cache.Ref{
