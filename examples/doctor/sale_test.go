@@ -48,7 +48,7 @@ func TestEndsWithAVerdictAndItsStatus(t *testing.T) {
 
 // logIn returns the client of the user shop, who has the least ACL for stock and caches.
 func logIn(t *testing.T, srv *redistest.Server) rueidis.Client {
-	rules := strings.Fields(rights.Rules[rights.Shared] + " " + rights.Rules["stock"] + " " + rights.Rules["cache"])
+	rules := strings.Fields(rights.Rules[rights.Shared] + " " + rights.Rules["stock"] + " " + rights.Rules["cache"] + " ~outbox:*")
 	srv.OnEach(t, append([]string{"ACL", "SETUSER", "shop", "on", ">password"}, rules...)...)
 	option := srv.ClientOption()
 	option.Username, option.Password, option.ClientSetInfo = "shop", "password", rueidis.DisableClientSetInfo

@@ -205,6 +205,7 @@ func TestMetricsAreTheStats(t *testing.T) {
 	require.NoError(t, err)
 	defer o.Close()
 	l := s.loader(s.client, config{})
+	require.NoError(t, l.Invalidate(s.Context(), 1)) // a new server holds the first call back, and the sweep would step in
 	require.NoError(s, s.begin(o, 1, 1, l.Ref(1)).Rollback())
 	require.NoError(s, o.Transact(s.Context(), s.change(o, 1, 1, l.Ref(1), l.Ref(2))))
 
