@@ -15,7 +15,7 @@ import (
 // Config describes an Outbox. The zero value works.
 type Config struct {
 	// Name is shared by the Outboxes that do each other's work. Their key in Redis is
-	// outbox:<Name>. The default is "default".
+	// outbox:<Name>:home. The default is "default".
 	Name string
 	// RedisTimeout and MinReplicas mean what they do in cache.Config. They apply to the
 	// caches that have no Loader in this process. The others go by their Loader's.

@@ -66,7 +66,7 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 		courier: courier.New(o.svc, client, courier.Config{RedisTimeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Logger: cfg.Logger}),
 		link:    link.Open(o.svc, client),
 		home: &home{
-			client: client, key: "outbox:" + cfg.Name, timeout: cfg.RedisTimeout,
+			client: client, key: "outbox:" + cfg.Name + ":home", timeout: cfg.RedisTimeout,
 			trouble: &service.Trouble{Logger: logger, Begins: "Redis refuses the outbox's key", Ends: "Redis has the outbox's key"},
 		},
 		watch:   watch.New(),

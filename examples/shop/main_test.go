@@ -103,7 +103,7 @@ func TestRealServersTwiceAmongOtherData(t *testing.T) {
 	// Redis refuses this user every key but the shop's own.
 	redis.OnEach(t, "ACL", "SETUSER", "shop", "on", ">p@ss,word", "~cache:shopcache-demo*", "~stock:shopcache-demo*",
 		"~cart:shopcache-demo*", "~lock:shopcache-demo*", "~bloom:{shopcache-demo*", "~hotkey:{shopcache-demo*",
-		"~bloom:shopcache-demo*", "~hotkey:shopcache-demo*", "~gate:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
+		"~bloom:shopcache-demo*", "~hotkey:shopcache-demo*", "~gate:shopcache-demo*", "~outbox:shopcache-demo*", "&*", "+@all", "-flushall", "-flushdb")
 	mariadb := mariadbtest.Start(t)
 	db := mariadb.DB(t)
 	_, err := db.Exec("CREATE TABLE products AS SELECT 7 AS id")

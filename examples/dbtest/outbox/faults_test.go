@@ -125,7 +125,7 @@ func TestRowFromBeforeRedisLostItsNumberIsDeliveredAndExpires(t *testing.T) {
 	s := newShop(t, dbtest.New(t, sqldb.SQLite))
 	s.prime(s.client, 1)
 	s.leaveRow(5)
-	s.srv.OnEach(s, "DEL", "outbox:default")
+	s.srv.OnEach(s, "DEL", "outbox:default:home")
 	s.open()
 	s.awaitSetAside()
 	assert.Equal(s, 5, s.price(s.loader(s.client, config{}), 1))
@@ -138,12 +138,12 @@ func TestRunningOutboxGivesRedisItsNumberBack(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, dbtest.New(t, sqldb.SQLite))
 	number := func() string {
-		text, _ := s.srv.OnEach(s, "MGET", "outbox:default")[0].AsStrSlice()
+		text, _ := s.srv.OnEach(s, "MGET", "outbox:default:home")[0].AsStrSlice()
 		return text[0]
 	}
 	s.openKnowing(s.client)
 	before := number()
-	s.srv.OnEach(s, "DEL", "outbox:default")
+	s.srv.OnEach(s, "DEL", "outbox:default:home")
 	s.await("a number", func() bool { return number() != "" })
 	assert.Equal(s, before, number())
 }

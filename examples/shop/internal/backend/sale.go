@@ -83,11 +83,11 @@ func RemoveSale(ctx context.Context, redis *Redis, db *Database, name string) er
 	return nil
 }
 
-// RemoveCatalog deletes the keys of the caches, the filter and the counts of hot keys.
+// RemoveCatalog deletes the keys of the caches, their outbox, the filter and the counts of hot keys.
 // Left alone, most of them would stay until their TTLs.
 func (r *Redis) RemoveCatalog(ctx context.Context, name string) error {
 	return r.remove(ctx, "cache:"+name+".prices:", "cache:"+name+".descriptions:", "cache:"+name+".listing:",
-		"bloom:{"+name+".products}:", "bloom:"+name+".products:", "hotkey:{"+name+".prices}:", "hotkey:"+name+".prices:")
+		"bloom:{"+name+".products}:", "bloom:"+name+".products:", "hotkey:{"+name+".prices}:", "hotkey:"+name+".prices:", "outbox:"+name+":")
 }
 
 // RemoveCarts makes Redis lose the carts of a sale.
