@@ -15,6 +15,7 @@ const (
 	// A script costs as much as some fifteen orders, so one batch at a time costs Redis
 	// least. But Redis then rests while we hand out its answers, and we rest while it works.
 	// So another goes out once it weighs ripeWeight, or has waited for batchPatience.
+	// Changes wait for a full batch: each takes two scripts, and expiries come by the thousand.
 	ripeWeight    = 96
 	eagerBatches  = 1
 	batchPatience = 5 * time.Millisecond
@@ -22,10 +23,10 @@ const (
 	maxWaiting    = 256
 )
 
-func newQueue[In, Out any](f *Finder, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
+func newQueue[In, Out any](f *Finder, ripe int, send func(context.Context, []In) ([]Out, error)) *batch.Queue[In, Out] {
 	return batch.New(batch.Config[In, Out]{
 		Send: send, Timeout: f.Config.RedisTimeout, Senders: f.Service,
-		MaxWeight: BatchWeight, Ripe: ripeWeight, Eager: eagerBatches, Patience: batchPatience,
+		MaxWeight: BatchWeight, Ripe: ripe, Eager: eagerBatches, Patience: batchPatience,
 		MaxInFlight: maxInFlight, MaxWaiting: maxWaiting,
 	})
 }

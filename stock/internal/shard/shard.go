@@ -43,8 +43,8 @@ func (f *Finder) newSet(id record.Identity) *Set {
 	set := &Set{Identity: id}
 	for i, tag := range topology.Spread(id.Shards) {
 		sh := &Shard{finder: f, Config: &f.Config, Set: set, Index: i, Keys: record.NewKeys(f.Config.Name, tag)}
-		sh.orders, sh.changes = newQueue(f, sh.runOrders), newQueue(f, sh.runChanges)
-		sh.recalls = newQueue(f, sh.runRecalls)
+		sh.orders, sh.changes = newQueue(f, ripeWeight, sh.runOrders), newQueue(f, BatchWeight, sh.runChanges)
+		sh.recalls = newQueue(f, ripeWeight, sh.runRecalls)
 		sh.Writes, sh.Reads = f.writes, f.reads
 		set.All = append(set.All, sh)
 	}
