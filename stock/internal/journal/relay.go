@@ -24,6 +24,9 @@ const (
 	// entry, so it can have a few hundred more.
 	relayEvents = 500
 	relayPoll   = 50 * time.Millisecond
+	// relayGather follows a batch that had room left. Without it a steady trickle
+	// would keep the database busy with transactions of a few events each.
+	relayGather = 20 * time.Millisecond
 	// maxDoublings bounds the time that a slow handler gets, at 128 RelayTimeouts.
 	maxDoublings = 7
 )
@@ -119,8 +122,10 @@ func (r *relay) run(ctx context.Context) error {
 			trouble.Note(ctx, nil, where)
 			failures = 0
 		}
-		if delivered {
+		if delivered >= relayEvents {
 			pause = 0
+		} else if delivered > 0 {
+			pause = relayGather
 		}
 		if pause > 0 && !service.Sleep(ctx, pause) {
 			return nil
@@ -128,13 +133,13 @@ func (r *relay) run(ctx context.Context) error {
 	}
 }
 
-// step delivers one batch, if there is one and nobody else has it. The lease ends
-// with the batch, so an instance that cannot reach the database makes way for one that can.
-func (r *relay) step(ctx context.Context) (bool, error) {
+// step delivers one batch, if there is one and nobody else has it, and returns its size. The lease
+// ends with the batch, so an instance that cannot reach the database makes way for one that can.
+func (r *relay) step(ctx context.Context) (int, error) {
 	sh, j := r.sh, r.journal
 	if !r.added {
 		if err := setOnShard(ctx, sh, r.consumer, true); err != nil {
-			return false, err
+			return 0, err
 		}
 		r.added = true
 	}
@@ -145,19 +150,19 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 	parts := shard.Texts(reply)
 	switch {
 	case err != nil || len(parts) == 0:
-		return false, err
+		return 0, err
 	case parts[0] == cursorRemoved && len(parts) == 2:
 		// Otherwise this Store would bring the consumer back after a restore.
 		err = j.consumers.set(parts[1], false)
 		if parts[1] == r.consumer {
 			err = unknownConsumer(r.consumer)
 		}
-		return false, err
+		return 0, err
 	case parts[0] == "missed" && len(parts) == 3:
 		logMissed(ctx, sh, parts[1], (&record.Fields{Rest: parts[2]}).Int())
-		return false, nil
+		return 0, nil
 	case len(parts) == 1:
-		return false, nil
+		return 0, nil
 	}
 
 	r.batchFailed = true
@@ -175,7 +180,7 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 	}
 	if err != nil {
 		turn.Release()
-		return false, err
+		return 0, err
 	}
 	defer turn.End(nil)
 
@@ -183,11 +188,11 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 	reply, err = sh.Reads.Do(context.WithoutCancel(ctx), consumerCall(sh, shard.RelayAckScript, r.consumer, args...))
 	switch {
 	case err != nil:
-		return false, err
+		return 0, err
 	case shard.Text(reply) == "full":
-		return false, errDeadLettersFull
+		return 0, errDeadLettersFull
 	case shard.Text(reply) != shard.AnswerDone:
-		return false, lease.ErrLost
+		return 0, lease.ErrLost
 	}
 	r.batchFailed = false
 	j.Relayed.Add(int64(len(events) - len(dead)/2))
@@ -195,7 +200,7 @@ func (r *relay) step(ctx context.Context) (bool, error) {
 	if len(dead) > 0 {
 		j.finder.Config.Logger.ErrorContext(ctx, "events were set aside as dead letters", "consumer", r.consumer, "shard", sh.Index, "events", len(dead)/2)
 	}
-	return true, nil
+	return len(events), nil
 }
 
 // deliver calls the handler until it takes all events but the bad ones. It returns
