@@ -34,6 +34,7 @@ const (
 		"the price changes, the outbox and the jobs; a ratio of 0.05 is 95% saved. The side without the library is " +
 		"`examples/bench/plainshop`: the same routes straight on SQL."
 	flashNote = "Flash sale: each request reserves one unit of one product for a new buyer, and the stock never runs out. " +
+		"With the library it first passes the buyer's Limiter, which is a second trip to Redis; the other side has no limiter. " +
 		"The rate is the greatest that 64 buyers reach. The latencies are from the next 5 s, at a fixed arrival rate of half " +
 		"that side's own greatest, counted from when each request was due. The shop relays its journal into MariaDB meanwhile; " +
 		"\"in MariaDB\" is the share of all orders that had got there by the end. Without the library an order is one transaction, " +
