@@ -58,9 +58,9 @@ func TestRunsMergeByRow(t *testing.T) {
 	save(names, versus("a: one", harness.Rate, 5, harness.AtLeast(3)))
 	page := save(names[:2], versus("a: one", harness.Rate, 2, harness.AtLeast(3)))
 	assert.Contains(t, page, "- CPU: small\n")
-	assert.Contains(t, page, `|---|---|---|---|--:|
-| one | 100 ops/s | a <peer>: 50 ops/s → 2.00× (1.00–4.00) | ≥ 3×: **missed** | 3 |
-| two | 100 ops/s | a <peer>: 25 ops/s → 4.00× (2.00–8.00) | ≥ 3×: met | 3 |
+	assert.Contains(t, page, `|---|---|---|--:|
+| one | 100 ops/s | a <peer>: 50 ops/s → 2.00× (1.00–4.00) [≥ 3×: **missed**] | 3 |
+| two | 100 ops/s | a <peer>: 25 ops/s → 4.00× (2.00–8.00) [≥ 3×: met] | 3 |
 `)
 	assert.NotContains(t, page, "gone")
 

@@ -12,7 +12,7 @@ import (
 const heading = "# Benchmark results\n\nThe benchmark writes this page. [Performance](" + pageFile + ") has the method.\n"
 
 const legend = `A figure is the median of the rounds. A ratio is ours over the other side's, round by round: the median, then the
-range. So above 1 is better for a rate, and below 1 for a time or a size.
+range. So above 1 is better for a rate, and below 1 for a time or a size. Targets are in brackets.
 `
 
 // tables returns a page of Markdown with a table for each topic, and a line for each row.
@@ -37,29 +37,23 @@ func tables(setting []string, rows []harness.Summary) string {
 }
 
 func (t topic) comparisons() string {
-	table := tableLine("Work", "Ours", "Beside", "Target", "Rounds") + "|---|---|---|---|--:|\n"
+	table := tableLine("Work", "Ours", "Beside", "Rounds") + "|---|---|---|--:|\n"
 	for _, row := range t.rows {
-		ours := row.Sides[0]
-		first := figures(shown(ours.Figures, row))
-		if row.Against != harness.Peers {
-			first = ours.Name + ": " + first
-		}
-		var others []string
-		targets := verdicts(ours)
-		for _, side := range row.Sides[1:] {
-			text := side.Name + ": " + figures(shown(side.Figures, row))
+		var sides []string
+		for i, side := range row.Sides {
+			text := figures(shown(side.Figures, row))
+			if i > 0 || row.Against != harness.Peers {
+				text = side.Name + ": " + text
+			}
 			if side.Ratio != nil {
 				text += " → " + ratio(side.Ratio)
 			}
-			others = append(others, text)
 			for _, verdict := range verdicts(side) {
-				if len(row.Sides) > 2 {
-					verdict = side.Name + " " + verdict
-				}
-				targets = append(targets, verdict)
+				text += " [" + verdict + "]"
 			}
+			sides = append(sides, text)
 		}
-		table += tableLine(row.Name, first, strings.Join(others, "<br>"), strings.Join(targets, "<br>"), strconv.Itoa(row.Rounds))
+		table += tableLine(row.Name, sides[0], strings.Join(sides[1:], "<br>"), strconv.Itoa(row.Rounds))
 	}
 	return table
 }
