@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strconv"
 	"strings"
@@ -28,8 +29,7 @@ func (d *database) Visible(ctx context.Context) (func(engine.Commit) bool, error
 // snapshot asks MariaDB how far into the log a snapshot would see.
 //
 // That place moves to a new file as soon as the file is begun, while the commit that filled the
-// old one may still be waiting for a replica. So the file before counts as visible only if
-// nobody is waiting, or if the new file has commits of its own.
+// old one may still be waiting for a replica. So the files before count as visible only on proof.
 func (d *database) snapshot(ctx context.Context) (func(engine.Commit) bool, error) {
 	status, err := d.variables(ctx, `SHOW STATUS LIKE 'binlog\_snapshot\_%'`)
 	if err != nil {
@@ -40,19 +40,53 @@ func (d *database) snapshot(ctx context.Context) (func(engine.Commit) bool, erro
 	if err != nil {
 		return nil, fmt.Errorf("read Binlog_snapshot_position: %w", err)
 	}
-	stalled := false
-	if offset < pastHeader {
-		if status, err = d.variables(ctx, `SHOW GLOBAL STATUS LIKE 'Rpl\_semi\_sync\_master\_wait\_sessions'`); err != nil {
+	settled := offset >= pastHeader
+	if !settled {
+		if settled, err = d.settledBefore(ctx, file, offset); err != nil {
 			return nil, err
 		}
-		stalled = strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != ""
 	}
 	return func(c engine.Commit) bool {
 		if c.Series == file {
 			return c.Number <= offset
 		}
-		return gomysql.CompareBinlogFileName(c.Series, file) < 0 && !stalled
+		return gomysql.CompareBinlogFileName(c.Series, file) < 0 && settled
 	}, nil
+}
+
+// settledBefore reports whether every commit of the earlier files shows.
+//
+// That nobody waits for a replica is no proof, since a commit begins the new file before it
+// begins to wait. But while one waits, listing the events could block.
+func (d *database) settledBefore(ctx context.Context, file string, offset uint64) (bool, error) {
+	status, err := d.variables(ctx, `SHOW GLOBAL STATUS LIKE 'Rpl\_semi\_sync\_master\_wait\_sessions'`)
+	if err != nil || strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != "" {
+		return false, err
+	}
+	return d.provesSettled(ctx, file, offset)
+}
+
+// provesSettled looks at the start of a file for a commit that shows, since commits keep
+// their order, or for a checkpoint that lets recovery start in this file.
+func (d *database) provesSettled(ctx context.Context, file string, offset uint64) (bool, error) {
+	events, err := d.QueryContext(ctx, "SHOW BINLOG EVENTS IN '"+strings.ReplaceAll(file, "'", "''")+"' LIMIT 32")
+	if err != nil {
+		return false, err
+	}
+	defer events.Close()
+	for events.Next() {
+		var (
+			start              uint64
+			kind, info, unused sql.NullString
+		)
+		if err := events.Scan(&unused, &start, &kind, &unused, &unused, &info); err != nil {
+			return false, err
+		}
+		if kind.String == "Gtid" && start < offset || kind.String == "Binlog_checkpoint" && info.String == file {
+			return true, nil
+		}
+	}
+	return false, events.Err()
 }
 
 // executed asks MySQL for its GTIDs. It adds each after the commit in the storage engine.
