@@ -21,7 +21,6 @@ import (
 
 // A restore waits three seconds, so these run side by side.
 func TestHandingBack(t *testing.T) {
-	t.Parallel()
 	ledgerTogether(t, map[string]func(*testing.T){
 		"after a failover":                  handsBackEveryOrder(redistest.CutOffReplica),
 		"after a flush":                     handsBackEveryOrder(redistest.Flush),

@@ -23,6 +23,9 @@ type lossScene struct {
 
 // stage starts a Redis behind one address, and a store with default settings but for
 // cfg, its log, and a timeout that suits a busy machine.
+//
+// Its tests are not parallel. A scene's proxy runs in this process, where the crowds and
+// miniredis's scripts of the parallel tests can keep a goroutine waiting for longer than a roll call lasts.
 func stage(t *testing.T, fault redistest.Fault, cfg stock.Config, args ...string) *lossScene {
 	t.Helper()
 	scene, log := redistest.StartScene(t, redistest.OneAddress, fault, args...), &logbook{t: t}
@@ -68,7 +71,6 @@ func (s *lossScene) reopen() {
 
 // Each of these waits for a roll call, so they run side by side.
 func TestLostWrites(t *testing.T) {
-	t.Parallel()
 	ledgerTogether(t, map[string]func(*testing.T){
 		"a cut-off replica":                    lossClosesTheShard(redistest.CutOffReplica),
 		"an old snapshot":                      lossClosesTheShard(redistest.OldSnapshot),
@@ -310,7 +312,6 @@ func lossAcceptedThenRestored(t *testing.T) {
 }
 
 func TestEvictingRedisIsRefused(t *testing.T) {
-	t.Parallel()
 	s := stage(t, redistest.Flush, stock.Config{}, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
 	for _, err := range []error{s.Create(s.ctx, stock.Item{SKU: "cake", Units: 1}), errOf(s.Deduct(s.ctx, s.next("cake", 1)))} {
 		require.ErrorIs(t, err, stock.ErrUnavailable)

@@ -146,7 +146,6 @@ func TestAnOpenMoveOutlivesItsSKU(t *testing.T) {
 }
 
 func TestMovesAndDeletionsSurviveLosses(t *testing.T) {
-	t.Parallel()
 	ledgerTogether(t, map[string]func(*testing.T){
 		"a restore of both stores":      movesSurviveARestore,
 		"the giver forgets":             moveIsHandedBack("sent"),

@@ -44,7 +44,6 @@ func TestAPayloadStaysWithItsOrder(t *testing.T) {
 
 // No instance sees the replies to the writes, so only those that answer the replays can know of them.
 func TestWhatAReplayAnsweredIsHandedBack(t *testing.T) {
-	t.Parallel()
 	s := stage(t, redistest.Flush, stock.Config{Journal: true})
 	require.ErrorIs(t, s.prepare()(), context.Canceled)
 	paid := s.next("cake", 2)
