@@ -20,6 +20,13 @@ func EntryWith[V any](codec Codec[V], freshUntil int64, compression, body string
 	return entry.Fill{Kind: entry.KindValue, Encoding: encodingOf(0, codec), Compression: compression, Body: []byte(body)}.Text(freshUntil)
 }
 
+// Enrolled reports whether a Loader has joined the roll of every primary. Each
+// joining makes it read the log again, and repeat the calls that were on their way.
+func Enrolled[K comparable, V any](l *Loader[K, V]) bool {
+	redis := l.instance.redis
+	return redis.Openings() >= uint64(len(redis.Link().View().Servers))
+}
+
 // NewStranger returns an Invalidator that acts as if it ran in another process: the
 // other instances learn of its invalidations only through Redis.
 func NewStranger(client rueidis.Client, name string) *Invalidator {

@@ -43,23 +43,32 @@ type fixture struct {
 	client rueidis.Client
 	name   string
 	db     *table
+	shared bool // the server is, so all its primaries work
 }
 
 func newFixture(t *testing.T, srv *redistest.Server) *fixture {
 	return &fixture{T: t, srv: srv, client: srv.Client(t), name: redistest.Name(t), db: newTable(t)}
 }
 
+func onShared(test func(f *fixture)) func(*testing.T, *redistest.Server) {
+	return func(t *testing.T, srv *redistest.Server) {
+		f := newFixture(t, srv)
+		f.shared = true
+		test(f)
+	}
+}
+
 // everywhere runs a parallel test on each kind of shared server.
 func everywhere(t *testing.T, test func(f *fixture)) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, srv *redistest.Server) { test(newFixture(t, srv)) })
+	redistest.Each(t, onShared(test))
 }
 
 // onRealServers is everywhere for a test of a hundred keys or more. Under the race detector,
 // miniredis takes longer over so many scripts than a lease lasts, and holds up all other tests.
 func onRealServers(t *testing.T, test func(f *fixture)) {
 	t.Parallel()
-	redistest.EachReal(t, func(t *testing.T, srv *redistest.Server) { test(newFixture(t, srv)) })
+	redistest.EachReal(t, onShared(test))
 }
 
 // instance returns a Loader that is subscribed already.
@@ -69,6 +78,7 @@ func (f *fixture) instanceOn(client rueidis.Client, options ...option) *loader {
 	f.Helper()
 	l := f.start(client, options...)
 	f.awaitSubscribed(l, true)
+	f.await("its place on every roll", func() bool { return !f.shared || cache.Enrolled(l) })
 	return l
 }
 

@@ -27,7 +27,7 @@ func inputLoader[K comparable, V any](t *testing.T, client rueidis.Client, cfg c
 	l, err := cache.New(client, cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, l.Close()) })
-	require.Eventually(t, func() bool { return l.Stats().Subscribed }, inputPatience, time.Millisecond)
+	require.Eventually(t, func() bool { return l.Stats().Subscribed && cache.Enrolled(l) }, inputPatience, time.Millisecond)
 	return l
 }
 
