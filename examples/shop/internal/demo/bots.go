@@ -77,7 +77,7 @@ func (r *raid) play(ctx context.Context) error {
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(tries), func(i, j int) { tries[i], tries[j] = tries[j], tries[i] })
 	waits := make([]time.Duration, len(tries))
 	err := inGroups(ctx, triesAtOnce, len(tries), func(ctx context.Context, i int) (err error) {
-		waits[i], err = r.try(ctx, tries[i])
+		waits[i], err = r.try(ctx, tries[i], 1)
 		return err
 	})
 	if err != nil {
@@ -95,7 +95,7 @@ func (r *raid) play(ctx context.Context) error {
 				return fmt.Errorf("%s is still told to wait", who.name)
 			}
 			if err = sleep(ctx, wait); err == nil {
-				wait, err = r.try(ctx, who)
+				wait, err = r.try(ctx, who, maxAttempts)
 			}
 		}
 		return err
@@ -103,24 +103,36 @@ func (r *raid) play(ctx context.Context) error {
 }
 
 // try goes as far towards a paid unit as the shop allows, and returns how long it says to wait.
-func (r *raid) try(ctx context.Context, who *shopper) (wait time.Duration, err error) {
+//
+// It sends the order up to so many times. One who went back to the line after each refusal would
+// spend each new try of the budget there, and keep an admission for its whole Stay.
+func (r *raid) try(ctx context.Context, who *shopper, attempts int) (wait time.Duration, err error) {
 	n := r.tries.Add(1)
 	b := buyer{name: who.name, fleet: r.fleet, home: int(n) % len(r.fleet)}
-	order := b.orderPath(fmt.Sprint("try-", n))
-	steps := []struct{ method, path, body string }{
-		{http.MethodPost, fmt.Sprintf("/buyers/%s/lines/%d", who.name, r.product), ""},
-		{http.MethodPut, order, fmt.Sprintf(`{"product":%d,"units":1}`, r.product)},
-	}
-	if !r.queued {
-		steps = steps[1:]
-	}
-	for _, step := range steps {
-		got, err := r.fleet[b.home].send(ctx, step.method, step.path, step.body, saleStatuses...)
+	send := func(method, path, body string) (response, error) {
+		got, err := r.fleet[b.home].send(ctx, method, path, body, saleStatuses...)
 		if got.status != http.StatusTooManyRequests {
 			who.passed.Add(1)
 		}
+		return got, err
+	}
+	if r.queued {
+		got, err := send(http.MethodPost, fmt.Sprintf("/buyers/%s/lines/%d", who.name, r.product), "")
 		if got.status != http.StatusOK {
 			return got.retryAfter, err
+		}
+	}
+	order := b.orderPath(fmt.Sprint("try-", n))
+	for {
+		got, err := send(http.MethodPut, order, fmt.Sprintf(`{"product":%d,"units":1}`, r.product))
+		if got.status == http.StatusOK {
+			break
+		}
+		if attempts--; attempts == 0 || got.retryAfter == 0 || err != nil {
+			return got.retryAfter, err
+		}
+		if err := sleep(ctx, got.retryAfter); err != nil {
+			return 0, err
 		}
 	}
 	answer, err := b.ask(ctx, 1, http.MethodPost, order+"/pay", "")
