@@ -70,7 +70,7 @@ func (o *order) mayHaveUnseen(s span) int64 {
 func unseenSpan(faults []fault, calls []op) (s span) {
 	for _, f := range faults {
 		for _, c := range calls {
-			lost := f.Forgets && f.Slots.has(buyerSlot(c.Who)) && f.overlaps(c.span)
+			lost := f.Forgets && f.Slots.has(buyerSlot(c.Who)) && (f.overlaps(c.span) || f.Lost.overlaps(c.span))
 			if lost && c.Kind == stockPlace && c.Result == unknown {
 				s = span{calls[0].Start, max(s.End, f.End)}
 			}
