@@ -198,14 +198,11 @@ func TestCacheWithoutDependantsLeavesItsLogAlone(t *testing.T) {
 			return nil
 		}))
 		f.expect(l.Get, 1, "v1")
-		// The log is also read in the background, now and then.
-		f.await("changes that leave the log alone", func() bool {
-			before := onLog.Load()
-			f.change(l, "v2")
-			require.NoError(f, l.Write(f.Context(), 1, f.commit("v3")))
-			f.expect(l.Get, 1, "v3")
-			return onLog.Load() == before
-		})
+		before := onLog.Load()
+		f.change(l, "v2")
+		require.NoError(f, l.Write(f.Context(), 1, f.commit("v3")))
+		f.expect(l.Get, 1, "v3")
+		assert.Equal(f, before, onLog.Load())
 	})
 }
 
