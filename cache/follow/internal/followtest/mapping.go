@@ -2,6 +2,7 @@ package followtest
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -160,19 +161,22 @@ func (s *Subject) testFiltersAndRegions(t *testing.T) {
 	cfg := r.Mapped(func(c follow.Change) []cache.Ref { return []cache.Ref{invalidator.Ref(c.New.Text("id"))} }, "id")
 	cfg.Tables[0].Caches = []follow.Cache{invalidator}
 	r.Start(cfg)
+	// The first clear gives up the far filter a moment after the near one, and would undo a Rebuild.
+	r.Await("the region is owed nothing", func() bool {
+		return !slices.ContainsFunc(r.Redis.Keys(t, "cache:"+r.Table+":"), func(key string) bool { return strings.HasSuffix(key, ":debts") })
+	})
 
 	allow := func(key string) func() bool {
 		return func() bool { return filters[0].MayContain(t.Context(), key) && filters[1].MayContain(t.Context(), key) }
 	}
-	empty := func() {
-		for _, filter := range filters {
-			require.NoError(t, filter.Rebuild(t.Context(), func(func(string, error) bool) {}))
-		}
+	for _, filter := range filters {
+		require.NoError(t, filter.Rebuild(t.Context(), func(func(string, error) bool) {}))
 	}
-	empty()
 	r.Exec("INSERT INTO $t VALUES (7, 'new', 0)")
 	r.Await("both filters have the new row", allow("7"))
-	assert.False(t, filters[0].MayContain(t.Context(), "8"))
+	for _, filter := range filters {
+		assert.False(t, filter.MayContain(t.Context(), "8"))
+	}
 
 	r.Exec("TRUNCATE $t")
 	r.Await("both filters are given up", allow("8"))
