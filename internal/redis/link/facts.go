@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
@@ -39,10 +38,9 @@ type Facts struct {
 	// restart, on a server whose identity is not to be had.
 	Suspect bool
 
-	Replicas int           // attached
-	Promoted bool          // it has been a replica, so its data did not come from its own disk
-	Uptime   time.Duration // when it was asked, rounded to seconds
-	Evicts   string        // the policy, if it lets Redis evict keys that have no TTL
+	Replicas int    // attached
+	Promoted bool   // it has been a replica, so its data did not come from its own disk
+	Evicts   string // the policy, if it lets Redis evict keys that have no TTL
 
 	// Replaced is closed when the epoch ends.
 	Replaced chan struct{}
@@ -81,9 +79,6 @@ func parseInfo(text string) (Facts, error) {
 			previous = value
 		case "second_repl_offset":
 			offset = value
-		case "uptime_in_seconds":
-			seconds, _ := strconv.ParseInt(value, 10, 32)
-			f.Uptime = time.Duration(seconds) * time.Second
 		case "total_net_repl_input_bytes":
 			f.Promoted = value != "0"
 		case "maxmemory":

@@ -3,7 +3,6 @@ package link
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +15,7 @@ const promotedInfo = "# Server\r\nrun_id:abc\r\nuptime_in_seconds:7\r\nmaxmemory
 func TestInfoOfAPromotedPrimary(t *testing.T) {
 	facts, err := parseInfo(promotedInfo)
 	require.NoError(t, err)
-	want := Facts{Identity: Identity{Run: "abc", Promotion: "0f/12"}, Replicas: 1, Promoted: true, Uptime: 7 * time.Second, Evicts: "allkeys-lru"}
+	want := Facts{Identity: Identity{Run: "abc", Promotion: "0f/12"}, Replicas: 1, Promoted: true, Evicts: "allkeys-lru"}
 	assert.Equal(t, want, facts)
 }
 

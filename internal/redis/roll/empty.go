@@ -18,14 +18,10 @@ const (
 	emptyUnsure = "unsure"
 )
 
-const (
-	// A server can be out of everybody's reach for long after its start: a Cluster has
-	// to form, and a proxy has to find it healthy. So its uptime is no measure of the
-	// time that running instances have had, until it is this old.
-	youngFor = 5 * time.Minute
-	// maxGrace is what they get on a young server, from when this process first found it serving.
-	maxGrace = time.Second
-)
+// maxGrace is what running instances get to reach an empty server, from when this process first
+// found it serving. Its uptime is no measure of the time that they have had: a Cluster has to
+// form, and an address can be moved to a spare that has stood idle for weeks.
+const maxGrace = time.Second
 
 // servingSince spares a process a wait for each of its clients and Names.
 var servingSince sightings
@@ -54,7 +50,7 @@ func (s *Seat) explainEmpty(ctx context.Context, facts *link.Facts, enrolled boo
 	if enrolled {
 		return emptyWipe
 	}
-	if facts.Run != "" && facts.Uptime < youngFor {
+	if facts.Run != "" {
 		service.Sleep(ctx, s.member.grace-servingSince.age(facts.Run))
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkEvery)
