@@ -26,6 +26,7 @@ type auditor struct {
 	prefixes    prefixes
 	stores      stores
 	books       map[string]books // by store; nil unless the ledger's tables were read
+	hasOutbox   bool             // the Database has an outbox's table
 	risks       map[Kind]bool    // of the findings that stand in the way of a sale
 	settings    map[Kind]string  // the changes that stock needs
 	expiries    [len(expirySpans)]int64

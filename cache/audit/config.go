@@ -33,7 +33,8 @@ type Config struct {
 	// for no replica, persistence or eviction policy. It is ignored if Redis has such keys.
 	CachesOnly bool
 	// AppUser is the application's user in Redis. Its ACL is checked on each primary, with
-	// ACL DRYRUN, for every cache, store, filter, Locker, Detector, limiter and room that has keys.
+	// ACL DRYRUN, for every part of the library that has keys there, and for an outbox in the Database.
+	// What only a follower lacks is a warning, since it may log in as another user.
 	AppUser string
 	// Database has the tables of a ledger or an outbox, which are then checked too. It is only read.
 	Database *sql.DB

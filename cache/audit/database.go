@@ -57,6 +57,7 @@ func (a *auditor) readDatabase(ctx context.Context) {
 
 	noOutbox := db.Each(ctx, db.Pool, "SELECT outbox, COUNT(*), "+db.NowMillis()+" - MIN(written) FROM shopcache_outbox"+
 		" WHERE sent = 0 GROUP BY outbox ORDER BY outbox"+limit, nil, a.judgeOutbox)
+	a.hasOutbox = noOutbox == nil
 	switch {
 	case sqldb.NoTable(noOutbox) && sqldb.NoTable(noLedger):
 		a.skip(checkDatabase, "", "it has the tables of neither a ledger nor an outbox")

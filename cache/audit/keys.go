@@ -20,9 +20,15 @@ const (
 	ownerHotkey owner = "hotkey"
 	ownerLock   owner = "lock"
 	ownerStock  owner = "stock"
+	ownerOutbox owner = "outbox"
+	ownerFollow owner = "follow"
+	ownerBinlog owner = "binlog" // a follower with no Name
 )
 
-const namePattern = `([A-Za-z0-9_.-]{1,128})`
+const (
+	namePattern   = `([A-Za-z0-9_.-]{1,128})`
+	digestPattern = `[0-9a-f]{16}`
+)
 
 // shapes follow each package's keys.go. Their groups are the prefix, the Name and the
 // part. They are strict, since other programs also have keys that start with "cart:".
@@ -34,6 +40,9 @@ var shapes = map[owner]*regexp.Regexp{
 	ownerHotkey: regexp.MustCompile(`^(hotkey:\{` + namePattern + `\}:)v1:(ranking$|)`),
 	ownerLock:   regexp.MustCompile(`^(lock:` + namePattern + `:)\{[^{}]*\}($|:token$|:queue$|:places$|:shares$|:done$|:gave-up:)`),
 	ownerStock:  regexp.MustCompile(`^(stock:` + namePattern + `:)(?:meta$|restore$|\{\d+\}:([a-z]+:?))`),
+	ownerOutbox: regexp.MustCompile(`^(outbox:` + namePattern + `:)(home)$`),
+	ownerFollow: regexp.MustCompile(`^(follow:` + namePattern + `:)` + digestPattern + `($|:unlisted$|:turn:)`),
+	ownerBinlog: regexp.MustCompile(`^(binlog:)(` + digestPattern + `)($|:unlisted$|:turn:)`),
 }
 
 // bookkeeping matches the roll that a Name has on each primary, and a cache's own keys. Most
@@ -44,7 +53,7 @@ var bookkeeping = regexp.MustCompile(`^((?:cache|bloom|cart|lock|stock):\{?` + n
 type class struct {
 	owner  owner
 	prefix string // empty for a key with no colon
-	name   string // of the cache, store, filter, Locker, Detector, limiter or room
+	name   string // of the cache, store, filter or other part of the library
 	part   string
 }
 

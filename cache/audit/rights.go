@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -46,28 +47,45 @@ func rowOf(p *prefix) string {
 // judgeRights asks a primary whether AppUser may do all that the parts in Redis need. The rules
 // are tried under each part's own prefix, so an ACL that is narrowed to its Name passes.
 func (a *auditor) judgeRights(ctx context.Context, n *node) error {
-	parts := slices.DeleteFunc(a.prefixes.sorted(), func(p *prefix) bool { return p.name == "" })
+	parts := a.parts()
 	if len(parts) == 0 {
 		a.skip(checkRights, "", "Redis has no key of the library yet; start the application first")
 	}
-	var missing, hindered []string
+	var missing, hindered, forFollowers []string
 	for _, p := range parts {
-		rules, err := a.missingRules(ctx, n, p)
-		if err != nil {
+		switch rules, err := a.missingRules(ctx, n, p); {
+		case err != nil:
 			return err
-		}
-		if rules != nil {
+		case p.owner == ownerFollow, p.owner == ownerBinlog:
+			forFollowers = append(forFollowers, rules...)
+		case rules != nil:
 			missing, hindered = append(missing, rules...), append(hindered, rowOf(p))
 		}
 	}
+	user := shown(a.cfg.AppUser)
+	lack := func(problem string, rules []string) Finding {
+		return Finding{Kind: MissingRights, Subject: "user " + user, Node: n.Addr, Problem: problem,
+			Advice: fmt.Sprintf("On every node, replicas too, run ACL SETUSER %s %s", user, distinct(rules, " "))}
+	}
 	if missing != nil {
-		user := shown(a.cfg.AppUser)
-		a.risk(Finding{Kind: MissingRights, Serious: true, Subject: "user " + user, Node: n.Addr,
-			Problem: fmt.Sprintf("It lacks rights for %s.", distinct(hindered, ", ")),
-			Advice:  fmt.Sprintf("On every node, replicas too, run ACL SETUSER %s %s", user, distinct(missing, " ")),
-		}, 0)
+		f := lack(fmt.Sprintf("It lacks rights for %s.", distinct(hindered, ", ")), missing)
+		f.Serious = true
+		a.risk(f, 0)
+	}
+	if forFollowers != nil {
+		a.findings.add(lack("It lacks rights for a follower. That does no harm if the follower logs in as another user.", forFollowers), 0)
 	}
 	return nil
+}
+
+// parts returns the library's prefixes. An outbox that the ACL refuses has no key to be known by,
+// so where there are caches, its table stands for one.
+func (a *auditor) parts() []*prefix {
+	parts := slices.DeleteFunc(a.prefixes.sorted(), func(p *prefix) bool { return p.name == "" })
+	if seen := a.prefixes.byOwner; a.hasOutbox && seen[ownerCache] > 0 && seen[ownerOutbox] == 0 {
+		parts = append(parts, &prefix{Prefix: Prefix{Name: "outbox:default:"}, owner: ownerOutbox})
+	}
+	return parts
 }
 
 func distinct(words []string, separator string) string {
@@ -76,7 +94,7 @@ func distinct(words []string, separator string) string {
 }
 
 func (a *auditor) missingRules(ctx context.Context, n *node, p *prefix) (missing []string, err error) {
-	own := rights.Rules[rowOf(p)]
+	own := cmp.Or(rights.Rules[rowOf(p)], rights.Invalidators[rowOf(p)])
 	var questions []question
 	for rule := range strings.FieldsSeq(rights.Rules[rights.Shared] + " " + own) {
 		name, isCommand := strings.CutPrefix(rule, "+")

@@ -1,5 +1,5 @@
 // Package rights has the least ACL of each part, for the audit to check a user against.
-// A test keeps it equal to the table in docs/operations.md.
+// A test keeps it equal to what is in docs/operations.md.
 package rights
 
 // Shared names the rules that every part needs.
@@ -16,4 +16,12 @@ var Rules = map[string]string{
 	"cart":    "~cart:* &cart:* +get +getrange +set +del +unlink +exists +persist +pexpire +pttl +scan +zadd +zcard +zrangebyscore +zrem +zscore",
 	"limiter": "~gate:* &gate:* +hget +hlen +unlink +zadd +zcard +zmscore +zrangebyscore +zrem +zremrangebyrank +zremrangebyscore +zscore",
 	"room":    "~gate:* &gate:* +zadd +zcard +zmscore +zrange +zrangebyscore +zrank +zrem +zscore",
+}
+
+// Invalidators has what an outbox and a follower do with their own keys, by the first word of those keys.
+// They also need the Rules of their caches and filters, which have all of these commands.
+var Invalidators = map[string]string{
+	"outbox": "~outbox:* +get +set",
+	"follow": "~follow:* +get +set +del",
+	"binlog": "~binlog:* +get +set +del",
 }
