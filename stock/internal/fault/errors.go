@@ -89,17 +89,26 @@ func Classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case command.Replied(err, "STOCKLOST") && strings.Contains(err.Error(), "its status is removed"):
+	case command.Replied(err, "STOCKLOST") && strings.Contains(err.Error(), "a shard is removed"):
 		return ErrRemoved
 	case command.Replied(err, "STOCKLOST"):
-		return errs.Wrap(ErrLost, err)
+		return errs.Wrap(ErrLost, uncoded{err, "STOCKLOST "})
 	case command.Replied(err, "STOCKFORMAT"):
-		return errs.Wrap(ErrUnreadable, err)
+		return errs.Wrap(ErrUnreadable, uncoded{err, "STOCKFORMAT "})
 	case command.ChangedNothing(err), command.RefusedInScript(err): // see check_rights in shard/lua/shard.lua
 		return Unavailable(err)
 	}
 	return errs.Wrap(ErrOutcomeUnknown, err)
 }
+
+// uncoded is a script's error whose text leaves out the code, which means nothing to a user.
+type uncoded struct {
+	reply error
+	code  string
+}
+
+func (e uncoded) Error() string { return strings.Replace(e.reply.Error(), e.code, "", 1) }
+func (e uncoded) Unwrap() error { return e.reply }
 
 // TookNothing relabels the error of a step whose effect the caller cannot see,
 // such as a read or a transfer.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestErrorSaysWhetherTheCallTookAnything(t *testing.T) {
@@ -36,4 +37,16 @@ func TestOnlyTheStoresOwnDeadlineBlamesRedis(t *testing.T) {
 	assert.ErrorIs(t, Ended(ctx), context.Canceled)
 	assert.NotErrorIs(t, Ended(ctx), ErrUnavailable)
 	assert.ErrorIs(t, Ended(WithOwnDeadline(ctx)), ErrUnavailable)
+}
+
+func TestAScriptsCodeIsLeftOutOfTheText(t *testing.T) {
+	client := redistest.Start(t, redistest.Mini).Client(t)
+	for reply, want := range map[string]string{
+		"STOCKLOST a shard is gone":      ErrLost.Error() + ": a shard is gone",
+		"STOCKFORMAT the SKU is damaged": ErrUnreadable.Error() + ": the SKU is damaged",
+	} {
+		cause := client.Do(t.Context(), client.B().Eval().Script("return redis.error_reply(ARGV[1])").Numkeys(0).Arg(reply).Build()).Error()
+		require.EqualError(t, Classify(cause), want)
+		assert.ErrorIs(t, Classify(cause), cause)
+	}
 }

@@ -10,16 +10,16 @@ local shard
 do
   local raw = redis.call('GET', KEYS[1])
   if not raw then
-    return redis.error_reply('STOCKLOST its state is gone')
+    return redis.error_reply('STOCKLOST a shard is gone')
   end
   local format, head, store, journaled, status, epoch, last, events, trimmed =
     string.match(raw, '^(%S+) ((%w+) %d+ ([01]) (%l+) (%d+)) (%d+) (%d+) (%d+)$')
   if format ~= 'v2' and format ~= 'v1+' and format ~= 'v1' then
     return redis.error_reply('STOCKFORMAT the shard is in an unknown format')
   elseif store ~= ARGV[1] then
-    return redis.error_reply('STOCKLOST it was wiped and then created anew')
+    return redis.error_reply('STOCKLOST the store was wiped and then created anew')
   elseif status ~= 'open' then
-    return redis.error_reply('STOCKLOST its status is ' .. status)
+    return redis.error_reply('STOCKLOST a shard is ' .. status)
   end
 
   local clock = redis.call('TIME')
