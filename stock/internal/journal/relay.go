@@ -80,7 +80,7 @@ func (j *Journal) relayAll(ctx context.Context, set *shard.Set, consumer string,
 	group, shardsCtx := errgroup.WithContext(ctx)
 	for _, sh := range set.All {
 		r := &relay{journal: j, sh: sh, consumer: consumer, handle: handle}
-		group.Go(func() error { return r.run(shardsCtx) })
+		group.Go(func() error { return r.run(shardsCtx, r.step) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -101,12 +101,13 @@ type relay struct {
 	overruns    int // handler calls that ran out of time, since one was quick
 }
 
-func (r *relay) run(ctx context.Context) error {
+// run calls step until ctx ends or the consumer is removed, and sets the pace.
+func (r *relay) run(ctx context.Context, step func(context.Context) (int, error)) error {
 	j := r.journal
 	trouble := j.relayTrouble(r.consumer)
 	where := slog.Int("shard", r.sh.Index)
 	for failures := 0; ; {
-		delivered, err := r.step(ctx)
+		delivered, err := step(ctx)
 		pause := relayPoll
 		switch {
 		case ctx.Err() != nil:
