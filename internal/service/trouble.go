@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
+	"time"
 )
 
 // Trouble logs when repeated work starts to fail and when it works again, and
@@ -15,6 +17,11 @@ type Trouble struct {
 	Ends   string // logged as information, such as "saving carts works again"
 
 	state atomic.Int32
+}
+
+// TroubleWith returns the Trouble of some work, such as "saving carts".
+func TroubleWith(logger *slog.Logger, work string) *Trouble {
+	return &Trouble{Logger: logger, Begins: work + " fails; retrying", Ends: work + " works again"}
 }
 
 const (
@@ -41,5 +48,13 @@ func (t *Trouble) Note(ctx context.Context, err error, attrs ...slog.Attr) {
 		if t.state.CompareAndSwap(working, failing) {
 			t.Logger.LogAttrs(ctx, slog.LevelWarn, t.Begins, append(attrs, slog.Any("error", err))...)
 		}
+	}
+}
+
+// Repeat calls work until ctx ends, and notes each result. The pauses vary around
+// the given one, so that instances drift apart and seldom do the same work.
+func (t *Trouble) Repeat(ctx context.Context, pause time.Duration, work func(context.Context) error) {
+	for Sleep(ctx, pause/2+rand.N(pause)) {
+		t.Note(ctx, work(ctx))
 	}
 }

@@ -71,7 +71,7 @@ func (l *Ledger) acceptImport(ctx context.Context) error {
 	}
 	shards := l.finder.Found().All
 	for _, sh := range shards {
-		if err := journal.AddImported(ctx, sh, Consumer); err != nil {
+		if _, err := journal.SetConsumer(ctx, sh, Consumer, true); err != nil { // what it has missed was imported
 			return err
 		}
 		if err := sweep.ShutOutV1(ctx, sh); err != nil {

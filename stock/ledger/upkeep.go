@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/service"
@@ -24,15 +23,7 @@ const (
 )
 
 func (l *Ledger) trouble(work string) *service.Trouble {
-	return &service.Trouble{Logger: l.logger, Begins: work + " fails; retrying", Ends: work + " works again"}
-}
-
-// repeat calls work until ctx ends, with pauses that keep instances from falling into step.
-func (l *Ledger) repeat(ctx context.Context, pause time.Duration, name string, work func(context.Context) error) {
-	trouble := l.trouble(name)
-	for service.Sleep(ctx, pause/2+rand.N(pause)) {
-		trouble.Note(ctx, work(ctx))
-	}
+	return service.TroubleWith(l.logger, work)
 }
 
 // keepWhole restores the store whenever a shard is lost, and after each failover or
@@ -87,7 +78,7 @@ func (l *Ledger) restore(ctx context.Context) error {
 
 func (l *Ledger) keepCompact(ctx context.Context) {
 	pause := min(max(l.finder.Config.Retention/4, leastCompactPause), mostCompactPause)
-	l.repeat(ctx, pause, "compacting the ledger", l.compact)
+	l.trouble("compacting the ledger").Repeat(ctx, pause, l.compact)
 }
 
 // compact folds the events that are past Retention, and that no consumer lacks.
@@ -140,7 +131,7 @@ func (l *Ledger) setAsidePositions(ctx context.Context) (map[place]bool, error) 
 }
 
 func (l *Ledger) keepReconciled(ctx context.Context) {
-	l.repeat(ctx, l.cfg.ReconcileEvery/5, "reconciling", func(ctx context.Context) error {
+	l.trouble("reconciling").Repeat(ctx, l.cfg.ReconcileEvery/5, func(ctx context.Context) error {
 		if err := l.reconcileIfDue(ctx); err != nil {
 			return err
 		}

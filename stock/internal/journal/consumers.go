@@ -99,22 +99,23 @@ func (j *Journal) setConsumer(ctx context.Context, consumer string, add bool) er
 	return err
 }
 
-// setOnShard adds or removes a consumer on one shard.
-func setOnShard(ctx context.Context, sh *shard.Shard, consumer string, add bool) error {
+// SetConsumer adds or removes a consumer on one shard, and returns how many events a new one comes too late for.
+func SetConsumer(ctx context.Context, sh *shard.Shard, consumer string, add bool) (missed int64, err error) {
 	verb := "remove"
 	if add {
 		verb = "add"
 	}
 	reply, err := sh.Reads.Do(ctx, consumerCall(sh, shard.ConsumerSetScript, consumer, verb))
-	if missed, _ := reply.AsInt64(); missed > 0 {
-		logMissed(ctx, sh, consumer, missed)
-	}
-	return err
+	missed, _ = reply.AsInt64()
+	return missed, err
 }
 
-// AddImported adds a consumer on one shard with no warning, since it has the earlier events from elsewhere.
-func AddImported(ctx context.Context, sh *shard.Shard, consumer string) error {
-	_, err := sh.Reads.Do(ctx, consumerCall(sh, shard.ConsumerSetScript, consumer, "add"))
+// setOnShard is SetConsumer with a warning of missed events.
+func setOnShard(ctx context.Context, sh *shard.Shard, consumer string, add bool) error {
+	missed, err := SetConsumer(ctx, sh, consumer, add)
+	if missed > 0 {
+		logMissed(ctx, sh, consumer, missed)
+	}
 	return err
 }
 

@@ -3,7 +3,6 @@ package verdict
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -32,10 +31,10 @@ func (c *Court) Start() {
 	ctx := svc.Closing
 	for _, sh := range c.set().All {
 		svc.Go(func() {
-			c.repeat(ctx, "ending pinned holds", idle, func(ctx context.Context) error { return c.oppose(ctx, sh) })
+			c.trouble("ending pinned holds").Repeat(ctx, idle, func(ctx context.Context) error { return c.oppose(ctx, sh) })
 		})
 	}
-	svc.Go(func() { c.repeat(ctx, "deleting old verdicts", pruneEvery, c.prune) })
+	svc.Go(func() { c.trouble("deleting old verdicts").Repeat(ctx, pruneEvery, c.prune) })
 	svc.Go(func() { c.keepCarrying(ctx) })
 }
 
@@ -48,15 +47,7 @@ func (c *Court) Flush(ctx context.Context) error {
 }
 
 func (c *Court) trouble(work string) *service.Trouble {
-	return &service.Trouble{Logger: c.finder.Config.Logger, Begins: work + " fails; retrying", Ends: work + " works again"}
-}
-
-// repeat lets the instances drift apart, so that they seldom do the same work.
-func (c *Court) repeat(ctx context.Context, work string, every time.Duration, pass func(context.Context) error) {
-	trouble := c.trouble(work)
-	for service.Sleep(ctx, every/2+rand.N(every)) {
-		trouble.Note(ctx, pass(ctx))
-	}
+	return service.TroubleWith(c.finder.Config.Logger, work)
 }
 
 func (c *Court) keepCarrying(ctx context.Context) {
