@@ -123,17 +123,11 @@ func (r *raid) try(ctx context.Context, who *shopper, attempts int) (wait time.D
 		}
 	}
 	order := b.orderPath(fmt.Sprint("try-", n))
-	for {
-		got, err := send(http.MethodPut, order, fmt.Sprintf(`{"product":%d,"units":1}`, r.product))
-		if got.status == http.StatusOK {
-			break
-		}
-		if attempts--; attempts == 0 || got.retryAfter == 0 || err != nil {
-			return got.retryAfter, err
-		}
-		if err := sleep(ctx, got.retryAfter); err != nil {
-			return 0, err
-		}
+	got, err := retry(ctx, attempts, func() (response, error) {
+		return send(http.MethodPut, order, fmt.Sprintf(`{"product":%d,"units":1}`, r.product))
+	})
+	if got.status != http.StatusOK {
+		return got.retryAfter, err
 	}
 	answer, err := b.ask(ctx, 1, http.MethodPost, order+"/pay", "")
 	if ending(answer.State) == paid {

@@ -37,20 +37,28 @@ func call[T any](ctx context.Context, c client, method, path, body string, wante
 
 // insist is call, sent again for as long as the answer has a Retry-After.
 func insist[T any](ctx context.Context, c client, method, path, body string, wanted ...int) (answer T, err error) {
-	for range maxAttempts {
-		got, err := c.send(ctx, method, path, body, wanted...)
-		if err != nil {
-			return answer, err
-		}
-		if got.retryAfter == 0 {
-			err := json.Unmarshal(got.body, &answer)
-			return answer, err
+	got, err := retry(ctx, maxAttempts, func() (response, error) { return c.send(ctx, method, path, body, wanted...) })
+	if err != nil {
+		return answer, err
+	}
+	if got.retryAfter != 0 {
+		return answer, fmt.Errorf("%s %s: the shop still said to wait after %d attempts", method, path, maxAttempts)
+	}
+	err = json.Unmarshal(got.body, &answer)
+	return answer, err
+}
+
+// retry sends up to so many times, waiting out each Retry-After, and returns the last answer.
+func retry(ctx context.Context, attempts int, send func() (response, error)) (response, error) {
+	for {
+		got, err := send()
+		if attempts--; attempts == 0 || got.retryAfter == 0 || err != nil {
+			return got, err
 		}
 		if err := sleep(ctx, got.retryAfter); err != nil {
-			return answer, err
+			return response{}, err
 		}
 	}
-	return answer, fmt.Errorf("%s %s: the shop still said to wait after %d attempts", method, path, maxAttempts)
 }
 
 // response is an answer that need not be JSON.
