@@ -8,7 +8,7 @@ var (
 	// ErrInvalid means that an argument or a Config was refused. Nothing was changed.
 	ErrInvalid = errs.ErrInvalid
 	// ErrUnavailable means that the call cannot be served now, and may be tried again
-	// later. It also matches cache.ErrOverloaded, lock.ErrQueueFull and stock.ErrLost.
+	// later. cache.ErrOverloaded, cache.ErrResting, lock.ErrQueueFull and stock.ErrLost match it too.
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutcomeUnknown means that the call may have taken effect, or may yet. Send it
 	// again with the same ID.

@@ -146,7 +146,7 @@ type Config[K comparable, V any] struct {
 	MaxFleetLoads int
 	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
 	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again by
-	// themselves. So they are if it outlasts a tenth of LoadTimeout, and one of its keys alone then loads quickly.
+	// themselves. The same happens if it outlasts a tenth of LoadTimeout while one of its keys, tried alone, loads quickly.
 	// It is off by default, needs LoadMany, and can be up to a second.
 	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary

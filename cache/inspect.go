@@ -38,7 +38,7 @@ type Inspection struct {
 }
 
 // Tags returns the tags of this cache whose invalidation ends the entry in Redis: its
-// own, and those of the entries that it was built on. Past their limit there are none,
+// own, and those of the entries that it was built on. Past the limit of Config.Tags there are none,
 // and Dependencies has the whole cache.
 func (in Inspection) Tags() (tags []string) {
 	for r := range in.refs() {
@@ -50,7 +50,7 @@ func (in Inspection) Tags() (tags []string) {
 	return slices.Compact(tags)
 }
 
-// Dependencies returns all else that the entry in Redis was built on, at any depth.
+// Dependencies returns all that the entry in Redis was built on, at any depth, except what [Inspection.Tags] returns.
 func (in Inspection) Dependencies() (refs []Ref) {
 	for r := range in.refs() {
 		if cache, kind, _, _ := r.Parts(); cache != in.cache || kind != ref.Tag {

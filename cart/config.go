@@ -39,8 +39,8 @@ type Config struct {
 	// one with a Database saves each change before it returns.
 	AllowEviction bool
 
-	// Database gets each changed cart in the background. Give it to all instances or to none. That an
-	// owner has no cart is remembered for ten minutes. Carts that the table refuses stay
+	// Database gets each changed cart in the background. Give it to all instances or to none. An owner
+	// with no cart is not looked up again for ten minutes. Carts that the table refuses stay
 	// in the backlog, and are tried again after the others.
 	Database Database
 	// FlushEvery is how often changed carts are saved. The default is one second.
@@ -51,7 +51,7 @@ type Config struct {
 	// Logger gets changes of state, such as losing the database. By default, warnings
 	// and errors go to slog.Default.
 	Logger *slog.Logger
-	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	// MeterProvider gets the figures of Stats as metrics, and latencies as histograms. The default reports none.
 	MeterProvider metric.MeterProvider
 }
 

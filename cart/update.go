@@ -40,7 +40,7 @@ func (s *Store) get(ctx context.Context, at address) (Cart, error) {
 // over a lowered limit can still shrink.
 //
 // A lost reply is asked for again, and the change counts once. If no answer comes
-// at all, or ctx ends after sending, the error is ErrOutcomeUnknown. So it is if too
+// at all, or ctx ends after sending, the error is ErrOutcomeUnknown. The same goes if too
 // few replicas confirm the change, or if it must be saved at once (see AllowEviction) and cannot be.
 func (s *Store) Update(ctx context.Context, owner string, ops ...Op) (_ Cart, err error) {
 	at, err := s.enter(owner)

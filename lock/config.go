@@ -37,7 +37,7 @@ type Config struct {
 	// Logger gets lost locks and changes of state. By default, warnings
 	// and errors go to slog.Default.
 	Logger *slog.Logger
-	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	// MeterProvider gets the figures of Stats as metrics, and latencies as histograms. The default reports none.
 	MeterProvider metric.MeterProvider
 }
 

@@ -17,8 +17,7 @@ var (
 	ErrQueueFull = errs.New(fmt.Sprintf("lock: the queue is full at %d waiters", maxQueue), errs.ErrUnavailable)
 	// ErrUnavailable means that Redis, its replicas or a majority of the servers did
 	// not answer, or refused, or may evict locks; it wraps the cause. Whatever
-	// the call may have taken is
-	// released in the background.
+	// the call may have taken is released in the background.
 	ErrUnavailable = errs.New("lock: unavailable", errs.ErrUnavailable)
 	// ErrInvalid means that an argument or the Config was refused.
 	ErrInvalid = errs.New("lock: invalid argument", errs.ErrInvalid)

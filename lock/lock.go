@@ -50,8 +50,8 @@ func (l *Lock) noteRenewal(err error) {
 	}
 }
 
-// Context ends when the lock is released, and before its lease can have run out.
-// Its cause is then ErrNotHeld. It has the values of Acquire's ctx, but not its deadline.
+// Context ends when the lock is released or lost, and always before its lease can have run out.
+// After a loss its cause is ErrNotHeld. It has the values of Acquire's ctx, but not its deadline.
 func (l *Lock) Context() context.Context {
 	if l == nil {
 		ctx, end := context.WithCancelCause(context.Background())

@@ -15,7 +15,8 @@
 // adjustment has up to 10^12 units, and a SKU 10^15 in all.
 //
 // If Redis forgets changes that it had confirmed, the shards that they touched close
-// with [ErrLost]. A Store from package ledger keeps its books in SQL, and restores those
-// shards by itself. On a Redis with a maxmemory and an allkeys-* eviction policy, every
+// with [ErrLost], and running instances hand back the events that they remember, for
+// [Store.Restore]. A Ledger, from package ledger, keeps a Store's books in SQL and restores
+// those shards by itself. On a Redis with a maxmemory and an allkeys-* eviction policy, every
 // call is refused with [ErrUnavailable].
 package stock

@@ -118,8 +118,8 @@ func (s *Store) Delete(ctx context.Context, sku string) error {
 
 // Level counts a SKU's units. It is exact at rest. During a sale the shards are
 // read a moment apart, and a hold counts until it is swept. It costs one call to
-// Redis until the SKU has had orders on other shards than its owner, and from then
-// on one more for every shard.
+// Redis while the SKU lies on the one shard where it began. Once orders have spread it, it
+// costs one more for every shard.
 func (s *Store) Level(ctx context.Context, sku string) (Level, error) {
 	if !s.svc.Enter() {
 		return Level{}, ErrClosed

@@ -55,7 +55,7 @@ const (
 const (
 	HighMemory     Kind = "high-memory" // above 85%
 	Evictions      Kind = "evictions"
-	Skew           Kind = "skew"
+	Skew           Kind = "skew" // one primary uses far more memory than the others
 	SlowCommand    Kind = "slow-command"
 	EvictionPolicy Kind = "eviction-policy"
 	NoPersistence  Kind = "no-persistence"
@@ -120,7 +120,7 @@ type Backlog struct {
 	Waiting int64  `json:"waiting"`
 }
 
-// Prefix is the keys of one cache, store, filter, Locker or Detector, or other keys
+// Prefix is the keys of one cache, store or other part of the library, or other keys
 // that agree up to their first colon.
 type Prefix struct {
 	Name  string `json:"name"`

@@ -45,6 +45,8 @@ type Outbox struct {
 // for other processes. It needs the database, which must be the primary. If Redis does not
 // answer within RedisTimeout, it goes on without. Give it the client of the Loaders.
 // An idle Outbox sends the database one query a second.
+//
+// A bad Config or a missing right gives cache.ErrInvalid, and a database that does not answer cache.ErrUnavailable.
 func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*Outbox, error) {
 	if client == nil {
 		return nil, errs.Wrap(cache.ErrInvalid, settings.ErrNoClient)

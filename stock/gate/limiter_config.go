@@ -39,7 +39,7 @@ type LimiterConfig struct {
 	RedisTimeout time.Duration
 	// Logger defaults to slog.Default, for warnings and errors. No record names a caller.
 	Logger *slog.Logger
-	// MeterProvider, if set, gets the figures of Stats.
+	// MeterProvider gets the figures of Stats as metrics, and latencies as histograms. The default reports none.
 	MeterProvider metric.MeterProvider
 }
 

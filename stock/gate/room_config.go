@@ -49,7 +49,7 @@ type RoomConfig struct {
 	// Logger gets changes of state, such as losing Redis. By default warnings and
 	// errors go to slog.Default.
 	Logger *slog.Logger
-	// MeterProvider gets the figures of Stats as metrics. The default reports none.
+	// MeterProvider gets the figures of Stats as metrics, and latencies as histograms. The default reports none.
 	MeterProvider metric.MeterProvider
 }
 

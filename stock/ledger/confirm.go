@@ -12,7 +12,7 @@ import (
 // ConfirmTx makes a hold end with tx, which must be open in the Ledger's database. After
 // nil, the order is sold if tx commits, whenever the process dies and however long tx takes.
 // If tx does not commit, the hold stays until its deadline or [stock.Store.Cancel], so the
-// transaction can be run again. Its units then go back on sale.
+// transaction can be run again. If it never commits, the units go back on sale when the hold ends.
 //
 // It pins the hold, and writes one row in tx. It takes no other connection. A running Ledger
 // brings the outcome to Redis, usually within milliseconds, and until then Lookup says Held.

@@ -6,7 +6,7 @@
 //
 // MariaDB says when a commit is visible, and so does MySQL with gtid_mode = ON. Otherwise the
 // second invalidation covers the gap: it comes after Config.InvalidateAgain, and under semi-synchronous
-// replication after that timeout too, up to a minute.
+// replication the server's timeout for that is added, up to a minute.
 package mysql
 
 import (
