@@ -201,11 +201,11 @@ func TestIdleOutboxSendsOneQueryASecond(t *testing.T) {
 func TestMetricsAreTheStats(t *testing.T) {
 	t.Parallel()
 	s, reader := newShop(t, dbtest.New(t, sqldb.SQLite)), sdk.NewManualReader()
-	o, err := outbox.Open(s.Context(), s.client, s.db, outbox.Config{MeterProvider: sdk.NewMeterProvider(sdk.WithReader(reader))})
+	db := s.tapped(&tap{sweepless: true})
+	o, err := outbox.Open(s.Context(), s.client, db, outbox.Config{MeterProvider: sdk.NewMeterProvider(sdk.WithReader(reader))})
 	require.NoError(t, err)
 	defer o.Close()
 	l := s.loader(s.client, config{})
-	require.NoError(t, l.Invalidate(s.Context(), 1)) // a new server holds the first call back, and the sweep would step in
 	require.NoError(s, s.begin(o, 1, 1, l.Ref(1)).Rollback())
 	require.NoError(s, o.Transact(s.Context(), s.change(o, 1, 1, l.Ref(1), l.Ref(2))))
 

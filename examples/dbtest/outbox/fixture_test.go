@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -188,6 +189,9 @@ type tap struct {
 	dsn        string
 	statements atomic.Int64
 	down       atomic.Bool
+	// sweepless holds the sweep's query until the Outbox closes. The sweep would deliver
+	// a row of Transact once more, if a busy machine left it in the table for half a second.
+	sweepless bool
 	// commit, if set, replaces each Commit.
 	commit func(actual driver.Tx) error
 }
@@ -206,18 +210,22 @@ func (t *tap) Connect(context.Context) (driver.Conn, error) {
 	return tappedConn{conn, t}, err
 }
 
-// tappedConn has none of the optional methods, so each statement is prepared.
+// tappedConn cannot run a statement directly, so each is prepared.
 type tappedConn struct {
 	driver.Conn
 	tap *tap
 }
 
-func (c tappedConn) Prepare(query string) (driver.Stmt, error) {
+func (c tappedConn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	c.tap.statements.Add(1)
+	if c.tap.sweepless && strings.HasPrefix(query, "SELECT id, holder, due") {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	if c.tap.down.Load() {
 		return nil, errors.New("the database is down")
 	}
-	return c.Conn.Prepare(query)
+	return c.Prepare(query)
 }
 
 func (c tappedConn) Begin() (driver.Tx, error) {

@@ -27,7 +27,7 @@ func (s *shop) change(o *outbox.Outbox, id, cents int, refs ...cache.Ref) func(*
 
 func TestTransactReadsItsOwnWriteAndInvalidatesOnce(t *testing.T) {
 	each(t, func(s *shop) {
-		l, o := s.loader(s.client, config{Filter: s.filter(s.client)}), s.open()
+		l, o := s.loader(s.client, config{Filter: s.filter(s.client)}), s.openOn(s.client, s.tapped(&tap{sweepless: true}))
 		for cents := 1; cents <= 20; cents++ {
 			s.cached(l, 1)
 			ref := []cache.Ref{l.Ref(1), l.TagRef(tagOf(1))}[cents%2]
@@ -85,7 +85,9 @@ func TestCommitWithAnUnknownOutcomeStillInvalidates(t *testing.T) {
 	dbtest.On(t, dbtest.Servers, func(t *testing.T, d dbtest.Database) {
 		s := newShop(t, d)
 		var late driver.Tx
-		db := s.tapped(&tap{commit: func(actual driver.Tx) error {
+		// The connection goes back to the pool with its transaction open. A sweep on it would
+		// delete the row inside that transaction, or break the connection when Close cancels it.
+		db := s.tapped(&tap{sweepless: true, commit: func(actual driver.Tx) error {
 			late = actual
 			return errors.New("connection reset")
 		}})
