@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache"
@@ -175,10 +174,10 @@ func TestCacheEqualsTheDatabaseAfterWritersAndWorkersAreKilled(t *testing.T) {
 		}
 		s.spawn(false, 0)
 
-		s.await("every cached value to equal its row", func() bool {
+		// A filter that was given up proves nothing, and stays so. One whose messages came late is soon back.
+		s.await("every cached value to equal its row, behind a filter that is ready", func() bool {
 			want, err := s.table(s.Context())
-			return err == nil && s.rows() == 0 && maps.Equal(want, readAll())
+			return err == nil && s.rows() == 0 && maps.Equal(want, readAll()) && filter.Ready()
 		})
-		assert.True(s, filter.Ready(), "the filter was given up, and so proves nothing")
 	})
 }
