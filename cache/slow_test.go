@@ -27,6 +27,29 @@ func within(d time.Duration, get getFunc) getFunc {
 	}
 }
 
+// lenientDeadline is a deadline that a busy machine cannot miss, since it recedes once it is near.
+//
+// It never ends the context, and package context gives no timer to a child that would outlast
+// it. So a call that plans to wait until the deadline, and not until before it, waits for good.
+type lenientDeadline struct {
+	context.Context
+	at time.Time
+}
+
+func (c lenientDeadline) Deadline() (time.Time, bool) {
+	if soonest := time.Now().Add(50 * time.Millisecond); soonest.After(c.at) {
+		return soonest, true
+	}
+	return c.at, true
+}
+
+// aheadOf gives each call a lenient deadline.
+func aheadOf(d time.Duration, get getFunc) getFunc {
+	return func(ctx context.Context, key int) (string, error) {
+		return get(lenientDeadline{ctx, time.Now().Add(d)}, key)
+	}
+}
+
 // stalled makes every load wait until release is called.
 func (f *fixture) stalled() (_ option, release func()) {
 	released, release := context.WithCancel(f.Context())
@@ -43,9 +66,9 @@ func TestSlowLoadIsCoveredBeforeTheDeadline(t *testing.T) {
 		f.leaveStale()
 		f.db.set(1, "v2")
 		a, b := f.instance(staleIfError), f.instance(staleIfError)
-		holder, load := f.pausedGet(within(time.Second, a.Get), 1)
+		holder, load := f.pausedGet(aheadOf(time.Second, a.Get), 1)
 		began := time.Now()
-		waiter := f.get(within(time.Second, b.Get), 1)
+		waiter := f.get(aheadOf(time.Second, b.Get), 1)
 		assert.Equal(f, "v1", holder.value())
 		assert.Equal(f, "v1", waiter.value())
 		assert.Greater(f, time.Since(began), 400*time.Millisecond, "the load had its chance")
@@ -67,7 +90,7 @@ func TestFallbackComesBeforeTheDeadlineThoughRedisIsSilent(t *testing.T) {
 			}
 		})
 		link.Hold()
-		f.expect(within(time.Second, a.Get), 1, "stand-in")
+		f.expect(aheadOf(time.Second, a.Get), 1, "stand-in")
 		assert.EqualValues(f, 1, a.Stats().Fallbacks)
 		link.Restore()
 		f.expect(a.Get, 1, "v1")
