@@ -105,11 +105,20 @@ func TestSlowSourceKeepsItsSharedLoad(t *testing.T) {
 func TestInvalidationDuringTheWindow(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.db.set(2, "other")
-		a, b := f.instanceOn(f.lagging(), f.windowed), f.instance()
+		// On a busy machine the window can end before the change is made.
+		changed, afterChange := context.WithCancel(f.Context())
+		defer afterChange()
+		a, b := f.instanceOn(f.lagging(), f.windowed, func(c *config) {
+			c.LoadMany = func(ctx context.Context, keys []int) (map[int]string, error) {
+				<-changed.Done()
+				return f.db.loadMany(ctx, keys)
+			}
+		}), f.instance()
 		load := f.db.pause()
 		reads := f.getEach(a.Get, 1, 2)
 		f.await("the lease", func() bool { return f.entry(1) != "" })
 		f.change(b, "v2")
+		afterChange()
 		load.await()
 		f.db.set(1, "v3") // no second invalidation: the first has taken the lease for good
 		load.open()
