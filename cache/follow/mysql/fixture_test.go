@@ -277,12 +277,13 @@ func (b *bench) awaitEnd() error {
 }
 
 // read returns the keys' values, in which both caches must agree, and so caches them.
+// It is strict, since the follower's Invalidators make the clears, and their messages may be on the way.
 func (b *bench) read(keys ...string) []string {
 	b.t.Helper()
 	var values [2][]string
 	for i, loader := range b.loaders {
 		for _, key := range keys {
-			value, err := loader.Get(b.t.Context(), key)
+			value, err := loader.Strict().Get(b.t.Context(), key)
 			require.NoError(b.t, err)
 			values[i] = append(values[i], value)
 		}

@@ -24,6 +24,7 @@ func (s *Subject) TestMillionRows(t *testing.T, keyless ...string) {
 	r.Exec(keyless...)
 	_, cmd := r.command()
 	r.AwaitPosition()
+	r.AwaitLog("cleared the caches") // which comes through a pipe, and so may trail the position
 	var sample []string
 	for _, n := range []string{"0", "1", "499999", "777777", "999999"} {
 		sample = append(sample, strings.Repeat("k", padding)+n)

@@ -134,10 +134,13 @@ func (s *Subject) TestStorm(t *testing.T) {
 	start(0)
 
 	stopReading()
-	rows := r.rows()
-	var wrong []string
+	var (
+		rows  map[string]string
+		wrong []string
+	)
 	defer func() { assert.Empty(t, wrong) }()
 	r.Await("every cached value equals its row", func() bool {
+		rows = r.rows()
 		wrong = r.differences(loaders, rows)
 		return wrong == nil
 	})
@@ -191,7 +194,8 @@ func (r *Rig) keepReading(loaders []*cache.Loader[string, string]) (stop func())
 	return stop
 }
 
-// rows waits for the transactions of killed writers, by locking all rows.
+// rows waits for the transactions of killed writers, by locking all rows. On PostgreSQL that misses
+// one which has only inserted, so a row can still appear afterwards.
 func (r *Rig) rows() map[string]string {
 	result, err := r.DB.Query("SELECT id, v FROM " + r.Table + " FOR UPDATE")
 	require.NoError(r, err)
