@@ -45,7 +45,8 @@ func TestFindPreviewAndRepair(t *testing.T) {
 	for _, kind := range []redistest.Kind{redistest.Single, redistest.Cluster} {
 		t.Run(kind.String(), func(t *testing.T) {
 			t.Parallel()
-			srv := redistest.Start(t, kind)
+			// On a busy machine any command can be slow, and the report would name its key.
+			srv := redistest.Start(t, kind, "--slowlog-log-slower-than", "-1")
 			with := func(args ...string) outcome { return doctor(t.Context(), append(args, "-redis", srv.Addrs()[0])...) }
 			set(t, srv, "cache:page:forever", 10)
 			warned := with()
