@@ -74,15 +74,19 @@ func TestALedgerTellsNobodyToCallRestore(t *testing.T) {
 	s := newShop(t, dbtest.New(t, sqldb.SQLite))
 	var log transcript
 	s.cfg.Stock.Logger = slog.New(slog.NewTextHandler(&log, nil))
-	l := s.stock(s.open())
+	pool := s.database.Open(t)
+	pool.SetMaxOpenConns(1)
+	l := s.stock(s.openOn(s.redis.Client(t), pool))
 	s.sell(l.Store(), "ann", 3)
+	books, err := pool.Conn(t.Context()) // so that the restore cannot be over between two orders
+	require.NoError(t, err)
 	s.wipe()
 
-	var err error
 	s.await("an order is refused", func() bool {
 		_, err = l.Store().Deduct(t.Context(), cakes("ann0", 1))
 		return errors.Is(err, stock.ErrLost)
 	})
+	require.NoError(t, books.Close())
 	require.ErrorContains(t, err, "the ledger restores the store by itself")
 	s.expectSold(l, 3)
 	assert.Contains(t, log.String(), "lost their changes; the ledger restores")
