@@ -21,7 +21,9 @@ func (o opener) Outpost(at outpost.Place) outpost.Filter {
 	cfg := f.cfg
 	cfg.RedisTimeout = max(cfg.RedisTimeout, at.Timeout)
 	far := newFilter(at.Owner, cfg, f.geometry)
-	far.logger = far.logger.With("client", "region")
+	if !at.ByName {
+		far.logger = far.logger.With("client", "region")
+	}
 	far.connect(at.Client)
 	far.redis.Enrol()
 	return sender{far}

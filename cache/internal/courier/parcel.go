@@ -41,16 +41,24 @@ func Pack(refs []cache.Ref) ([]Parcel, error) {
 			place, places[to] = len(parcels), len(parcels)
 			parcels = append(parcels, Parcel{Address: to})
 		}
-		switch p := &parcels[place]; kind {
-		case ref.Key:
-			p.Keys = append(p.Keys, text)
-		case ref.Tag:
-			p.Tags = append(p.Tags, text)
-		case ref.All:
-			p.All = true
-		}
+		parcels[place].Put(kind, text)
 	}
 	return parcels, nil
+}
+
+// Put adds what one Ref names, unless its kind is unknown.
+func (p *Parcel) Put(kind ref.Kind, text string) (known bool) {
+	switch kind {
+	case ref.Key:
+		p.Keys = append(p.Keys, text)
+	case ref.Tag:
+		p.Tags = append(p.Tags, text)
+	case ref.All:
+		p.All = true
+	default:
+		return false
+	}
+	return true
 }
 
 // Merge adds the contents of a Parcel with the same Address.

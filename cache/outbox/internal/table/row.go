@@ -111,14 +111,7 @@ func decodeRefs(refs []byte, into *courier.Parcel) (whole bool) {
 			return false
 		}
 		refs = refs[1+width:]
-		switch text := string(refs[:size]); kind {
-		case ref.Key:
-			into.Keys = append(into.Keys, text)
-		case ref.Tag:
-			into.Tags = append(into.Tags, text)
-		case ref.All:
-			into.All = true
-		default:
+		if !into.Put(kind, string(refs[:size])) {
 			return false
 		}
 		refs = refs[size:]
