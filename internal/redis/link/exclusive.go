@@ -85,7 +85,7 @@ func (s *Server) idleOrDial() (*Conn, *dial) {
 // takeIdle needs the mutex.
 func (s *Server) takeIdle() *Conn {
 	conn := s.idle[len(s.idle)-1]
-	s.idle = s.idle[:len(s.idle)-1]
+	s.idle = slices.Delete(s.idle, len(s.idle)-1, len(s.idle)) // a pointer left behind would keep its buffers
 	conn.users++
 	return conn
 }

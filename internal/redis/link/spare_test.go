@@ -1,9 +1,12 @@
 package link_test
 
 import (
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,19 +23,36 @@ func TestABurstLeavesOneExclusiveConnectionOpen(t *testing.T) {
 	server := link.Open(svc, scene.Client(t)).View().Servers[0]
 	t.Cleanup(func() { _ = svc.Close(service.Shutdown{}) })
 
-	var burst []*link.Conn
-	for range 4 {
-		conn, err := server.Exclusive(t.Context())
-		require.NoError(t, err)
-		require.NoError(t, conn.Do(t.Context(), command.Command{Name: "CLIENT", Args: []string{"SETNAME", "burst"}}).Error())
-		burst = append(burst, conn)
+	take := func(n int) (conns []*link.Conn) {
+		for range n {
+			conn, err := server.Exclusive(t.Context())
+			require.NoError(t, err)
+			require.NoError(t, conn.Do(t.Context(), command.Command{Name: "CLIENT", Args: []string{"SETNAME", "burst"}}).Error())
+			conns = append(conns, conn)
+		}
+		return conns
 	}
-	for _, conn := range burst {
+	awaitOpen := func(n int) {
+		require.Eventually(t, func() bool {
+			clients, _ := server.Do(t.Context(), command.Command{Name: "CLIENT", Args: []string{"LIST"}}).ToString()
+			return strings.Count(clients, "name=burst") == n
+		}, patience, 100*time.Millisecond)
+	}
+	var all []weak.Pointer[link.Conn]
+	for _, conn := range take(4) {
+		all = append(all, weak.Make(conn))
 		conn.Release()
 	}
 
+	// The burst ebbs: two stay in use for longer.
+	busy := take(2)
+	awaitOpen(3)
+	busy[0].Release()
+	busy[1].Release()
+	awaitOpen(1)
 	require.Eventually(t, func() bool {
-		clients, _ := server.Do(t.Context(), command.Command{Name: "CLIENT", Args: []string{"LIST"}}).ToString()
-		return strings.Count(clients, "name=burst") == 1
-	}, patience, 100*time.Millisecond)
+		runtime.GC()
+		all = slices.DeleteFunc(all, func(conn weak.Pointer[link.Conn]) bool { return conn.Value() == nil })
+		return len(all) == 1
+	}, patience, 100*time.Millisecond, "the buffers of the others are freed")
 }
