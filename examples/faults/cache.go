@@ -195,6 +195,7 @@ func checkCache(r *report) {
 		goOn     = r.promise("cache 8: reads go on, within MaxLoads", "reads and loads")
 		changes  = r.of(cacheChange)
 		allLoads = byKey(r.of(cacheLoad))
+		clears   = rollCallClears(r.of(logged))
 	)
 	for key, reads := range byKey(r.of(cacheGet, cacheStrict)) {
 		slot, loads := cacheSlot(key), allLoads[key]
@@ -253,7 +254,7 @@ func checkCache(r *report) {
 		}
 		if !brief(key) {
 			ofKey := slices.DeleteFunc(slices.Clone(changes), func(c op) bool { return c.Key != key && c.Who != "Clear" })
-			checkOneLoad(r, oneLoad, slot, loads, ofKey)
+			checkOneLoad(r, oneLoad, slot, loads, append(ofKey, clears...))
 		}
 	}
 }
@@ -269,6 +270,17 @@ func staleAsOf(read op, firstServed instant, loads []op) instant {
 		}
 	}
 	return read.Start
+}
+
+// rollCallClears finds the clears with which instances ended a roll call. Each is logged once it
+// is done, which takes the clear itself and a question to the nodes, of one RedisTimeout each.
+func rollCallClears(lines []op) (clears []op) {
+	for _, line := range lines {
+		if strings.Contains(line.Result, `no running instance can vouch for" cache=rows `) {
+			clears = append(clears, op{span: span{line.Start - time.Second, line.Start}})
+		}
+	}
+	return clears
 }
 
 // checkOneLoad wants a change between any two loads. A load takes its lease at some
@@ -292,7 +304,7 @@ func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
 		between := span{min(a.Inner.Start, b.Inner.Start), b.Start}
 		changed := instant(lastEnd.before(between.End)) >= between.Start
 		excused := r.unanswered(a.Proc, slot, between, cacheUnwell, stalled) || r.unanswered(b.Proc, slot, between, cacheUnwell, stalled)
-		// The clear that can follow a roll call is an invalidation too, and any instance may still have it pending.
+		// Any instance may still have a roll call's clear pending.
 		mending := slices.ContainsFunc(r.faults, func(f fault) bool { return between.overlaps(span{f.Start, f.Mended}) })
 		excused = excused || mending && r.reported(anyProc, between, cacheUnwell)
 		promise.judge(changed, excused, "nothing came between %v and %v", a, b)

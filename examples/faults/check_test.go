@@ -313,6 +313,18 @@ func TestAPendingChangeAllowsALoadUntilItIsDelivered(t *testing.T) {
 	assert.Zero(t, violated)
 }
 
+func TestTheClearThatEndsARollCallAllowsALoad(t *testing.T) {
+	ops := []op{load(2, ms(0, 10)), load(2, ms(50, 60)), read(cacheGet, 2, ms(0, 11), "row0")}
+	violations := func(name string, at int) int {
+		text := `msg="Redis may have lost writes that no running instance can vouch for" cache=` + name + " cause=restart"
+		violated, _ := counts("cache 6", append(ops, op{Kind: logged, Proc: 1, span: ms(at, at), Result: text}))
+		return violated
+	}
+	assert.Zero(t, violations("rows", 30))
+	assert.Positive(t, violations("rows", -1), "it was over before the first load")
+	assert.Positive(t, violations("nodes", 30), "another cache was cleared")
+}
+
 func TestABuiltValueMayBeOldUntilItsChangeIsDue(t *testing.T) {
 	for name, ops := range map[string][]op{
 		"during the change":         {tagged(ok), readBuilt(tagsStrict, 1, ms(9, 12))},
