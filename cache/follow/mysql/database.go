@@ -28,8 +28,9 @@ type database struct {
 	// user is the account as GRANT spells it. Check sets it.
 	user string
 
-	mariadb atomic.Bool
-	reaches reaches
+	mariadb     atomic.Bool
+	reaches     reaches
+	checkpoints checkpoints
 }
 
 func openDatabase(field, dsn string) (*database, error) {

@@ -67,8 +67,18 @@ func TestMariaDBCommitThatShowsLate(t *testing.T) {
 		start(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--plugin-load-add=semisync_source.so").subject().TestStalledCommit(t)
 		return
 	}
-	s := start(t).subject()
+	servers := start(t)
+	s := servers.subject()
 	t.Run("in mid-file", s.TestStalledCommit)
+	t.Run("with a checkpoint behind it", func(t *testing.T) {
+		s := servers.subject()
+		s.Stall = func(r *followtest.Rig) func() {
+			// The new file's checkpoint comes when InnoDB next syncs this row, which it does once a second.
+			r.Exec("CREATE TABLE $t_other (id INT)", "INSERT INTO $t_other VALUES (1)", "FLUSH BINARY LOGS")
+			return servers.stall(r)
+		}
+		s.TestStalledCommit(t)
+	})
 	t.Run("that fills its file", func(t *testing.T) {
 		s.Prepare = []string{"FLUSH BINARY LOGS", "SET GLOBAL max_binlog_size = 4096", "ALTER TABLE $t ADD padding TEXT DEFAULT (REPEAT('x', 5000))"}
 		s.TestStalledCommit(t)

@@ -51,6 +51,7 @@ func (d *database) readLog(ctx context.Context, server serverState, r *reader, f
 	if err != nil {
 		return d.streamError(err)
 	}
+	d.checkpoints.restart(r.at)
 	idle := idleCheck{db: d, grace: d.heartbeat / 2}
 	for announced := false; ; {
 		event, err := events.GetEvent(ctx)
@@ -64,6 +65,7 @@ func (d *database) readLog(ctx context.Context, server serverState, r *reader, f
 		if err != nil {
 			return err
 		}
+		d.checkpoints.passed(event.Header, r.at)
 		if !ready {
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/shopcache/shopcache/cache/follow/internal/engine"
 )
 
-// pastHeader is an offset that a file of the log reaches only by commits.
+// pastHeader is more than a file of the log can grow by without commits.
 const pastHeader = 16 << 10
 
 // Visible takes MariaDB's commits as a file and an offset inside the transaction,
@@ -40,30 +40,35 @@ func (d *database) snapshot(ctx context.Context) (func(engine.Commit) bool, erro
 	if err != nil {
 		return nil, fmt.Errorf("read Binlog_snapshot_position: %w", err)
 	}
-	settled := offset >= pastHeader
-	if !settled {
-		if settled, err = d.settledBefore(ctx, file, offset); err != nil {
-			return nil, err
-		}
+	at := place{file, offset}
+	believed, settled := d.checkpoints.ruledOut(at), offset >= pastHeader
+	if believed && settled {
+		return at.shows(true), nil
 	}
-	return func(c engine.Commit) bool {
-		if c.Series == file {
-			return c.Number <= offset
-		}
-		return gomysql.CompareBinlogFileName(c.Series, file) < 0 && settled
-	}, nil
+
+	status, err = d.variables(ctx, `SHOW GLOBAL STATUS LIKE 'Rpl\_semi\_sync\_master\_wait\_sessions'`)
+	if err != nil {
+		return nil, err
+	}
+	switch waiting := strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != ""; {
+	case waiting && !believed:
+		return d.checkpoints.overtaken(at).shows(true), nil
+	case !waiting && !settled:
+		// That nobody waits is no proof, since a commit begins the new file before it begins
+		// to wait. But while one waits, listing the events could block.
+		settled, err = d.provesSettled(ctx, file, offset)
+	}
+	return at.shows(settled), err
 }
 
-// settledBefore reports whether every commit of the earlier files shows.
-//
-// That nobody waits for a replica is no proof, since a commit begins the new file before it
-// begins to wait. But while one waits, listing the events could block.
-func (d *database) settledBefore(ctx context.Context, file string, offset uint64) (bool, error) {
-	status, err := d.variables(ctx, `SHOW GLOBAL STATUS LIKE 'Rpl\_semi\_sync\_master\_wait\_sessions'`)
-	if err != nil || strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != "" {
-		return false, err
+// shows returns the test for commits up to a place. settled says whether those of earlier files show.
+func (p place) shows(settled bool) func(engine.Commit) bool {
+	return func(c engine.Commit) bool {
+		if c.Series == p.file {
+			return c.Number <= p.offset
+		}
+		return gomysql.CompareBinlogFileName(c.Series, p.file) < 0 && settled
 	}
-	return d.provesSettled(ctx, file, offset)
 }
 
 // provesSettled looks at the start of a file for a commit that shows, since commits keep
