@@ -28,9 +28,9 @@ type database struct {
 	// user is the account as GRANT spells it. Check sets it.
 	user string
 
-	mariadb     atomic.Bool
-	reaches     reaches
-	checkpoints checkpoints
+	mariadb atomic.Bool
+	reaches reaches
+	horizon horizon
 }
 
 func openDatabase(field, dsn string) (*database, error) {

@@ -45,13 +45,13 @@ func (d *database) Stream(ctx context.Context, feed *engine.Feed) error {
 
 // readLog sends on what r makes of the events.
 func (d *database) readLog(ctx context.Context, server serverState, r *reader, feed *engine.Feed) error {
-	syncer := d.newSyncer(server, r.decodeRows)
+	syncer := replication.NewBinlogSyncer(d.syncerConfig(server, r.decodeRows))
 	defer syncer.Close()
 	events, err := syncer.StartSync(gomysql.Position{Name: r.at.File, Pos: r.at.Offset})
 	if err != nil {
 		return d.streamError(err)
 	}
-	d.checkpoints.restart(r.at)
+	d.horizon.restart()
 	idle := idleCheck{db: d, grace: d.heartbeat / 2}
 	for announced := false; ; {
 		event, err := events.GetEvent(ctx)
@@ -65,10 +65,10 @@ func (d *database) readLog(ctx context.Context, server serverState, r *reader, f
 		if err != nil {
 			return err
 		}
-		d.checkpoints.passed(event.Header, r.at)
 		if !ready {
 			continue
 		}
+		d.horizon.pass(r.commit, r.at)
 		if !announced {
 			announced = true
 			feed.Started(r.at)
@@ -83,7 +83,7 @@ func (d *database) readLog(ctx context.Context, server serverState, r *reader, f
 
 // probe checks that the user may read the log.
 func (d *database) probe(ctx context.Context, server serverState) error {
-	syncer := d.newSyncer(server, func(*replication.RowsEvent, []byte) error { return nil })
+	syncer := replication.NewBinlogSyncer(d.syncerConfig(server, func(*replication.RowsEvent, []byte) error { return nil }))
 	defer syncer.Close()
 	events, err := syncer.StartSync(gomysql.Position{Name: server.end.File, Pos: server.end.Offset})
 	if err == nil {
@@ -95,10 +95,10 @@ func (d *database) probe(ctx context.Context, server serverState) error {
 	return nil
 }
 
-// newSyncer returns what connects as a replica does.
-func (d *database) newSyncer(server serverState, decodeRows func(*replication.RowsEvent, []byte) error) *replication.BinlogSyncer {
+// syncerConfig is for connecting as a replica does.
+func (d *database) syncerConfig(server serverState, decodeRows func(*replication.RowsEvent, []byte) error) replication.BinlogSyncerConfig {
 	cfg := d.cfg
-	return replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
+	return replication.BinlogSyncerConfig{
 		// The server drops a replica when another comes with the same ID.
 		ServerID: 1<<31 | rand.Uint32(),
 		Flavor:   server.flavor,
@@ -112,7 +112,7 @@ func (d *database) newSyncer(server serverState, decodeRows func(*replication.Ro
 		RowsEventDecodeFunc:     decodeRows,
 		TimestampStringLocation: time.UTC,
 		Logger:                  slog.New(slog.DiscardHandler),
-	})
+	}
 }
 
 // idleCheck finds out whether a stream with no events is really at the log's end.

@@ -2,96 +2,59 @@ package mysql
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/shopcache/shopcache/cache/follow/internal/engine"
 )
 
-// pastHeader is more than a file of the log can grow by without commits.
-const pastHeader = 16 << 10
-
 // Visible takes MariaDB's commits as a file and an offset inside the transaction,
 // and MySQL's as a GTID.
 func (d *database) Visible(ctx context.Context) (func(engine.Commit) bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, engine.QueryTimeout)
 	defer cancel()
-	if d.mariadb.Load() {
-		return d.snapshot(ctx)
+	if !d.mariadb.Load() {
+		return d.executed(ctx)
 	}
-	return d.executed(ctx)
+	err := d.look(ctx)
+	shown := d.horizon.last()
+	return func(c engine.Commit) bool { return notAfter(c, shown) }, err
 }
 
-// snapshot asks MariaDB how far into the log a snapshot would see.
-//
-// That place moves to a new file as soon as the file is begun, while the commit that filled the
-// old one may still be waiting for a replica. So the files before count as visible only on proof.
-func (d *database) snapshot(ctx context.Context) (func(engine.Commit) bool, error) {
-	status, err := d.variables(ctx, `SHOW STATUS LIKE 'binlog\_snapshot\_%'`)
+// look tells the horizon how far MariaDB's commits have come.
+func (d *database) look(ctx context.Context) error {
+	streamed := d.horizon.streamed()
+	status, err := d.variables(ctx, `SHOW STATUS LIKE 'binlog\_%'`)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	file := status["binlog_snapshot_file"]
-	offset, err := strconv.ParseUint(status["binlog_snapshot_position"], 10, 64)
-	if err != nil {
-		return nil, fmt.Errorf("read Binlog_snapshot_position: %w", err)
+	offset, badOffset := strconv.ParseUint(status["binlog_snapshot_position"], 10, 64)
+	groups, badGroups := strconv.ParseUint(status["binlog_group_commits"], 10, 64)
+	if err := errors.Join(badOffset, badGroups); err != nil {
+		return fmt.Errorf("read the log's status: %w", err)
 	}
-	at := place{file, offset}
-	believed, settled := d.checkpoints.ruledOut(at), offset >= pastHeader
-	if believed && settled {
-		return at.shows(true), nil
+	d.horizon.snapshot(streamed, engine.Commit{Series: status["binlog_snapshot_file"], Number: offset}, groups)
+	if notAfter(streamed, d.horizon.last()) {
+		return nil
 	}
 
+	asked := time.Now()
 	status, err = d.variables(ctx, `SHOW GLOBAL STATUS LIKE 'Rpl\_semi\_sync\_master\_wait\_sessions'`)
-	if err != nil {
-		return nil, err
+	if err != nil || !d.horizon.waiting(strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != "", asked) {
+		return err
 	}
-	switch waiting := strings.Trim(status["rpl_semi_sync_master_wait_sessions"], "0") != ""; {
-	case waiting && !believed:
-		return d.checkpoints.overtaken(at).shows(true), nil
-	case !waiting && !settled:
-		// That nobody waits is no proof, since a commit begins the new file before it begins
-		// to wait. But while one waits, listing the events could block.
-		settled, err = d.provesSettled(ctx, file, offset)
+	// A commit that fills its file begins the next, which takes a while, before it begins to wait.
+	// This statement needs the log, and so comes after that. While somebody waits, it could block.
+	if _, err := d.ExecContext(ctx, "SHOW MASTER STATUS"); err != nil {
+		return err
 	}
-	return at.shows(settled), err
-}
-
-// shows returns the test for commits up to a place. settled says whether those of earlier files show.
-func (p place) shows(settled bool) func(engine.Commit) bool {
-	return func(c engine.Commit) bool {
-		if c.Series == p.file {
-			return c.Number <= p.offset
-		}
-		return gomysql.CompareBinlogFileName(c.Series, p.file) < 0 && settled
-	}
-}
-
-// provesSettled looks at the start of a file for a commit that shows, since commits keep
-// their order, or for a checkpoint that lets recovery start in this file.
-func (d *database) provesSettled(ctx context.Context, file string, offset uint64) (bool, error) {
-	events, err := d.QueryContext(ctx, "SHOW BINLOG EVENTS IN '"+strings.ReplaceAll(file, "'", "''")+"' LIMIT 32")
-	if err != nil {
-		return false, err
-	}
-	defer events.Close()
-	for events.Next() {
-		var (
-			start              uint64
-			kind, info, unused sql.NullString
-		)
-		if err := events.Scan(&unused, &start, &kind, &unused, &unused, &info); err != nil {
-			return false, err
-		}
-		if kind.String == "Gtid" && start < offset || kind.String == "Binlog_checkpoint" && info.String == file {
-			return true, nil
-		}
-	}
-	return false, events.Err()
+	d.horizon.drain(streamed, time.Now())
+	return nil
 }
 
 // executed asks MySQL for its GTIDs. It adds each after the commit in the storage engine.

@@ -1,42 +1,127 @@
 package mysql
 
 import (
+	"fmt"
 	"strconv"
+	"sync"
 	"testing"
+	"time"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/cache/follow"
+	"github.com/shopcache/shopcache/cache/follow/internal/followtest"
 )
 
-func TestMariaDBProvesNothingWhileTheCommitThatFilledAFileWaits(t *testing.T) {
+// permits lets a semi-synchronous replica confirm one commit for each element, and all once it is closed.
+type permits chan struct{}
+
+func (p permits) HandleEvent(event *replication.BinlogEvent) error {
+	if event.Header.EventType == replication.XID_EVENT {
+		<-p
+	}
+	return nil
+}
+
+func (s *servers) attachReplica(r *followtest.Rig, d *database) (confirmOne, confirmAll func()) {
+	s.stall(r)
+	server, err := d.state(r.Context())
+	require.NoError(r, err)
+	cfg, allowed := d.syncerConfig(server, nil), make(permits, 1)
+	cfg.SemiSyncEnabled, cfg.SynchronousEventHandler, cfg.HeartbeatPeriod, cfg.ReadTimeout = true, allowed, 0, 0
+	replica := replication.NewBinlogSyncer(cfg)
+	_, err = replica.StartSync(gomysql.Position{Name: server.end.File, Pos: server.end.Offset})
+	require.NoError(r, err)
+	confirmAll = sync.OnceFunc(func() { close(allowed) })
+	r.Cleanup(replica.Close)
+	r.Cleanup(confirmAll)
+	return func() { allowed <- struct{}{} }, confirmAll
+}
+
+// onMariaDB returns a rig, and a function that reads the server's status.
+func onMariaDB(t *testing.T) (*servers, *followtest.Rig, *database, func(string) string) {
 	s := start(t)
 	if s.mariadb.IsMySQL() {
 		t.Skip("MySQL's commits show by their GTIDs")
 	}
-	r := s.subject().Rig(t, "CREATE TABLE $t (v TEXT)", "FLUSH BINARY LOGS", "SET GLOBAL max_binlog_size = 4096")
+	r := s.subject().Rig(t, "CREATE TABLE $t (id INT PRIMARY KEY, v VARCHAR(20), padding TEXT)", "INSERT INTO $t VALUES (1, 'old', ''), (2, 'old', '')")
 	d, err := openDatabase("the DSN", s.mariadb.DSN())
 	require.NoError(t, err)
-	defer d.Close()
-	status := func(name string) string {
+	t.Cleanup(func() { _ = d.Close() })
+	return s, r, d, func(name string) string {
 		values, err := d.variables(t.Context(), "SHOW STATUS LIKE '"+name+"'")
 		require.NoError(t, err)
 		return values[name]
 	}
-	proven := func() bool {
-		offset, err := strconv.ParseUint(status("binlog_snapshot_position"), 10, 64)
+}
+
+func inBackground(r *followtest.Rig, statement string) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- r.Try(statement) }()
+	return done
+}
+
+// The first commit then sets the snapshot to its own offset in the old file, under the new file's name.
+func TestMariaDBCommitThatFillsItsFileBehindOneThatWaits(t *testing.T) {
+	s, r, d, status := onMariaDB(t)
+	streamed := make(chan struct{}, 2)
+	f := r.Start(r.Mapped(func(c follow.Change) []cache.Ref {
+		streamed <- struct{}{}
+		return []cache.Ref{r.Loader.Ref(c.New.Text("id"))}
+	}, "id"))
+	r.Exec("CREATE TABLE filler AS SELECT REPEAT('x', 40000) AS padding", "SET GLOBAL max_binlog_size = 65536")
+	confirmOne, confirmAll := s.attachReplica(r, d)
+
+	first := inBackground(r, "UPDATE $t SET v = 'new' WHERE id = 1")
+	r.Await("the first commit waits", func() bool { return status("rpl_semi_sync_master_wait_sessions") == "1" })
+	second := inBackground(r, "UPDATE $t SET v = 'new', padding = REPEAT('x', 30000) WHERE id = 2")
+	r.Await("both are streamed", func() bool { return len(streamed) == 2 })
+	confirmOne()
+	require.NoError(t, <-first)
+	since := time.Now()
+	r.Await("the second has stalled for long", func() bool {
+		assert.Equal(t, []string{"old"}, r.Read("2"))
+		return time.Since(since) > time.Second
+	})
+	assert.LessOrEqual(t, f.Stats().Rows, int64(1))
+
+	confirmAll()
+	require.NoError(t, <-second)
+	r.Await("both rows are dealt with", func() bool { return f.Stats().Rows == 2 })
+	assert.Equal(t, []string{"new", "new"}, r.Read("1", "2"))
+}
+
+func TestMariaDBFirstClearComesThoughTheSnapshotStaysShortOfTheEnd(t *testing.T) {
+	s, r, d, status := onMariaDB(t)
+	short := func() bool {
+		server, err := d.state(t.Context())
 		require.NoError(t, err)
-		settled, err := d.provesSettled(t.Context(), status("binlog_snapshot_file"), offset)
-		require.NoError(t, err)
-		return settled
+		return status("binlog_snapshot_position") != strconv.Itoa(int(server.end.Offset))
 	}
-	r.Await("the flush has had its checkpoint", proven)
-
-	filled, release, committed := status("binlog_snapshot_file"), s.stall(r), make(chan error, 1)
-	go func() { committed <- r.Try("INSERT INTO $t VALUES (REPEAT('x', 5000))") }()
-	r.Await("the snapshot is in the next file", func() bool { return status("binlog_snapshot_file") != filled })
-	assert.False(t, proven())
-
-	release()
-	require.NoError(t, <-committed)
-	r.Await("a checkpoint comes with no further commit", proven)
+	// That takes a checkpoint behind a commit that waits. Now and then it comes ahead of the commit.
+	r.Await("the snapshot is short", func() bool {
+		r.Exec("UPDATE $t SET padding = UUID()", "FLUSH BINARY LOGS")
+		release := s.stall(r)
+		committed := inBackground(r, "UPDATE $t SET padding = UUID()")
+		r.Await("the commit waits", func() bool { return status("rpl_semi_sync_master_wait_sessions") == "1" })
+		file := status("binlog_snapshot_file")
+		r.Await("the file has its checkpoint", func() bool {
+			var info, unused string
+			for n := 0; info != file; n++ {
+				event := r.DB.QueryRow(fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' LIMIT %d, 1", file, n))
+				if event.Scan(&unused, &unused, &unused, &unused, &unused, &info) != nil {
+					return false
+				}
+			}
+			return true
+		})
+		release()
+		require.NoError(t, <-committed)
+		return short()
+	})
+	r.Start(r.Config())
 }
