@@ -354,6 +354,7 @@ func TestAPoolsSpareGoroutinesCountOnlyAfterClose(t *testing.T) {
 	assert.Zero(t, usageOf(main+spare, 0).gained(before, false))
 	assert.EqualValues(t, 1, usageOf(main+spare, 0).gained(before, true))
 	assert.EqualValues(t, 1, usageOf(main+spare+stuck, 0).gained(before, false))
+	assert.Equal(t, map[string]int64{"a spare": 1, "cache.drive": 1}, usageOf(main+spare+stuck, 0).newJobs(before))
 }
 
 func TestAPromiseIsUncheckedUntilItHasACase(t *testing.T) {

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"path"
+	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -12,7 +14,7 @@ import (
 
 const (
 	// usageOp compares a process with its start. Key says when, N is the goroutines
-	// that it has gained, and M the bytes of heap beyond what its tails may take.
+	// that it has gained, Items says which, and M is the bytes of heap beyond what its tails may take.
 	usageOp        = "usage"
 	atRest, closed = "at rest", "closed"
 	// heapSlack allows for what is bounded but starts empty: the local level, the
@@ -28,6 +30,7 @@ type usage struct {
 	// spare is those of the goroutines that wait for work in the library. Polls take
 	// turns on them, so after a burst more stay than a quiet start ever made.
 	spare  int64
+	jobs   map[string]int64 // the goroutines, by jobOf
 	stacks string
 }
 
@@ -43,10 +46,11 @@ func measure() usage {
 }
 
 func usageOf(stacks string, heap int64) usage {
-	u := usage{heap: heap, stacks: stacks}
+	u := usage{heap: heap, stacks: stacks, jobs: map[string]int64{}}
 	for stack := range strings.SplitSeq(stacks, "\n\n") {
 		if !strings.Contains(stack, "rueidis.(*pipe)._background") {
 			u.goroutines++
+			u.jobs[jobOf(stack)]++
 		}
 		_, frames, _ := strings.Cut(stack, "\n")
 		if top, _, _ := strings.Cut(frames, "\n"); strings.Contains(top, "service.(*Pool).work(") {
@@ -54,6 +58,30 @@ func usageOf(stacks string, heap int64) usage {
 		}
 	}
 	return u
+}
+
+// jobOf names a goroutine by its outermost function that is not plumbing.
+func jobOf(stack string) string {
+	job := "a spare"
+	for _, call := range calls.FindAllStringSubmatch(stack, -1) {
+		if name := path.Base(call[1]); !strings.HasPrefix(name, "service.") && !strings.HasPrefix(name, "sync.") {
+			job = name
+		}
+	}
+	return job
+}
+
+var calls = regexp.MustCompile(`(?m)^(\S+)\(.*\)$`)
+
+// newJobs returns the jobs that have more goroutines than they had, and how many more.
+func (u usage) newJobs(before usage) map[string]int64 {
+	more := map[string]int64{}
+	for job, n := range u.jobs {
+		if n > before.jobs[job] {
+			more[job] = n - before.jobs[job]
+		}
+	}
+	return more
 }
 
 // gained counts new goroutines. Spare ones count only after Close.
@@ -87,6 +115,7 @@ func (a *app) awaitUsage(when string, before usage) {
 	}
 	err := insist(ctx, func() error {
 		u := measure()
+		o.Items = u.newJobs(before)
 		if o.N, o.M = u.gained(before, when == closed), u.heap-before.heap; o.N > 0 || o.M > heapSlack {
 			return errors.New(u.stacks)
 		}
@@ -102,6 +131,7 @@ func checkRecovery(r *report) {
 	}
 	back := r.promise("Goroutines and memory are back, at rest and after Close", "measurements")
 	for _, o := range r.of(usageOp) {
-		back.judge(o.N <= 0 && o.M <= heapSlack, false, "process %d, %s, has gained %d goroutines and %d bytes; -keep saves its stacks", o.Proc, o.Key, o.N, o.M)
+		back.judge(o.N <= 0 && o.M <= heapSlack, false,
+			"process %d, %s, has gained %d goroutines (%v) and %d bytes; -keep saves its stacks", o.Proc, o.Key, o.N, o.Items, o.M)
 	}
 }
