@@ -34,8 +34,8 @@ type usage struct {
 	stacks string
 }
 
-// measure leaves out the goroutines that read and write a connection of rueidis's,
-// since it starts those when a connection first gets busy. Their buffers count.
+// measure leaves out the goroutines that the drivers keep for an open connection. rueidis starts
+// two when it first gets busy, and pgx one when a write is slow. Their buffers count.
 func measure() usage {
 	runtime.GC()
 	var memory runtime.MemStats
@@ -48,7 +48,7 @@ func measure() usage {
 func usageOf(stacks string, heap int64) usage {
 	u := usage{heap: heap, stacks: stacks, jobs: map[string]int64{}}
 	for stack := range strings.SplitSeq(stacks, "\n\n") {
-		if !strings.Contains(stack, "rueidis.(*pipe)._background") {
+		if !strings.Contains(stack, "rueidis.(*pipe)._background") && !strings.Contains(stack, "bgreader.(*BGReader).bgRead") {
 			u.goroutines++
 			u.jobs[jobOf(stack)]++
 		}
