@@ -37,6 +37,9 @@ type Config struct {
 	OnHot, OnCool func(Entry)
 	// RankingHalfLife is the time in which a count in the Ranking halves. The default is an hour.
 	RankingHalfLife time.Duration
+	// RedisTimeout bounds one Redis call. The default is two seconds. Whatever it is, the
+	// exchange of a slice's counts is given up after three quarters of a slice.
+	RedisTimeout time.Duration
 	// Logger gets changes of state. By default, warnings
 	// and errors go to slog.Default.
 	Logger *slog.Logger
@@ -57,6 +60,7 @@ func (c *Config) complete(shared bool) error {
 		settings.Duration("Window", &c.Window, 5*time.Second),
 		settings.Count("Slices", &c.Slices, 10, 100),
 		settings.Count("Threshold", &c.Threshold, 5000, math.MaxInt64/4),
+		settings.Duration("RedisTimeout", &c.RedisTimeout, 2*time.Second),
 	)
 	if err == nil && c.slice() < minSlice {
 		err = fmt.Errorf("a Window of %v in %d Slices gives steps under %v", c.Window, c.Slices, minSlice)

@@ -55,7 +55,7 @@ func New(client rueidis.Client, cfg Config) (*Detector, error) {
 	}
 	if client != nil {
 		d.fleet = &fleet{cfg: &d.cfg, keys: keysOf(&cfg), instance: token.New(), Pipeline: pipeline.New(d.svc, pipeline.Config{
-			Client: client, Timeout: redisTimeout, Prefix: "hotkey:" + cfg.Name + ":", Logger: d.logger, NoBreaker: true,
+			Client: client, Timeout: cfg.RedisTimeout, Prefix: "hotkey:" + cfg.Name + ":", Logger: d.logger, NoBreaker: true,
 		})}
 	}
 	var sliding, announcing service.Group

@@ -158,7 +158,7 @@ func TestKeysAreAnyBytesUpToTheLimit(t *testing.T) {
 }
 
 func TestDefaults(t *testing.T) {
-	assert.Equal(t, Config{Window: 5 * time.Second, Slices: 10, Threshold: 5000, RankingHalfLife: time.Hour}, open(t, nil, Config{}).cfg)
+	assert.Equal(t, Config{Window: 5 * time.Second, Slices: 10, Threshold: 5000, RankingHalfLife: time.Hour, RedisTimeout: 2 * time.Second}, open(t, nil, Config{}).cfg)
 }
 
 func TestBadConfigNamesItsField(t *testing.T) {
@@ -169,6 +169,7 @@ func TestBadConfigNamesItsField(t *testing.T) {
 		"Slices":          {{Name: "n", Slices: -1}, {Name: "n", Slices: 101}},
 		"Threshold":       {{Name: "n", Threshold: -1}, {Name: "n", Threshold: 1 << 62}},
 		"RankingHalfLife": {{Name: "n", RankingHalfLife: -1}},
+		"RedisTimeout":    {{Name: "n", RedisTimeout: -1}},
 	} {
 		for _, cfg := range configs {
 			_, err := New(client, cfg)

@@ -30,6 +30,21 @@ func TestEndedContextAndCloseAreNoOutage(t *testing.T) {
 	})
 }
 
+func TestRedisTimeoutBoundsACall(t *testing.T) {
+	client := silentClient(t, time.Hour)
+	for set, want := range map[time.Duration]time.Duration{0: 2 * time.Second, time.Second: time.Second, 4 * time.Second: 4 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			d := open(t, client, Config{Name: "n", RedisTimeout: set, Logger: slog.New(slog.DiscardHandler)})
+			began := time.Now()
+			_, err := d.Ranking(t.Context(), 1)
+			assert.ErrorIs(t, err, ErrUnavailable)
+			assert.InEpsilon(t, want, time.Since(began), 0.2)
+			assert.NoError(t, d.Close())
+			pass(time.Minute)
+		})
+	}
+}
+
 func TestRefusedRankingNamesItsCause(t *testing.T) {
 	t.Parallel()
 	srv := redistest.Start(t, redistest.Single)

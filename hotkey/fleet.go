@@ -12,11 +12,8 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/pipeline"
 )
 
-const (
-	// reportKeys is how many keys of each slice an instance reports.
-	reportKeys   = 256
-	redisTimeout = 2 * time.Second
-)
+// reportKeys is how many keys of each slice an instance reports.
+const reportKeys = 256
 
 //go:embed lua/*.lua
 var sources embed.FS
