@@ -3,6 +3,7 @@ package region
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +20,8 @@ import (
 const (
 	noteEvery  = time.Second
 	noteWithin = 2 * time.Second
-	// deadAfter is how long a debt must be seen to stand still before it is taken over.
-	deadAfter   = 3 * time.Second
+	// DeadAfter is how long a debt must be seen to stand still before it is taken over.
+	DeadAfter   = 3 * time.Second
 	leaveWithin = 300 * time.Millisecond
 	// left starts the debt of an instance that has closed.
 	left = "left"
@@ -93,8 +94,7 @@ func (d *debts) run(ctx context.Context, trouble *service.Trouble) {
 		}
 		debt := ""
 		if recent || d.regions.Owed() {
-			d.count++
-			debt = strconv.Itoa(d.count)
+			debt = d.next()
 		}
 		all, err := d.note(debt, noteWithin)
 		d.standing.Store(debt != "" && err == nil)
@@ -115,6 +115,23 @@ func (d *debts) run(ctx context.Context, trouble *service.Trouble) {
 	}
 }
 
+// next returns the debt of a running instance. It differs from the last, which shows that the instance is alive.
+func (d *debts) next() string {
+	d.count++
+	return fmt.Sprintf("%d %d", d.count, slices.Max(d.regions.Lags()).Milliseconds())
+}
+
+// ReadDebt tells whether a stored debt is that of an instance that has closed, and otherwise
+// how long its oldest undelivered invalidation had waited when the debt was noted.
+func ReadDebt(debt string) (lag time.Duration, closed bool) {
+	first, rest, _ := strings.Cut(debt, " ")
+	if first == left {
+		return 0, true
+	}
+	millis, _ := strconv.ParseInt(rest, 10, 64)
+	return time.Duration(millis) * time.Millisecond, false
+}
+
 // note is not cut short by Close, or it could overtake the last one.
 func (d *debts) note(debt string, within time.Duration) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), within)
@@ -126,7 +143,7 @@ func (d *debts) note(debt string, within time.Duration) (map[string]string, erro
 		}
 	}
 	call := script.Call(d.keys, args...)
-	call.Urgent = true // a roll call can last as long as deadAfter
+	call.Urgent = true // a roll call can last as long as DeadAfter
 	return d.home.Do(ctx, call).AsStrMap()
 }
 
@@ -149,7 +166,8 @@ func (d *debts) review(all map[string]string, failure error) {
 		if seen.debt != debt {
 			seen = sighting{debt: debt, since: now}
 		}
-		if !seen.taken && (strings.HasPrefix(debt, left) || now.Sub(seen.since) >= deadAfter) {
+		_, closed := ReadDebt(debt)
+		if !seen.taken && (closed || now.Sub(seen.since) >= DeadAfter) {
 			seen.taken = true
 			d.takeOver(strings.Fields(debt))
 		}

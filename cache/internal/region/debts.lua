@@ -1,7 +1,8 @@
 -- Notes whether an instance owes other regions any invalidations, and lists all that do.
 --
--- KEYS[1]  the debts, by instance: a number that rises while it runs, or else 'left' and
---          the names of the regions that it owed nothing, with spaces between
+-- KEYS[1]  the debts, by instance: while it runs, a number that rises and the longest lag of a
+--          region in milliseconds; or else 'left' and the names of the regions that it owed
+--          nothing. There are spaces between.
 -- ARGV[1]  the instance
 -- ARGV[2]  its debt, or '' if it has none
 -- Then     the instances whose debts it has taken over

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -37,7 +38,7 @@ func TestTooManyKeysBecomeAClearAndCostTheFilter(t *testing.T) {
 func TestOnlyADebtThatIsSeenToStandStillIsTakenOver(t *testing.T) {
 	r, filter := idleRegion()
 	d := &debts{regions: &Regions{each: []*region{r}}}
-	age := func() { d.others["other"] = sighting{debt: d.others["other"].debt, since: time.Now().Add(-deadAfter)} }
+	age := func() { d.others["other"] = sighting{debt: d.others["other"].debt, since: time.Now().Add(-DeadAfter)} }
 
 	d.review(map[string]string{"other": "1"}, nil)
 	age()
@@ -51,4 +52,20 @@ func TestOnlyADebtThatIsSeenToStandStillIsTakenOver(t *testing.T) {
 	d.review(map[string]string{"other": "2"}, nil)
 	d.review(map[string]string{"other": "2"}, nil)
 	assert.Equal(t, 1, filter.losses)
+}
+
+func TestADebtCarriesTheLongestLag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, _ := idleRegion()
+		far, _ := idleRegion()
+		d := &debts{regions: &Regions{each: []*region{near, far}}}
+		first := d.next()
+		assert.NotEqual(t, first, d.next())
+
+		far.fallBehind(time.Now().Add(-40*time.Second), &far.keys)
+		near.post(&near.keys, "a")
+		lag, closed := ReadDebt(d.next())
+		assert.Equal(t, 40*time.Second, lag)
+		assert.False(t, closed)
+	})
 }
