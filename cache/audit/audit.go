@@ -11,8 +11,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shopcache/shopcache/internal/errs"
+	"github.com/shopcache/shopcache/internal/service"
 	"github.com/shopcache/shopcache/internal/settings"
 )
+
+const lookEvery = 100 * time.Millisecond
 
 // auditor is the state of one Run.
 type auditor struct {
@@ -25,10 +28,13 @@ type auditor struct {
 	findings    findings
 	prefixes    prefixes
 	stores      stores
-	books       map[string]books // by store; nil unless the ledger's tables were read
-	hasOutbox   bool             // the Database has an outbox's table
-	risks       map[Kind]bool    // of the findings that stand in the way of a sale
-	settings    map[Kind]string  // the changes that stock needs
+	books       map[string]books   // by store; nil unless the ledger's tables were read
+	hasOutbox   bool               // the Database has an outbox's table
+	outboxes    []string           // the names that have undelivered rows in it
+	debtors     map[string]*debtor // by key
+	lines       []Backlog          // the longest of the waiting rooms
+	risks       map[Kind]bool      // of the findings that stand in the way of a sale
+	settings    map[Kind]string    // the changes that stock needs
 	expiries    [len(expirySpans)]int64
 	hot         hotKeys
 	repairs     map[string]*Repair // by action
@@ -50,6 +56,7 @@ func Run(ctx context.Context, client rueidis.Client, cfg Config) (Report, error)
 	a := &auditor{
 		cfg: cfg, client: client, report: Report{Started: time.Now()}, repairs: askedRepairs(cfg),
 		stores: stores{byName: map[string]*store{}}, risks: map[Kind]bool{}, settings: map[Kind]string{},
+		debtors: map[string]*debtor{},
 		limiter: rate.NewLimiter(rate.Limit(cfg.KeysPerSecond), min(max(cfg.KeysPerSecond/10, 1), maxPage)),
 	}
 	err := a.inspect(ctx)
@@ -79,6 +86,7 @@ func (a *auditor) inspect(ctx context.Context) error {
 	a.checkLayout(ctx, layout)
 	a.judgeExpiries(ctx)
 	a.watchConsumers(ctx)
+	a.watchDebts(ctx)
 	if a.cfg.AppUser != "" {
 		a.onEach(ctx, a.judgeRights)
 	}
@@ -115,6 +123,22 @@ func (a *auditor) onEach(ctx context.Context, step func(context.Context, *node) 
 	}
 }
 
+// watch looks at the primaries again and again, until none has anything left to wait for.
+// The last look begins after the span has passed.
+func (a *auditor) watch(ctx context.Context, span time.Duration, look func(n *node, first, last bool) (waiting bool, err error)) {
+	for first, until := true, time.Now().Add(span); ; first = false {
+		last, again := time.Now().After(until), false
+		a.onEach(ctx, func(_ context.Context, n *node) error {
+			waiting, err := look(n, first, last)
+			again = again || waiting
+			return err
+		})
+		if last || !again || !service.Sleep(ctx, lookEvery) {
+			return
+		}
+	}
+}
+
 // skip lists a check as left out, once for each node.
 func (a *auditor) skip(check, addr, reason string) {
 	if !slices.ContainsFunc(a.report.NotChecked, func(s Skipped) bool { return s.Check == check && s.Node == addr }) {
@@ -139,6 +163,7 @@ func (a *auditor) finish(whole bool) Report {
 		a.report.Expiries = append(a.report.Expiries, Expiry{int64(span.Seconds()), a.expiries[i]})
 	}
 	a.report.Findings, a.report.Unlisted = a.findings.list()
+	a.report.Backlogs = append(a.report.Backlogs, a.lines...)
 	a.report.Prefixes = a.prefixes.list()
 	a.report.HotKeys = slices.Concat(a.hot.sampled, a.hot.ranked)
 	a.report.Sale = a.verdict(whole)

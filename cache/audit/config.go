@@ -55,7 +55,8 @@ type Config struct {
 	Preview bool
 
 	// RedisTimeout bounds one Redis call, and the reading of the Database. A journal's consumer has as
-	// long to show that it is running. The default is five seconds.
+	// long to show that it is running. So has an instance that owes other regions invalidations, but
+	// at least three seconds. The default is five seconds.
 	RedisTimeout time.Duration
 	// Progress is called after each page of keys, on Run's goroutine. The total is an
 	// estimate, never below done, and it grows when shedding starts.

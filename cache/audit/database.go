@@ -18,7 +18,8 @@ const (
 
 	// ledgerConsumer is ledger.Consumer.
 	ledgerConsumer = "ledger"
-	// oldInvalidation is the age at which a row of the outbox is overdue. A sound one is gone within two seconds.
+	// oldInvalidation is the age at which a row of the outbox, or an invalidation for another region, is overdue.
+	// A sound one is gone within two seconds.
 	oldInvalidation = 30 * time.Second
 )
 
@@ -76,6 +77,7 @@ func (a *auditor) judgeOutbox(row *sql.Rows) error {
 	if err := row.Scan(&name, &rows, &millis); err != nil {
 		return err
 	}
+	a.outboxes = append(a.outboxes, name)
 	subject := "outbox " + shown(name)
 	a.noteBacklog(subject, rows)
 	if age := time.Duration(millis) * time.Millisecond; age > oldInvalidation {

@@ -22,7 +22,8 @@ type Report struct {
 	Repairs []Repair `json:"repairs,omitempty"`
 
 	Nodes []Node `json:"nodes"`
-	// Backlogs has up to 20 outboxes and consumers of journals, whether or not they are behind.
+	// Backlogs has up to 20 outboxes and consumers of journals, whether or not they are behind,
+	// and then the 20 longest lines of waiting rooms.
 	Backlogs []Backlog `json:"backlogs,omitempty"`
 	// Prefixes has the 20 largest, and then "(other)" for the rest.
 	Prefixes []Prefix `json:"prefixes,omitempty"`
@@ -78,6 +79,12 @@ const (
 	OutboxBehind  Kind = "outbox-behind" // by over 30 seconds
 )
 
+// Kinds of finding about a cache's Regions, and about waiting rooms.
+const (
+	RegionBehind Kind = "region-behind" // by over 30 seconds, or the instance that owed it invalidations has stopped
+	RoomFull     Kind = "room-full"     // its line has reached MaxWaiting
+)
+
 // Finding is one thing that is wrong.
 type Finding struct {
 	Kind     Kind   `json:"kind"`
@@ -114,7 +121,8 @@ type Node struct {
 	MaxMemory  int64  `json:"max_memory"`
 }
 
-// Backlog is the events that a consumer has yet to take, or the undelivered rows of an outbox.
+// Backlog is the events that a consumer has yet to take, the undelivered rows of an outbox,
+// or the visitors in a waiting room's line.
 type Backlog struct {
 	Of      string `json:"of"`
 	Waiting int64  `json:"waiting"`

@@ -79,11 +79,19 @@ func (a *auditor) judgeRights(ctx context.Context, n *node) error {
 }
 
 // parts returns the library's prefixes. An outbox that the ACL refuses has no key to be known by,
-// so where there are caches, its table stands for one.
+// so where there are caches, each name in its table stands for one. An empty table stands for the
+// default name, unless Redis has the key of some outbox.
 func (a *auditor) parts() []*prefix {
 	parts := slices.DeleteFunc(a.prefixes.sorted(), func(p *prefix) bool { return p.name == "" })
-	if seen := a.prefixes.byOwner; a.hasOutbox && seen[ownerCache] > 0 && seen[ownerOutbox] == 0 {
-		parts = append(parts, &prefix{Prefix: Prefix{Name: "outbox:default:"}, owner: ownerOutbox})
+	seen, names := a.prefixes.byOwner, a.outboxes
+	if !a.hasOutbox || seen[ownerCache] == 0 {
+		return parts
+	}
+	if names == nil && seen[ownerOutbox] == 0 {
+		names = []string{"default"}
+	}
+	for _, name := range names {
+		parts = append(parts, &prefix{Prefix: Prefix{Name: "outbox:" + name + ":"}, owner: ownerOutbox})
 	}
 	return parts
 }

@@ -32,7 +32,7 @@ const (
 
 // vital are the checks that a verdict rests on.
 var vital = []string{
-	checkInfo, checkJournals, checkWait, checkRights, checkLedger, checkOutbox, checkDatabase,
+	checkInfo, checkJournals, checkWait, checkRights, checkLedger, checkOutbox, checkDatabase, checkRegions,
 	"eviction policy", "persistence", "replicas", "memory use",
 	"keys", "keys that moved", "the other primaries", "the rest of this primary",
 }

@@ -81,6 +81,10 @@ func (a *auditor) scan(ctx context.Context, n *node) (err error) {
 				questions = append(questions, a.stockQuestions(n, k)...)
 			case k.owner == ownerHotkey && k.part == "ranking":
 				questions = append(questions, a.rankingQuestions(k)...)
+			case k.owner == ownerGate:
+				questions = append(questions, a.roomQuestions(k)...)
+			case k.owner == ownerCache && k.part == "debts":
+				a.noteDebtor(n, k)
 			}
 		}
 		if err != nil {

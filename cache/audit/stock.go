@@ -7,11 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
-
-	"github.com/shopcache/shopcache/internal/service"
 )
 
 const (
@@ -19,7 +16,6 @@ const (
 	maxStockKeys = 16_384
 	// longBacklog is how many events a consumer may have waiting before a sale.
 	longBacklog = 10_000
-	lookEvery   = 100 * time.Millisecond
 )
 
 // stores is what the scan has seen of stock. Package stock/internal/record has the formats.
@@ -130,26 +126,19 @@ func (sh *shard) cursorQuestion() question {
 // watchConsumers gives each consumer that has events waiting a RedisTimeout to take some.
 // One look could not tell a busy consumer from one that nobody runs.
 func (a *auditor) watchConsumers(ctx context.Context) {
-	for first, until := true, time.Now().Add(a.cfg.RedisTimeout); ; first = false {
-		last, waiting := time.Now().After(until), false
-		a.onEach(ctx, func(ctx context.Context, n *node) error {
-			var watched []*shard
-			var questions []question
-			for _, s := range a.stores.byName {
-				for _, sh := range s.shards {
-					if sh.node == n && sh.journaled && sh.status == "open" && (first || len(sh.idle) > 0) {
-						watched, questions = append(watched, sh), append(questions, sh.cursorQuestion())
-					}
+	a.watch(ctx, a.cfg.RedisTimeout, func(n *node, first, _ bool) (bool, error) {
+		var watched []*shard
+		var questions []question
+		for _, s := range a.stores.byName {
+			for _, sh := range s.shards {
+				if sh.node == n && sh.journaled && sh.status == "open" && (first || len(sh.idle) > 0) {
+					watched, questions = append(watched, sh), append(questions, sh.cursorQuestion())
 				}
 			}
-			err := a.ask(ctx, n, questions...)
-			waiting = waiting || slices.ContainsFunc(watched, func(sh *shard) bool { return len(sh.idle) > 0 })
-			return err
-		})
-		if last || !waiting || !service.Sleep(ctx, lookEvery) {
-			return
 		}
-	}
+		err := a.ask(ctx, n, questions...)
+		return slices.ContainsFunc(watched, func(sh *shard) bool { return len(sh.idle) > 0 }), err
+	})
 }
 
 // sawAllKeys reports whether a key that the scan did not meet is not there.

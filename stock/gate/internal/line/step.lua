@@ -176,7 +176,8 @@ each('ZADD', DUE, renewals)
 local version = previous
 if #events > 0 then version = math.max(previous + 1, micros) end
 redis.call('HSET', STATE, 'version', digits(version), 'calls', digits(calls), 'gone', digits(gone), 'freed', digits(freed),
-  'ran', digits(now), 'clock', digits(clock), 'secret', secret, 'lots', digits(firstLot))
+  'ran', digits(now), 'clock', digits(clock), 'secret', secret, 'lots', digits(firstLot),
+  'most', digits(maxWaiting)) -- only cache/audit reads this one
 local placed = redis.call('ZCARD', CALLED) + redis.call('ZCARD', INSIDE)
 local news = string.format('%.0f %.0f %.0f %.0f %.0f %.0f %.0f|', previous, version, calls, gone, freed, waiting, placed)
   .. table.concat(events, ' ')
