@@ -19,14 +19,8 @@ import (
 // becomes an error, and a corrupt entry is a miss.
 //
 // If the load is still running just before ctx's deadline, or after Config.SoftTimeout,
-// Get returns a stale value or the Fallback if there is one.
-//
-// The deadline also holds for the reads inside that load, at any depth. They take their
-// stale value or Fallback up to 100 ms sooner for each level, which is the time that the
-// load has left to build its value. That value is not cached. A caller with more time does
-// not take it, and loads again for up to LoadTimeout. One that joined the load after it
-// began needs a second load too, in the time that it has left. A deadline does not reach
-// a load on another instance, or one that shares a BatchWindow with a Strict read or a refresh.
+// Get returns a stale value or the Fallback if there is one. The deadline does not reach the
+// reads inside that load, since it would then cost more patient callers the right value.
 //
 // After a failover or a restart of Redis, a read beyond memory waits up to about three
 // seconds while the instances hand back the invalidations that Redis has lost.

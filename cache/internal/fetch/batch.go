@@ -29,17 +29,17 @@ func (f *Fetcher) ReadMany(ctx context.Context, requests []Request, strict bool)
 	if who.parent.HoldsSlot(f.cfg.Redis.Origin()) {
 		workers = 1 // the parent's one slot
 	}
-	pursue := func(ctx context.Context, who reader) {
+	pursue := func(ctx context.Context) {
 		inChunks(requests, f.source.Batches, workers, func(chunk []Request) { f.pursue(ctx, chunk, who) })
 	}
 	if patience, ok := f.patience(ctx, who); ok {
 		patient, cancel := context.WithTimeout(ctx, patience)
-		pursue(patient, who.stoppedBy(cancel))
+		pursue(patient)
 		cancel()
 		f.answerEarly(ctx, requests, who)
 	}
 	if slices.ContainsFunc(requests, Request.open) {
-		pursue(ctx, who)
+		pursue(ctx)
 	}
 	f.askAfterAll(ctx, requests, who)
 	f.account(ctx, requests, who)

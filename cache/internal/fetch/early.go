@@ -49,18 +49,13 @@ func (f *Fetcher) patience(ctx context.Context, who reader) (time.Duration, bool
 	if !ok {
 		return soft, hurried
 	}
+	// The margin has to hold a round trip to Redis, and as much again for the Fallback.
 	left := time.Until(deadline)
-	margin := f.margin(left)
+	margin := max(min(left/marginShare, maxMargin), min(3*time.Duration(f.staleTrip.Load()), left/2))
 	if hurried {
 		return min(soft, left-margin), true
 	}
 	return left - margin, true
-}
-
-// margin returns how long before its deadline a caller with so much time stops waiting.
-// It has to hold a round trip to Redis, and as much again for the Fallback.
-func (f *Fetcher) margin(left time.Duration) time.Duration {
-	return max(min(left/marginShare, maxMargin), min(3*time.Duration(f.staleTrip.Load()), left/2))
 }
 
 // answerEarly gives the open requests what there is without a load: whatever Redis
@@ -114,9 +109,6 @@ func (f *Fetcher) answerEarly(ctx context.Context, requests []Request, who reade
 // That gets at least half of the caller's time.
 func (f *Fetcher) peekTime(ctx context.Context, who reader) (context.Context, context.CancelFunc) {
 	deadline, bounded := ctx.Deadline()
-	if due, _ := who.parent.Due(); due != 0 && due.Time().Before(who.deadline) {
-		deadline = due.Time()
-	}
 	hurried := f.hurries(ctx, who)
 	if f.cfg.Fallback == nil || !bounded && !hurried {
 		return ctx, func() {}

@@ -9,7 +9,6 @@
 //
 // refresh.go and hot.go start flights that no reader waits for, and write.go fills
 // an entry from a commit. early.go answers a reader who cannot wait for its flight,
-// haste.go passes a reader's deadline on to the reads inside a load,
 // window.go lets separate flights share a load, and blame.go keeps bad keys from failing others.
 package fetch
 

@@ -84,7 +84,7 @@ func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done func(), shared 
 	if shared != nil {
 		f.svc.Go(shared.watch)
 	}
-	f.source.read(ctx, flights, jobs[0].purpose, insists, tookSlot, then)
+	f.source.read(ctx, flights, jobs[0].purpose, tookSlot, then)
 }
 
 // loadAside returns when the jobs have finished, whether or not the source has.
@@ -119,8 +119,7 @@ func (f *Fetcher) settle(ctx context.Context, jobs []*job, results []loaded, got
 	f.passOn(ctx, jobs, results)
 	for i, j := range jobs {
 		o := f.conclude(ctx, j, &results[i])
-		o.AsOf, o.HurriedFor = cmp.Or(o.AsOf, began), got.hurriedFor
-		o.Degraded = o.Degraded || got.degraded // a failure too, which another load may make a value of
+		o.AsOf = cmp.Or(o.AsOf, began)
 		// A batch may have failed for another key's sake, so those who joined it meanwhile try again.
 		if o.Err != nil && len(jobs) > 1 && !errors.Is(o.Err, cacheerr.ErrOverloaded) {
 			o.Exclusive = true

@@ -41,16 +41,6 @@ type reader struct {
 	parent  *scope.Scope
 	mode    flight.Mode
 	alone   bool // it has waited long for others, who may be waiting for its parent
-
-	// deadline is that of the call's ctx. It is zero for a read that must hurry no load.
-	deadline time.Time
-	// stopWaiting ends the wait before an early answer. It is nil if none is to come.
-	stopWaiting context.CancelFunc
-}
-
-func (who reader) stoppedBy(cancel context.CancelFunc) reader {
-	who.stopWaiting = cancel
-	return who
 }
 
 // Read gives every request an outcome. They are at most one call of the source; ReadMany takes more.
@@ -59,7 +49,7 @@ func (f *Fetcher) Read(ctx context.Context, requests []Request, strict bool) {
 	who := f.arrive(ctx, requests, strict)
 	if patience, ok := f.patience(ctx, who); ok {
 		patient, cancel := context.WithTimeout(ctx, patience)
-		f.pursue(patient, requests, who.stoppedBy(cancel))
+		f.pursue(patient, requests, who)
 		cancel()
 		f.answerEarly(ctx, requests, who)
 	}
@@ -77,9 +67,6 @@ func (f *Fetcher) arrive(ctx context.Context, requests []Request, strict bool) r
 		who.mode = flight.Strict
 	} else if who.parent != nil {
 		who.mode = flight.Nested
-	}
-	if !strict && (who.parent == nil || !who.parent.Insists) {
-		who.deadline, _ = ctx.Deadline()
 	}
 	for i := range requests {
 		r := &requests[i]
@@ -133,11 +120,8 @@ func (f *Fetcher) filteredOut(ctx context.Context, id string, who reader) bool {
 }
 
 // resolve waits for the open requests' flights. A caller that cannot accept a flight's
-// answer joins another. That one starts after the caller arrived, so there is no third,
-// unless it is hurried for another caller.
+// answer joins another. That one starts after the caller arrived, so there is never a third.
 func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) {
-	var h haste
-	defer f.expect(requests, 0)
 	for slices.ContainsFunc(requests, Request.open) && f.Admit(ctx) == nil {
 		f.join(ctx, requests, who)
 		for i := range requests {
@@ -145,12 +129,11 @@ func (f *Fetcher) resolve(ctx context.Context, requests []Request, who reader) {
 			if r.Outcome != nil {
 				continue
 			}
-			o := f.wait(ctx, requests[i:], who, &h)
+			o := f.flights.Wait(ctx, r.ticket)
 			switch {
-			case o != nil && f.acceptable(o, who) && f.makesDo(o, who, &h):
+			case o != nil && f.acceptable(o, who):
 				r.Outcome = o
 			case o != nil || ctx.Err() == nil:
-				f.flights.Expect(&r.ticket, 0)
 				r.ticket, r.retry = flight.Ticket{}, true
 			}
 		}

@@ -54,11 +54,10 @@ type limitedSource struct {
 
 // answer is what one call of the source gave.
 type answer struct {
-	rows       []entry.Row
-	degraded   bool        // they were built on a stale value or a Fallback
-	hurriedFor scope.Due   // as in flight.Outcome
-	basis      basis.Basis // what the call read through Loaders
-	err        error
+	rows     []entry.Row
+	degraded bool        // they were built on a stale value or a Fallback
+	basis    basis.Basis // what the call read through Loaders
+	err      error
 }
 
 // longest returns how long a load can take, with all its waits.
@@ -117,7 +116,7 @@ func (s *limitedSource) takeLocalSlot(flights []*flight.Flight) (bool, error) {
 // read calls the source on this goroutine, which must be one of the service's background,
 // and passes the answer to then. If the call outlasts the timeout or Close, then gets an
 // error on another goroutine instead. The slot stays taken, since the source is still busy.
-func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, why purpose, insists, tookSlot bool, then func(answer)) {
+func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, why purpose, tookSlot bool, then func(answer)) {
 	c := &sourceCall{began: time.Now(), then: then}
 	keys, ids := c.oneKey[:0], c.oneID[:0]
 	for _, f := range flights {
@@ -128,8 +127,6 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, why 
 		ctx, c.span = s.Tracer.Load(ctx, flights, purposeWords[why])
 	}
 	ctx, inside := scope.Enter(ctx, s.owner, ids, true)
-	inside.Insists = insists
-	s.flights.Inform(flights, inside)
 	c.ctx, c.cancel = context.WithDeadline(ctx, c.began.Add(s.Timeout))
 	s.report.Counts.Loads.Add(1)
 	watched := s.calls.add(c)
@@ -137,7 +134,7 @@ func (s *limitedSource) read(ctx context.Context, flights []*flight.Flight, why 
 	a := answer{err: errExited}
 	defer func() {
 		inside.End()
-		a.degraded, a.hurriedFor, a.basis = inside.Degraded(), inside.HurriedFor(), inside.Basis()
+		a.degraded, a.basis = inside.Degraded(), inside.Basis()
 		if tookSlot {
 			s.freeSlot()
 		}
@@ -165,7 +162,7 @@ func (s *limitedSource) end(c *sourceCall, a answer) {
 	s.note(c.ids, a.err)
 	if a.err != nil {
 		s.report.Counts.LoadErrors.Add(1)
-		a = answer{degraded: a.degraded, hurriedFor: a.hurriedFor, basis: a.basis, err: s.failure(a.err)}
+		a = answer{basis: a.basis, err: s.failure(a.err)}
 	}
 	c.then(a)
 }

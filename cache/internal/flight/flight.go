@@ -10,7 +10,6 @@ import (
 
 	"github.com/shopcache/shopcache/cache/internal/entry"
 	"github.com/shopcache/shopcache/cache/internal/local"
-	"github.com/shopcache/shopcache/cache/internal/scope"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -55,8 +54,6 @@ type Outcome struct {
 	Keep bool
 	// Degraded says that it is stale, or was built on a stale value or a Fallback.
 	Degraded bool
-	// HurriedFor is the Due of a caller for whose sake the load made do with those, or zero.
-	HurriedFor scope.Due
 }
 
 func (o *Outcome) String() string {
@@ -84,13 +81,11 @@ type Flight struct {
 	// Traced is set when its load begins, if that has a span.
 	Traced atomic.Pointer[Traced]
 
-	hasSlot  atomic.Bool
-	finished atomic.Bool // set under the table's mutex, after outcome
+	hasSlot atomic.Bool
 
 	// The table's mutex guards these.
 	loading    bool
-	dues       scope.Dues     // of the callers that wait
-	load       *scope.Scope   // is told of them; nil unless the source is being read
+	finished   bool
 	superseded chan struct{}  // made by a caller that joins during the load
 	news       service.Signal // wakes the leader from waiting for a lease or a slot
 	done       chan struct{}  // made by the first caller that has to wait
@@ -106,14 +101,6 @@ type Traced struct {
 // HasSlot reports whether a caller has lent the flight its slot under MaxLoads.
 func (f *Flight) HasSlot() bool { return f.hasSlot.Load() }
 
-// Outcome returns nil until the flight has finished.
-func (f *Flight) Outcome() *Outcome {
-	if !f.finished.Load() {
-		return nil
-	}
-	return &f.outcome
-}
-
 // Ticket is one caller's share in a flight.
 type Ticket struct {
 	Flight *Flight
@@ -121,7 +108,6 @@ type Ticket struct {
 	Leader bool
 
 	superseded <-chan struct{}
-	due        scope.Due
 }
 
 // Retry marks the ticket as its caller's second. That caller stays to the end: whatever

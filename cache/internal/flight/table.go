@@ -5,13 +5,11 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/entry"
-	"github.com/shopcache/shopcache/cache/internal/scope"
 	"github.com/shopcache/shopcache/internal/errs"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -78,17 +76,11 @@ func (t *Table) Solo(key entry.Key, mode Mode) Ticket {
 // Wait returns the flight's outcome. It returns nil if ctx ends, or if the
 // caller joined a running load whose key has been invalidated since.
 func (t *Table) Wait(ctx context.Context, ticket Ticket) *Outcome {
-	o, _ := t.WaitOr(ctx, ticket, nil, nil)
-	return o
-}
-
-// WaitOr is Wait, unless one of the channels wakes the caller first.
-func (t *Table) WaitOr(ctx context.Context, ticket Ticket, news <-chan struct{}, alarm <-chan time.Time) (_ *Outcome, woken bool) {
 	f := ticket.Flight
 	t.mu.Lock()
-	if f.finished.Load() {
+	if f.finished {
 		t.mu.Unlock()
-		return &f.outcome, false
+		return &f.outcome
 	}
 	if f.done == nil {
 		f.done = make(chan struct{})
@@ -97,42 +89,11 @@ func (t *Table) WaitOr(ctx context.Context, ticket Ticket, news <-chan struct{},
 
 	select {
 	case <-f.done:
-		return &f.outcome, false
-	case <-news:
-		return nil, true
-	case <-alarm:
-		return nil, true
+		return &f.outcome
 	case <-ticket.superseded:
 	case <-ctx.Done():
 	}
-	return nil, false
-}
-
-// Expect notes when the ticket's caller is due. A caller that stops waiting passes zero.
-func (t *Table) Expect(ticket *Ticket, due scope.Due) {
-	f := ticket.Flight
-	if f == nil || ticket.due == due || f.finished.Load() {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f.dues.Replace(ticket.due, due)
-	if f.load != nil {
-		f.load.Expect(ticket.due, due)
-	}
-	ticket.due = due
-}
-
-// Inform tells the flights' load when their callers are due, now and until they finish.
-func (t *Table) Inform(flights []*Flight, load *scope.Scope) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, f := range flights {
-		f.load = load
-		for _, due := range f.dues {
-			load.Expect(0, due)
-		}
-	}
+	return nil
 }
 
 // Finish ends a flight, and wakes its callers.
@@ -143,8 +104,8 @@ func (t *Table) Finish(f *Flight, o Outcome) {
 		delete(t.open, name{f.ID, f.Mode})
 	}
 	t.running--
-	f.outcome, f.load = o, nil
-	f.finished.Store(true)
+	f.outcome = o
+	f.finished = true
 	if f.done != nil {
 		close(f.done)
 	}

@@ -28,8 +28,6 @@ var openScopes atomic.Int64
 // own caller holds, and tells the scope what kind of answer it got.
 type Scope struct {
 	Began time.Time
-	// Insists says that it has no use for a stale value or a Fallback. It is set before the ctx is passed on.
-	Insists bool
 
 	parent *Scope
 	owner  string   // names its Loader
@@ -40,7 +38,6 @@ type Scope struct {
 	degraded atomic.Bool
 	read     basis.Builder
 	feeds    *Scope // is built on all that this one reads; may be nil
-	callers  callers
 }
 
 type scopeKey struct{}
@@ -63,7 +60,7 @@ func findScope(ctx context.Context) *Scope {
 
 // Enter opens a scope. The caller ends it, since a ctx can outlive its function.
 func Enter(ctx context.Context, owner string, ids []string, load bool) (context.Context, *Scope) {
-	s := &Scope{Began: time.Now(), Insists: !load, parent: Of(ctx), owner: owner, ids: ids, load: load}
+	s := &Scope{Began: time.Now(), parent: Of(ctx), owner: owner, ids: ids, load: load}
 	if !load { // a load passes its basis on with its row, and a commit has no other way
 		s.feeds = s.parent.Tracking(ctx)
 	}
@@ -93,14 +90,10 @@ func (s *Scope) running() iter.Seq[*Scope] {
 	}
 }
 
-// Degrade keeps what the running scopes are building out of their caches, up to the innermost
-// load. That passes it on with its outcome, which the scope around it may yet turn down.
+// Degrade keeps what the running scopes are building out of their caches.
 func (s *Scope) Degrade() {
 	for at := range s.running() {
 		at.degraded.Store(true)
-		if at.load {
-			return
-		}
 	}
 }
 
