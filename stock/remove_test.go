@@ -29,7 +29,10 @@ func (s *shop) removeThrough(around func(tr trip, send func()) error) error {
 
 func (s *shop) awaitNoKeys() {
 	s.t.Helper()
-	waitUntil(s.t, "no key is left", func() bool { return len(s.keys()) == 0 })
+	for deadline := time.Now().Add(patience); len(s.keys()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(25 * time.Millisecond)
+	}
+	require.Empty(s.t, s.keys())
 }
 
 // lostCounter counts the log lines that speak of a loss.
@@ -68,6 +71,18 @@ func TestRemovedStoreLeavesNoKeysAndClosesItsInstances(t *testing.T) {
 		s.create(stock.Item{SKU: "tv", Units: 1})
 		assert.False(t, s.sell(orderOf("ann", "tv", 1)).Replayed)
 	})
+}
+
+func TestRemovedStoreLeavesNoKeysThoughItsInstanceIsFarAway(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, redistest.Start(t, redistest.Single), stock.Config{})
+	client, link := s.srv.Link(t)
+	require.NoError(t, s.open(client, s.cfg).Create(s.ctx, stock.Item{SKU: "tv", Units: 1}))
+	require.NoError(t, s.Close())
+	link.Delay(400 * time.Millisecond)
+
+	require.NoError(t, s.remove(stock.RemoveOptions{}))
+	s.awaitNoKeys()
 }
 
 func TestRemoveRefusesUnfinishedBusiness(t *testing.T) {

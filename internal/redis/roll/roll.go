@@ -34,6 +34,8 @@ const (
 	// defaultPatience lets a roll call end within three seconds.
 	defaultPatience  = 2300 * time.Millisecond
 	defaultTailBytes = 8 << 20
+	// leaveWithin keeps Close short when Redis does not answer.
+	leaveWithin = 300 * time.Millisecond
 )
 
 var (
@@ -231,8 +233,13 @@ func (m *Member) othersListen(ctx context.Context) bool {
 }
 
 // leave spares the others a wait for this instance. If it fails, they find it missing once.
+// A dissolved roll would then stay for a day, and nobody waits for that Close, so it gets more time.
 func (m *Member) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
+	within := leaveWithin
+	if m.dismissed.Load() {
+		within = m.timeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	var leaving sync.WaitGroup
 	m.eachSeat(func(s *Seat) { leaving.Go(func() { s.leave(ctx) }) })
