@@ -53,10 +53,10 @@ func (k Kind) Row(ctx context.Context, on Querier, query string, args []any, des
 }
 
 // Insert adds rows, in as many statements as they need. A row has a value for each
-// column that is not a Serial. onConflict is empty, or one of the clauses in upsert.go.
+// column. onConflict is empty, or one of the clauses in upsert.go.
 // With such a clause, PostgreSQL refuses two rows with one key in a call.
 func (k Kind) Insert(ctx context.Context, on Execer, t Table, rows [][]any, onConflict string) error {
-	columns := t.written()
+	columns := t.columnNames()
 	start := "INSERT INTO " + t.Name + " (" + strings.Join(columns, ", ") + ") VALUES "
 	for part := range slices.Chunk(rows, maxArguments/len(columns)) {
 		query := start + repeat(List(len(columns)), len(part)) + onConflict

@@ -39,7 +39,7 @@ func (k Kind) KeepExisting(t Table) string {
 
 // KeepHigher ends an INSERT that replaces an existing row, unless that is higher in the column.
 func (k Kind) KeepHigher(t Table, column string) string {
-	others := slices.DeleteFunc(t.written(), func(c string) bool { return c == column || slices.Contains(t.Key, c) })
+	others := slices.DeleteFunc(t.columnNames(), func(c string) bool { return c == column || slices.Contains(t.Key, c) })
 	replaces := k.Proposed(column) + " >= " + t.Stored(column)
 	var assignments []string
 	for _, c := range append(others, column) {

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"log/slog"
@@ -38,7 +39,7 @@ func TestMain(m *testing.M) {
 // seen is the shop's own table. It has no key on the event, so booking one twice shows.
 var seen = sqldb.Table{
 	Name:    "seen",
-	Columns: []sqldb.Column{sqldb.Serial("n"), sqldb.Name("event", 64), sqldb.Name("kind", 32), sqldb.Name("buyer", 256), sqldb.Int("units")},
+	Columns: []sqldb.Column{sqldb.Name("n", 32), sqldb.Name("event", 64), sqldb.Name("kind", 32), sqldb.Name("buyer", 256), sqldb.Int("units")},
 	Key:     []string{"n"},
 	Checks:  []sqldb.Check{{Name: "lucky", Condition: "units <> 13"}},
 }
@@ -78,7 +79,7 @@ func (s *shop) note(ctx context.Context, tx *sql.Tx, events []stock.Event) error
 		for _, line := range e.Lines {
 			units += line.Units
 		}
-		rows = append(rows, []any{e.ID, string(e.Kind), e.Buyer, units})
+		rows = append(rows, []any{rand.Text(), e.ID, string(e.Kind), e.Buyer, units})
 	}
 	return s.db.Insert(ctx, tx, seen, rows, "")
 }

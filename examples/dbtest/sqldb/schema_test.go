@@ -57,7 +57,7 @@ func TestPrintedDDLLeavesOpenNothingToMake(t *testing.T) {
 			d = d.User(t, "SELECT, INSERT, UPDATE, DELETE")
 		}
 		db := open(t, d)
-		require.NoError(t, db.Insert(t.Context(), db.Pool, queue, [][]any{{[]byte("x")}}, ""))
+		require.NoError(t, db.Insert(t.Context(), db.Pool, queue, [][]any{{1, []byte("x")}}, ""))
 	})
 }
 

@@ -26,7 +26,7 @@ var (
 		Indexes: []sqldb.Index{{Name: "by_n", Columns: []string{"n"}}},
 		Checks:  []sqldb.Check{{Name: "things_positive", Condition: "n >= 0"}},
 	}
-	queue = sqldb.Table{Name: "queue", Columns: []sqldb.Column{sqldb.Serial("id"), sqldb.Blob("data")}, Key: []string{"id"}}
+	queue = sqldb.Table{Name: "queue", Columns: []sqldb.Column{sqldb.Int("id"), sqldb.Blob("data")}, Key: []string{"id"}}
 
 	schema = sqldb.Schema{Name: "things", Tables: []sqldb.Table{things, queue}}
 )
@@ -101,7 +101,7 @@ func TestInsertTakesMoreRowsThanOneStatement(t *testing.T) {
 		db := open(t, d)
 		rows := make([][]any, 4500)
 		for i := range rows {
-			rows[i] = []any{[]byte("x")}
+			rows[i] = []any{i, []byte("x")}
 		}
 		require.NoError(t, db.Insert(t.Context(), db.Pool, queue, rows, ""))
 		assert.EqualValues(t, len(rows), number(t, db, "SELECT COUNT(DISTINCT id) FROM queue"))
