@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -28,6 +29,7 @@ func TestHandingBack(t *testing.T) {
 		"the beginnings of what it changed": handsBackBeginnings,
 		"the end of a hold that nobody got": handsBackNoUnknownHold,
 		"not an order that nobody got":      handsBackNoUnknownOrder,
+		"what a repeat was told is done":    handsBackRepeats,
 		"in the middle of a restore":        handsBackLate,
 		"beside the release":                handsBackBesideTheRelease,
 	})
@@ -194,6 +196,44 @@ func handsBackNoUnknownHold(t *testing.T) {
 	s.feed()
 	s.agree("cake", before)
 	assert.Equal(t, stock.Cancelled, s.ok(s.Lookup(s.ctx, "ada", "cancelled")).State)
+}
+
+// The replies to changes of the catalog are lost, and their instance leaves. Another repeats them.
+func handsBackRepeats(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	s.create("pie", 1)
+	require.NoError(t, s.Adjust(s.ctx, stock.Adjustment{ID: "first", SKU: "pie", Delta: 1})) // Redis then has the scripts
+	require.NoError(t, errOf(s.Count(s.ctx, stock.Count{ID: "first", SKU: "pie", OnHand: 5})))
+	changes := func(store *stock.Store) []error {
+		return []error{
+			store.Create(s.ctx, stock.Item{SKU: "bun", Units: 7}),
+			store.Create(s.ctx, stock.Item{SKU: "bun1", Units: 1}, stock.Item{SKU: "bun2", Units: 2}),
+			store.Adjust(s.ctx, stock.Adjustment{ID: "dropped", SKU: "cake", Delta: -50}),
+			errOf(store.Count(s.ctx, stock.Count{ID: "shelf", SKU: "pie", OnHand: 3})),
+		}
+	}
+	unlucky := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		send()
+		counted := ledgerMentions(cmds, ":n:pie:") && ledgerMentions(cmds, " pause=")
+		if counted || ledgerMentions(cmds, ":b:bun") || ledgerMentions(cmds, ":a:cake:") {
+			return io.ErrUnexpectedEOF
+		}
+		return nil
+	}))
+	for _, err := range changes(unlucky) {
+		require.ErrorIs(t, err, stock.ErrOutcomeUnknown)
+	}
+	require.NoError(t, unlucky.Close())
+	require.NoError(t, errors.Join(changes(s.Store)...))
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	s.feed()
+	s.agree("cake", stock.Level{Available: 38, Sold: 12})
+	for sku, units := range map[string]int64{"bun": 7, "bun1": 1, "bun2": 2, "pie": 3} {
+		s.agree(sku, stock.Level{Available: units})
+	}
 }
 
 // An order whose reply is lost counts against its buyer's limit for as long as Redis has

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/input"
@@ -81,9 +82,11 @@ func distinct(items []record.Item) ([]record.Item, error) {
 	return unique, nil
 }
 
-// uncreated returns the items that are to be created, or the first conflict.
+// uncreated returns the items that are to be created, or the first conflict. It includes those that were
+// created within Retention, since the reply to that may have been lost and the script recalls the event.
 func (c *Catalog) uncreated(ctx context.Context, set *shard.Set, how Creation, items []record.Item) ([]record.Item, error) {
 	var missing []record.Item
+	recent := time.Now().Add(-c.finder.Config.Retention).UnixMicro()
 	for chunk := range slices.Chunk(items, shard.SnapshotSKUs) {
 		skus := make([]string, len(chunk))
 		for i, item := range chunk {
@@ -97,7 +100,8 @@ func (c *Catalog) uncreated(ctx context.Context, set *shard.Set, how Creation, i
 			if err := c.conflict(how, owned[i].Definition, item); err != nil {
 				return nil, err
 			}
-			if !owned[i].Exists() && (how == Recreate || !deleted(owned[i].Definition)) {
+			d := owned[i].Definition
+			if d.Exists() && d.Generation > recent || !d.Exists() && (how == Recreate || !deleted(d)) {
 				missing = append(missing, item)
 			}
 		}

@@ -187,14 +187,19 @@ func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
 	id := record.Escape(e.RequestID)
 	switch e.Kind {
 	case record.KindAdjusted:
-		value := record.Digits(h.sku(e.Subject).definition.Generation) + " " + record.Digits(e.Lines[0].Units)
+		value := request(h.sku(e.Subject).definition, e)
 		h.requests[sh.Keys.Adjustment(e.Subject, id)] = pastRequest{value, forgetAt}
 	case record.KindCounted:
-		value := record.Digits(e.Definition.Generation) + " " + record.Digits(e.Lines[0].Units)
+		value := request(e.Definition, e)
 		h.requests[sh.Keys.Count(e.Subject, id)] = pastRequest{value, forgetAt}
 	case record.KindReturned:
 		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{e.ReturnRequest(), forgetAt}
 	}
+}
+
+// request is what the shard remembers of an Adjust or a Count: see lua/sku.lua.
+func request(d record.Definition, e *record.Entry) string {
+	return record.Digits(d.Generation) + " " + record.Digits(e.Lines[0].Units) + " " + record.Digits(e.Position)
 }
 
 // TakesBack reports whether an event undoes all or part of a sale.

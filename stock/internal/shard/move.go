@@ -3,8 +3,6 @@ package shard
 import (
 	"context"
 
-	"github.com/redis/rueidis"
-
 	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
@@ -15,22 +13,6 @@ var moveScript = skuScript("sku_move")
 // MoveScript prepares lua/sku_move.lua.
 func (sh *Shard) MoveScript(sku string, args ...string) command.Command {
 	return sh.Script(moveScript, append(sh.skuKeys(sku), sh.Keys.Moves(), sh.Keys.Transit()), append([]string{sku}, args...)...)
-}
-
-// moved reads the reply to a step of a move.
-//
-// The reply to a step may have been lost, and then no instance remembers it. A caller
-// that finds the step taken goes on to the next, in another Redis. If the first Redis then
-// forgot the step, the units would be on sale in both. So this caller remembers it too.
-func (t *Trace) moved(reply []rueidis.RedisMessage) {
-	switch Text(reply[2]) {
-	case AnswerDone:
-		t.wrote(reply)
-	case AnswerRepeat:
-		t.wrote(reply)
-		position := record.Fields{Rest: Text(reply[0])}
-		t.Changed, t.Saw = false, position.Int()
-	}
 }
 
 // InTransit returns the moves that the store has sent, and does not know to have arrived.

@@ -48,14 +48,15 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 		// An order does not say when it last changed, so the answer may rest on all up to now.
 		state, _ := record.ParseShard(Text(parts[2]))
 		t.Saw = state.Position
-	case CreateScript, DefineScript, InspectScript, AdjustScript, GiveScript, RemoveScript, RepairScript:
-		onlyNotes := Text(parts[2]) != AnswerDone || c.Script == GiveScript && c.Args[3] == ""
-		if !onlyNotes {
+	case CreateScript, DefineScript, InspectScript, AdjustScript, CountScript, GiveScript, RemoveScript, RepairScript, moveScript:
+		// With any other answer, it has at most applied notes.
+		switch word := Text(parts[2]); {
+		case word == AnswerRepeat:
+			t.repeated(parts)
+		case word == AnswerDone && (c.Script != GiveScript || c.Args[3] != ""):
 			t.wrote(parts)
 		}
-	case moveScript:
-		t.moved(parts)
-	case CountScript, PauseScript:
+	case PauseScript:
 		t.wrote(parts)
 	case RelayReadScript:
 		if Text(parts[0]) == "entries" {
@@ -73,6 +74,17 @@ func (t *Trace) wrote(reply []rueidis.RedisMessage) {
 	if entry != "" {
 		t.Entry = position + " " + entry
 	}
+}
+
+// repeated reads the reply to a call that finds its work done.
+//
+// The reply to the first call may have been lost, and then no instance remembers it. This
+// caller goes on as if it had done the work: it sells the new units, or puts those that it
+// has moved on sale in another Redis. So it must be able to hand the event back.
+func (t *Trace) repeated(reply []rueidis.RedisMessage) {
+	t.wrote(reply)
+	position := record.Fields{Rest: Text(reply[0])}
+	t.Changed, t.Saw = false, position.Int()
 }
 
 // Records returns the events of a Trace's Entry.

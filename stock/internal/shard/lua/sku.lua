@@ -159,4 +159,27 @@ do
     end
     return {position, entry, word, shard.raw, raw or '', more}
   end
+
+  -- Answers that a call was carried out before, at a position or '' if that is not known. The reply
+  -- starts with that call's journal entry, if the journal still has it: see Trace.repeated.
+  function sku.repeated(position, more)
+    local found = position ~= '' and redis.call('XRANGE', KEYS[2], position .. '-0', position .. '-0')[1]
+    local reply = sku.answer('repeat', more)
+    reply[1], reply[2] = position, found and found[2][2] or ''
+    return reply
+  end
+
+  -- Answers a request whose ID the extra key remembers, as '<generation> <argument> <position>'.
+  -- The release that wrote v1 left out the position. Returns nil for a new request.
+  function sku.known_request(argument)
+    local generation, earlier, position = match(redis.call('GET', sku.keys.extra) or '', '^(%d+) (%S+) ?(%d*)$')
+    if generation == sku.share.generation then
+      return earlier == argument and sku.repeated(position) or sku.answer('conflict')
+    end
+  end
+
+  function sku.remember_request(argument, milliseconds)
+    shard.later({'SET', sku.keys.extra, format('%s %s %d', sku.share.generation, argument, shard.position)})
+    sku.expire(sku.keys.extra, milliseconds)
+  end
 end

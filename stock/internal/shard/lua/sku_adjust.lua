@@ -15,9 +15,9 @@ if not sku.present or share.phase == 'doomed' or share.phase == 'unstocked' then
   return sku.answer('missing')
 end
 sku.apply_notes(7)
-local generation, earlier = string.match(redis.call('GET', sku.keys.extra) or '', '^(%d+) (%S+)$')
-if generation == share.generation then
-  return sku.answer(earlier == ARGV[4] and 'repeat' or 'conflict')
+local known = sku.known_request(ARGV[4])
+if known then
+  return known
 elseif delta < 0 and share.available < -delta then
   return sku.answer('short')
 elseif share.stocked + delta > tonumber(ARGV[6]) then
@@ -30,6 +30,5 @@ if -delta >= tonumber(string.match(share.claim, '%d+$') or 0) then -- it has met
   share.claim = '-'
 end
 sku.emit('adjusted ' .. ARGV[4] .. ' ' .. ARGV[3])
-shard.later({'SET', sku.keys.extra, share.generation .. ' ' .. ARGV[4]})
-sku.expire(sku.keys.extra, ARGV[5])
+sku.remember_request(ARGV[4], ARGV[5])
 return sku.answer('done')

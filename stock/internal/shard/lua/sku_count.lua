@@ -16,9 +16,9 @@ local share = sku.share
 if not sku.present or share.phase == 'doomed' or share.phase == 'unstocked' then
   return sku.answer('missing')
 end
-local generation, earlier = string.match(redis.call('GET', sku.keys.extra) or '', '^(%d+) (%S+)$')
-if generation == share.generation then
-  return sku.answer(earlier == ARGV[4] and 'repeat' or 'conflict')
+local known = sku.known_request(ARGV[4])
+if known then
+  return known
 end
 
 local function pause(ends)
@@ -40,6 +40,5 @@ sku.add_units(delta)
 share.stocked = share.stocked + delta
 pause(0)
 sku.emit(string.format('counted %d %s %s %s', delta, ARGV[4], ARGV[3], share.definition))
-shard.later({'SET', sku.keys.extra, share.generation .. ' ' .. ARGV[4]})
-sku.expire(sku.keys.extra, ARGV[5])
+sku.remember_request(ARGV[4], ARGV[5])
 return sku.answer('done')

@@ -11,8 +11,7 @@
 -- Answers  'done', 'new' if it only asked, 'missing', 'short', 'overflow', 'conflict'
 --          or 'repeat'. With the last two, the more is the latest step.
 --
--- A rerun finds the field, which outlives the SKU. A 'repeat' starts with the position and
--- the journal entry of that step, if the journal still has it: see Set.Trace.
+-- A rerun finds the field, which outlives the SKU.
 
 local step, field, move, share = ARGV[3], ARGV[4], ARGV[5], sku.share
 local words = string.sub(move, #sku.name + 2)
@@ -32,8 +31,7 @@ elseif latest == 'sent' and step == 'delivered' then -- the SKU may be gone, so 
   local written_at, entry = shard.commit({})
   return {written_at, entry, 'done', shard.raw, ''}
 elseif latest then
-  local found = redis.call('XRANGE', KEYS[2], position .. '-0', position .. '-0')[1]
-  return {position, found and found[2][2] or '', 'repeat', shard.raw, '', latest}
+  return sku.repeated(position, latest)
 elseif step == 'delivered' or not sku.present or share.phase == 'doomed' or share.phase == 'unstocked' then
   return sku.answer('missing')
 end
