@@ -325,6 +325,13 @@ func TestTheClearThatEndsARollCallAllowsALoad(t *testing.T) {
 	assert.Positive(t, violations("nodes", 30), "another cache was cleared")
 }
 
+func TestAKilledProcessGoesUnansweredOnEverySlot(t *testing.T) {
+	h := &history{faults: []fault{*orphaning(7, ms(0, 10))}}
+	assert.True(t, h.unanswered(1, 8, ms(5, 6)))
+	assert.True(t, h.unanswered(anyProc, 8, ms(5, 6)))
+	assert.False(t, h.unanswered(2, 8, ms(5, 6)))
+}
+
 func TestABuiltValueMayBeOldUntilItsChangeIsDue(t *testing.T) {
 	for name, ops := range map[string][]op{
 		"during the change":         {tagged(ok), readBuilt(tagsStrict, 1, ms(9, 12))},
