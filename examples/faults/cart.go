@@ -170,10 +170,24 @@ func checkCart(r *report) {
 				i := slices.IndexFunc(ops, func(later op) bool {
 					return later.Result == ok && (later.Start > o.End || later.span == o.span) && (later.Items[o.ID] == 0 || later.N < o.N)
 				})
-				kept.judgeKept(i < 0, witnessOfChange(r, o, saves[owner]), "%v is missing from %v", o, ops[max(i, 0)])
+				change := o
+				if i >= 0 && ops[i].Items[o.ID] != 0 {
+					change = writerOf(o, ops) // its own line is there, and only the version has gone back
+				}
+				kept.judgeKept(i < 0, witnessOfChange(r, change, saves[owner]), "%v is missing from %v", o, ops[max(i, 0)])
 			}
 		}
 	}
+}
+
+// writerOf returns the call that made the version which a call returned. A merge
+// that finds its work done only reads the cart, which may have been updated since.
+func writerOf(o op, ops []op) op {
+	i := slices.IndexFunc(ops, func(other op) bool { return other.Kind == cartUpdate && other.N == o.N })
+	if o.Kind != cartMerge || i < 0 {
+		return o
+	}
+	return ops[i]
 }
 
 // witnessOfChange tells what became of a change's process, if Redis lost the change before the database had it.

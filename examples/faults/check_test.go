@@ -332,6 +332,21 @@ func TestAKilledProcessGoesUnansweredOnEverySlot(t *testing.T) {
 	assert.False(t, h.unanswered(2, 8, ms(5, 6)))
 }
 
+func TestAMergeIsNoWitnessOfAnUpdateThatItRead(t *testing.T) {
+	const guest = guestLine + "1"
+	both := map[string]int64{guest: 1, "tea": 1, total: 1}
+	violations := func(left map[string]int64) int {
+		violated, _ := counts("cart: no update", []op{
+			{Kind: cartMerge, Proc: 2, span: ms(0, 4), Key: "ada", ID: guest, Who: guest, N: 2, Items: both, Result: ok},
+			{Kind: cartUpdate, Proc: 1, span: ms(1, 2), Key: "ada", ID: "tea", N: 2, Items: both, Result: ok},
+			{Kind: cartGet, Proc: 2, span: ms(9, 10), Key: "ada", N: 1, Items: left, Result: ok},
+		}, *orphaning(cartSlot("ada"), ms(0, 5)))
+		return violated
+	}
+	assert.Zero(t, violations(map[string]int64{guest: 1}))
+	assert.Equal(t, 1, violations(nil), "the merge itself is gone")
+}
+
 func TestABuiltValueMayBeOldUntilItsChangeIsDue(t *testing.T) {
 	for name, ops := range map[string][]op{
 		"during the change":         {tagged(ok), readBuilt(tagsStrict, 1, ms(9, 12))},
