@@ -288,7 +288,11 @@ func rollCallClears(lines []op) (clears []op) {
 func checkOneLoad(r *report, promise *tally, slot uint16, loads, changes []op) {
 	var lastEnd floor
 	for _, c := range changes {
-		// A pending change is retried for as long as its process goes on being unwell.
+		// A pending change is retried for as long as its process goes on being unwell. One
+		// whose caller ran out of time counts no error, and can be over between two looks.
+		if c.Result == pending {
+			c.End += watchEvery
+		}
 		for _, unwell := range r.ops[cacheUnwell] {
 			if c.Result != pending {
 				break

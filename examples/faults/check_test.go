@@ -313,6 +313,15 @@ func TestAPendingChangeAllowsALoadUntilItIsDelivered(t *testing.T) {
 	assert.Zero(t, violated)
 }
 
+func TestOnlyAPendingChangeAllowsALoadBeforeTheNextLook(t *testing.T) {
+	for result, want := range map[string]int{pending: 0, ok: 1} {
+		c := change(ms(-900, -100), "row0")
+		c.Result = result
+		violated, _ := counts("cache 6", []op{c, load(1, ms(0, 10)), load(2, ms(5, 15)), read(cacheGet, 2, ms(0, 11), "row0")})
+		assert.Equal(t, want, violated, result)
+	}
+}
+
 func TestTheClearThatEndsARollCallAllowsALoad(t *testing.T) {
 	ops := []op{load(2, ms(0, 10)), load(2, ms(50, 60)), read(cacheGet, 2, ms(0, 11), "row0")}
 	violations := func(name string, at int) int {

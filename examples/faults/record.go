@@ -60,11 +60,14 @@ func (a *app) watchStalls() {
 	}
 }
 
+// watchEvery is the longest that a package can be unwell without watch seeing it.
+const watchEvery = 200 * time.Millisecond
+
 // watch records the stretches in which a package tells of trouble: its count of
 // errors grows, or it is unwell.
 func (a *app) watch(kind string, state func() (errors int64, well bool)) {
 	o, before, wasWell := a.call(op{Kind: kind}), int64(0), false
-	a.every(200*time.Millisecond, func() {
+	a.every(watchEvery, func() {
 		next := a.call(op{Kind: kind})
 		count, well := state()
 		if count != before || !well || !wasWell {
