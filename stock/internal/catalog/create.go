@@ -10,6 +10,7 @@ import (
 
 	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/input"
+	"github.com/shopcache/shopcache/stock/internal/loss"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 	"github.com/shopcache/shopcache/stock/internal/transfer"
@@ -82,11 +83,17 @@ func distinct(items []record.Item) ([]record.Item, error) {
 	return unique, nil
 }
 
-// uncreated returns the items that are to be created, or the first conflict. It includes those that were
-// created within Retention, since the reply to that may have been lost and the script recalls the event.
+// uncreated returns the items that are to be created, or the first conflict. It includes those whose
+// creation is within Retention and still in the journal, since the reply to that may have been lost and
+// the script recalls the event. For the others, the reading itself is the witness of a loss.
 func (c *Catalog) uncreated(ctx context.Context, set *shard.Set, how Creation, items []record.Item) ([]record.Item, error) {
 	var missing []record.Item
 	recent := time.Now().Add(-c.finder.Config.Retention).UnixMicro()
+	delivered := make([]int64, set.Shards)
+	_ = shard.InParallel(set.All, func(sh *shard.Shard) error {
+		delivered[sh.Index], _ = loss.Delivered(ctx, sh, sh.Reads)
+		return nil
+	})
 	for chunk := range slices.Chunk(items, shard.SnapshotSKUs) {
 		skus := make([]string, len(chunk))
 		for i, item := range chunk {
@@ -101,7 +108,8 @@ func (c *Catalog) uncreated(ctx context.Context, set *shard.Set, how Creation, i
 				return nil, err
 			}
 			d := owned[i].Definition
-			if d.Exists() && d.Generation > recent || !d.Exists() && (how == Recreate || !deleted(d)) {
+			recallable := d.Generation > max(recent, delivered[set.ShardFor(skus[i]).Index])
+			if d.Exists() && recallable || !d.Exists() && (how == Recreate || !deleted(d)) {
 				missing = append(missing, item)
 			}
 		}

@@ -84,20 +84,28 @@ func (w *Witness) FollowConsumers() {
 // begins after its own lost events. It must not take those for delivered. So the reading
 // goes as a write, whose count shows the loss and fails it.
 func (d *delivery) advance(ctx context.Context, sh *shard.Shard) bool {
-	reply, err := sh.Writes.Do(ctx, oldestScript.Call([]string{sh.Keys.State, sh.Keys.Journal}))
+	upTo, all := Delivered(ctx, sh, sh.Writes)
+	if upTo > 0 {
+		d.upTo.Store(upTo)
+	}
+	return all
+}
+
+// Delivered returns the position up to which the shard's journal has no events left, and
+// whether it is empty. The position is 0 if that cannot be read.
+func Delivered(ctx context.Context, sh *shard.Shard, lane shard.Lane) (upTo int64, all bool) {
+	reply, err := lane.Do(ctx, oldestScript.Call([]string{sh.Keys.State, sh.Keys.Journal}))
 	parts := shard.Texts(reply)
 	if err != nil || len(parts) != 2 {
-		return false
+		return 0, false
 	}
 	state, err := record.ParseShard(parts[0])
 	if err != nil || state.Status != record.StatusOpen {
-		return false
+		return 0, false
 	}
 	if parts[1] == "" {
-		d.upTo.Store(state.Position)
-		return true
+		return state.Position, true
 	}
 	oldest := record.Fields{Rest: parts[1]}
-	d.upTo.Store(oldest.Int() - 1)
-	return false
+	return oldest.Int() - 1, false
 }

@@ -48,6 +48,11 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 		// An order does not say when it last changed, so the answer may rest on all up to now.
 		state, _ := record.ParseShard(Text(parts[2]))
 		t.Saw = state.Position
+	case ownedScript:
+		if c.Durable { // a Create goes by it, and leaves out the SKUs that exist
+			state, _ := record.ParseShard(Text(items(parts[0], 1)[0]))
+			t.Saw = state.Position
+		}
 	case CreateScript, DefineScript, InspectScript, AdjustScript, CountScript, GiveScript, RemoveScript, RepairScript, moveScript:
 		// With any other answer, it has at most applied notes.
 		switch word := Text(parts[2]); {

@@ -1,0 +1,53 @@
+package stock_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
+	"github.com/shopcache/shopcache/stock"
+)
+
+// A script for each SKU would leave a memo for each, and so push the orders out of the tail.
+func TestARepeatedCreateSkipsWhatItCannotHandBack(t *testing.T) {
+	items := []stock.Item{{SKU: "bun1", Units: 1}, {SKU: "bun2", Units: 2}}
+	repeat := func(journal bool) func(*testing.T) {
+		return func(t *testing.T) {
+			s := stage(t, redistest.OldSnapshot, stock.Config{Journal: journal})
+			s.create("cake", 1)
+			s.scene.Mark(t)
+			first := s.newcomer()
+			require.NoError(t, first.Create(s.ctx, items...))
+			if journal {
+				stop := s.relay(first, "db", s.db.record)
+				s.await("the journal is empty", func() bool {
+					length := s.do("XLEN", s.keys(":journal")[0])
+					n, _ := length.AsInt64()
+					return n == 0
+				})
+				require.ErrorIs(t, stop(), context.Canceled)
+			}
+			require.NoError(t, first.Close())
+
+			var scripted atomic.Bool
+			second := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+				if ledgerMentions(cmds, ":b:bun") {
+					scripted.Store(true)
+				}
+				send()
+				return nil
+			}))
+			require.NoError(t, second.Create(s.ctx, items...))
+			assert.False(t, scripted.Load())
+
+			// It still knows what it relied on.
+			s.scene.Strike(t)
+			require.ErrorIs(t, s.buy(second, s.next("bun1", 1)), stock.ErrLost)
+		}
+	}
+	ledgerTogether(t, map[string]func(*testing.T){"no journal": repeat(false), "delivered": repeat(true)})
+}
