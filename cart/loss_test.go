@@ -95,6 +95,24 @@ func TestIdleInstancesHandBackChangesMergesAndDeletes(t *testing.T) {
 	}
 }
 
+// The repeat finds the guest's cart empty. Handing back only that would leave the lines in neither cart.
+func TestARepeatedMergeHandsBackBothCarts(t *testing.T) {
+	t.Parallel()
+	eachLoss(t, func(t *testing.T, scene *redistest.Scene) {
+		gone, _ := instance(t, scene.Client(t), nil)
+		s, _ := instance(t, scene.Client(t), nil)
+		s.insist("guest", cart.Add("bun", 1))
+		scene.Mark(t)
+		gone.merge("guest", "ada", cart.MergeAdd)
+		require.NoError(t, gone.Close())
+		assert.Equal(t, "bun=1", brief(s.merge("guest", "ada", cart.MergeAdd).Cart.Lines))
+
+		scene.Strike(t)
+		assert.Equal(t, "bun=1 tea=1", s.insist("ada", cart.Add("tea", 1)))
+		s.holds("guest", "")
+	})
+}
+
 func TestAWriteRightAfterAWipeBuildsOnTheLostCart(t *testing.T) {
 	t.Parallel()
 	for name, db := range map[string]*database{"no database": nil, "database": newDatabase()} {

@@ -86,7 +86,7 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 			continue // that attempt may have arrived just before
 		}
 		if taken.more == "" {
-			result.Cart, err = s.get(ctx, to) // a rival call may have done it all
+			result.Cart, err = s.recall(ctx, to) // a rival or an earlier call may have done it all
 			if earlier > 0 {
 				err = errs.Relabel(err, ErrOutcomeUnknown)
 			}
@@ -100,6 +100,16 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 		}
 	}
 	return result, errs.Wrapf(ErrOutcomeUnknown, "other calls kept merging this guest's cart")
+}
+
+// recall reads the user's cart for a merge that found the guest's empty. If Redis forgot
+// the merge, this instance would hand back the empty cart, so it must have the other too.
+func (s *Store) recall(ctx context.Context, at address) (Cart, error) {
+	r, err := s.run(ctx, recallScript, at)
+	if err != nil {
+		return Cart{}, errs.Relabel(err, ErrUnavailable)
+	}
+	return s.cartFrom(r.text)
 }
 
 // remember stores the ID of a merge that found nothing to take, so that an attempt

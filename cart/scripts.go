@@ -14,6 +14,8 @@ var (
 	updateScript = command.Join(sources, "cart", "update_one", "write", "lines", "update")
 	deleteScript = command.Join(sources, "delete")
 
+	// recallScript is getScript sent as a write, so that this instance can hand the cart back.
+	recallScript     = command.Join(sources, "cart", "write", "get")
 	mergeTakeScript  = command.Join(sources, "cart", "write", "merges", "merge_take")
 	mergeApplyScript = command.Join(sources, "cart", "write", "lines", "merges", "merge_apply")
 	mergeDropScript  = command.Join(sources, "cart", "write", "merges", "merge_drop")
