@@ -148,8 +148,10 @@ func TestAnOpenMoveOutlivesItsSKU(t *testing.T) {
 func TestMovesAndDeletionsSurviveLosses(t *testing.T) {
 	ledgerTogether(t, map[string]func(*testing.T){
 		"a restore of both stores":      movesSurviveARestore,
-		"the giver forgets":             moveIsHandedBack("sent"),
-		"the receiver forgets":          moveIsHandedBack("received"),
+		"the giver forgets":             moveIsHandedBack("sent", "sent"),
+		"the receiver forgets":          moveIsHandedBack("received", "received"),
+		"the giver forgets it all":      moveIsHandedBack("sent", "delivered"),
+		"the receiver forgets it all":   moveIsHandedBack("received", "delivered"),
 		"a deleted SKU after a restore": deletionSurvivesARestore,
 	})
 }
@@ -201,8 +203,9 @@ func movesSurviveARestore(t *testing.T) {
 	assert.Equal(t, van.ID, east.db.all(stock.KindReceived)[0].RequestID)
 }
 
-// The instance that took a step has gone. Another finishes the move, and Redis then forgets the step.
-func moveIsHandedBack(step string) func(*testing.T) {
+// The instance that took a step has gone. Another repeats the move, and Redis then forgets the step.
+// The first call got as far as last.
+func moveIsHandedBack(step, last string) func(*testing.T) {
 	return func(t *testing.T) {
 		s := stage(t, redistest.Flush, stock.Config{Journal: true})
 		require.ErrorIs(t, s.prepare()(), context.Canceled)
@@ -212,8 +215,10 @@ func moveIsHandedBack(step string) func(*testing.T) {
 		if step == "received" {
 			move, left = func(here *stock.Store) error { return other.Move(s.ctx, here, van) }, 128
 		}
-		first := s.instance(failingAt(s.client, step, true))
-		require.ErrorIs(t, move(first), stock.ErrOutcomeUnknown)
+		first := s.instance(failingAt(s.client, last, true))
+		if err := move(first); step == "sent" || step == last { // the receiver has no part in the third step
+			require.ErrorIs(t, err, stock.ErrOutcomeUnknown)
+		}
 		require.NoError(t, first.Close())
 		require.NoError(t, move(s.Store))
 		s.scene.Strike(t)

@@ -37,8 +37,15 @@ func (c *Catalog) Move(ctx context.Context, to *Catalog, move Move) error {
 		return err
 	}
 	reached, err := out.reached(ctx)
-	if err != nil || reached == record.KindDelivered {
+	if err != nil {
 		return err
+	}
+	if reached == record.KindDelivered {
+		// Asking recalls the receiver's step, so that this instance can hand it back.
+		if _, err := in.reached(ctx); err != nil && !errors.Is(err, fault.ErrUnknownSKU) {
+			return DestinationError{fault.HalfDone(err)}
+		}
+		return nil
 	}
 	if reached == "" {
 		// Units that the receiver would refuse must not leave.

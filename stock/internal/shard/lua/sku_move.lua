@@ -18,9 +18,10 @@ local words = string.sub(move, #sku.name + 2)
 local units = tonumber(string.match(words, '^%d+'))
 local latest, position, earlier = string.match(redis.call('HGET', KEYS[10], field) or '', '^(%l+) (%d+) (.+)$')
 
+-- The field keeps the position of the first step. That one moved the units, so a repeat must recall it.
 local function note_step()
   sku.emit(step .. ' ' .. words)
-  shard.later({'HSET', KEYS[10], field, step .. string.format(' %d ', shard.position) .. move})
+  shard.later({'HSET', KEYS[10], field, step .. string.format(' %d ', position or shard.position) .. move})
 end
 
 if latest and earlier ~= move then
