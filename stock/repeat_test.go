@@ -51,3 +51,24 @@ func TestARepeatedCreateSkipsWhatItCannotHandBack(t *testing.T) {
 	}
 	ledgerTogether(t, map[string]func(*testing.T){"no journal": repeat(false), "delivered": repeat(true)})
 }
+
+// The instance that deleted has gone, and another finds the SKU deleted.
+func TestARepeatedDeleteIsHandedBack(t *testing.T) {
+	s := stage(t, redistest.OldSnapshot, stock.Config{Journal: true, Shards: 3})
+	stop := s.prepare()
+	s.stockEveryShard("pie")
+	s.agree("pie", stock.Level{Available: 87, Sold: 3})
+	require.ErrorIs(t, stop(), context.Canceled)
+	s.scene.Mark(t)
+	first := s.newcomer()
+	require.NoError(t, first.Delete(s.ctx, "pie"))
+	require.NoError(t, first.Close())
+	require.NoError(t, s.Delete(s.ctx, "pie"))
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	require.ErrorIs(t, s.buy(s.Store, s.next("pie", 1)), stock.ErrUnknownSKU)
+	s.feed()
+	s.agree("cake", stock.Level{Available: 88, Sold: 12})
+	assert.Zero(t, s.db.level("pie"))
+}

@@ -43,6 +43,9 @@ func (c *Catalog) delete(ctx context.Context, set *shard.Set, sku string, wanted
 		if d.Phase == record.PhaseDoomed {
 			return fault.HalfDone(remove(ctx, set, sku, d))
 		}
+		if d.Phase == record.PhaseGone {
+			return fault.HalfDone(recallRemoval(ctx, set, v, d))
+		}
 		if !d.Present() || !wanted(d) {
 			return nil
 		}
@@ -102,19 +105,32 @@ func doom(ctx context.Context, set *shard.Set, sku string, before record.Definit
 func remove(ctx context.Context, set *shard.Set, sku string, d record.Definition) error {
 	d.Phase = record.PhaseGone
 	owner := set.ShardFor(sku)
-	remove := func(sh *shard.Shard) error {
-		keep := record.Millis(sh.Config.Retention)
-		if sh == owner {
-			keep = ""
-		}
-		_, err := sh.Writes.Ask(ctx, sh.SKUScript(shard.RemoveScript, sku, "", d.String(), keep))
-		return err
-	}
+	remove := func(sh *shard.Shard) error { return removeShare(ctx, sh, sku, d) }
 	others := slices.Delete(slices.Clone(set.All), owner.Index, owner.Index+1)
 	if err := shard.InParallel(others, remove); err != nil {
 		return err
 	}
 	return remove(owner)
+}
+
+func removeShare(ctx context.Context, sh *shard.Shard, sku string, gone record.Definition) error {
+	keep := record.Millis(sh.Config.Retention)
+	if sh == sh.Set.ShardFor(sku) {
+		keep = ""
+	}
+	_, err := sh.Writes.Ask(ctx, sh.SKUScript(shard.RemoveScript, sku, "", gone.String(), keep))
+	return err
+}
+
+// recallRemoval repeats an earlier Delete's last step on the shards that still tell of it.
+// That changes nothing, but this instance can then hand the deletion back.
+func recallRemoval(ctx context.Context, set *shard.Set, v *transfer.View, gone record.Definition) error {
+	return shard.InParallel(set.All, func(sh *shard.Shard) error {
+		if b := v.On(sh); b.Phase != record.PhaseGone || b.Generation != gone.Generation {
+			return nil
+		}
+		return removeShare(ctx, sh, v.SKU, gone)
+	})
 }
 
 // DeleteDue deletes a SKU if Settle has set it a time that has come by now, which
