@@ -2,6 +2,7 @@ package stock_test
 
 import (
 	"context"
+	"io"
 	"sync/atomic"
 	"testing"
 
@@ -71,4 +72,38 @@ func TestARepeatedDeleteIsHandedBack(t *testing.T) {
 	s.feed()
 	s.agree("cake", stock.Level{Available: 88, Sold: 12})
 	assert.Zero(t, s.db.level("pie"))
+}
+
+// The replies to a Confirm and two returns are lost, and their instance leaves. Another repeats them.
+func TestEveryRepeatedChangeOfASaleIsHandedBack(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	s.ok(s.Reserve(s.ctx, ledgerOrder("ada", "1", "cake", 5)))
+	require.ErrorIs(t, errOf(s.Cancel(s.ctx, "bob", "1")), stock.ErrUnknownOrder) // Redis then has the scripts
+	changes := func(store *stock.Store) (errs []error) {
+		errs = append(errs, errOf(store.Confirm(s.ctx, "ada", "1")))
+		for _, id := range []string{"first", "second"} {
+			lines := []stock.Line{{SKU: "cake", Units: 1}}
+			errs = append(errs, errOf(store.Return(s.ctx, stock.Return{ID: id, Buyer: "ada", OrderID: "1", Lines: lines, Restock: true})))
+		}
+		return errs
+	}
+	unlucky := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
+		send()
+		if ledgerMentions(cmds, `"word"`) {
+			return io.ErrUnexpectedEOF
+		}
+		return nil
+	}))
+	for _, err := range changes(unlucky) {
+		require.ErrorIs(t, err, stock.ErrOutcomeUnknown)
+	}
+	require.NoError(t, unlucky.Close())
+	require.Equal(t, make([]error, 3), changes(s.Store))
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	require.Equal(t, make([]error, 3), changes(s.Store))
+	s.feed()
+	s.agree("cake", stock.Level{Available: 85, Sold: 15})
 }

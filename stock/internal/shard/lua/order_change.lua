@@ -97,7 +97,9 @@ for _, swap in ipairs(cjson.decode(ARGV[5])) do
   if #names > 0 then
     changed = true
     if swap.word then
-      shard.emit(names, 1, #names, ' ' .. swap.word .. ' ' .. move_units(swap, names) .. ' ' .. swap.event .. ' ', swap.after)
+      -- The event of a sold order names the change before it, so that recall.lua finds them all.
+      local earlier = match(swap.before, '^[DS] .*( at=%d+)$') or ''
+      shard.emit(names, 1, #names, ' ' .. swap.word .. ' ' .. move_units(swap, names) .. ' ' .. swap.event .. ' ', swap.after .. earlier)
     end
     for i = 1, #names do
       if swap.list then

@@ -1,4 +1,5 @@
 -- Reads from the journal the events that placed and amended some orders, and that last changed them.
+-- For an order that was sold, that is every change from the sale on.
 --
 -- KEYS     the shard, the journal; then the orders
 -- Replies  {a letter for each order, event, event...}. A letter is 'k' if the order is
@@ -10,8 +11,8 @@
 local find, match, sub = string.find, string.match, string.sub
 local reply, letters, entries = {''}, {}, {}
 
--- Adds an event to the reply. Returns the position that the order had before it was amended.
-local function recall(position, name)
+-- Adds an event to the reply. Returns the earlier position that the pattern finds in it.
+local function recall(position, name, pattern)
   if not entries[position] then
     local found = redis.call('XRANGE', KEYS[2], position .. '-0', position .. '-0')[1]
     entries[position] = found and found[2][2] or ''
@@ -25,20 +26,22 @@ local function recall(position, name)
   local _, earlier = string.gsub(sub(text, 1, starts - 1), '\n', '')
   local tail = match(sub(text, 1, (find(text, '\n', starts + 1, true))), '^.*\n[^ \n]+( [^\n]*\n)')
   reply[#reply + 1] = string.format('%d 0', position + earlier) .. match(text, ' %d+\n') .. name .. tail
-  return match(tail, ' was=(%d+)')
+  return match(tail, pattern)
+end
+
+local function recall_chain(position, name, pattern)
+  while position do
+    local earlier = recall(position, name, pattern)
+    position = earlier and tonumber(earlier) < tonumber(position) and earlier
+  end
 end
 
 for i, order in ipairs(redis.call('MGET', unpack(KEYS, 3))) do
   letters[i] = order and 'k' or '-'
   if order then
     local name, placed, changed = sub(KEYS[2 + i], shard.name_at), match(order, '^%u (%d+) '), match(order, ' at=(%d+)$')
-    while placed do
-      local earlier = recall(placed, name)
-      placed = earlier and tonumber(earlier) < tonumber(placed) and earlier
-    end
-    if changed then
-      recall(changed, name)
-    end
+    recall_chain(placed, name, ' was=(%d+)')
+    recall_chain(changed, name, ' at=(%d+)')
   end
 end
 reply[1] = table.concat(letters)
