@@ -159,9 +159,10 @@ func (c *Checker) findWitness(ctx context.Context, g *basis.Group, ask Ask) (wit
 }
 
 // read returns a view that was asked for after the time, and that no roll call has overtaken.
+// A new peer joins the roll of each primary, and each joining can overtake one more reading.
 func (p *Peer) read(ctx context.Context, after time.Time) (*generation.View, error) {
 	log := p.Redis.Log
-	for range maxReadings {
+	for i := 0; i < maxReadings+len(p.Redis.Link().View().Servers); i++ {
 		view, err := p.Redis.Patiently(ctx, func() (*generation.View, error) {
 			reading := log.ReadAfter(after)
 			after = time.Now()

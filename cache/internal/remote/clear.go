@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shopcache/shopcache/cache/internal/generation"
 	"github.com/shopcache/shopcache/internal/redis/command"
@@ -29,10 +30,21 @@ func (r *Redis) Clear(ctx context.Context, start string, swept map[string]bool) 
 		_, err = r.Log.Clear(r.clearMessage(), false).Await(ctx)
 		swept[r.Log.Key()] = err == nil
 	}
-	if (err == nil || Unreplicated(err)) && r.OthersMayListen(ctx) {
+	if (err == nil || Unreplicated(err)) && r.needsScan(ctx) {
 		return cmp.Or(r.sweep(ctx, start, swept), err)
 	}
 	return err
+}
+
+// needsScan lets a new instance finish subscribing first. It listens to its
+// roll last, and until then would take itself for an instance of format v1.
+func (r *Redis) needsScan(ctx context.Context) bool {
+	select {
+	case <-r.pipe.Listening():
+	case <-time.After(r.cfg.Timeout):
+	case <-ctx.Done():
+	}
+	return r.OthersMayListen(ctx)
 }
 
 // ConfirmClear waits until the replicas have a Clear that was Unreplicated.
@@ -117,7 +129,7 @@ func (r *Redis) sweepOne(ctx context.Context, primary topology.Primary, start st
 	if err := r.pipe.Do(ctx, confirmScript.Call([]string{route}, "")).Error(); err != nil { // passes the gate
 		return err
 	}
-	before := r.Openings()
+	before := r.pipe.OpeningOn(route)
 	err := r.pipe.Scan(ctx, primary, patternFor(start), func(ids []string) error {
 		ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.HasPrefix(id, start) || !r.keys.IsID(id) })
 		return sendEach(ctx, ids, r.unlink).Err
@@ -126,7 +138,7 @@ func (r *Redis) sweepOne(ctx context.Context, primary topology.Primary, start st
 		return err
 	}
 	err = r.confirm(route, r.Log.Key()).Wait(ctx).Error()
-	if r.Openings() != before {
+	if r.pipe.OpeningOn(route) != before {
 		return errors.New("a server was replaced during the scan")
 	}
 	return err

@@ -108,6 +108,18 @@ func (p *Pipeline) Calling(key string) bool {
 // While it stands still, what one command did is there for the next.
 func (p *Pipeline) Openings() uint64 { return p.member.Openings() }
 
+// OpeningOn is Openings for the key's primary alone.
+func (p *Pipeline) OpeningOn(key string) uint64 {
+	view := p.link.View()
+	if len(view.Servers) == 0 {
+		return 0
+	}
+	return p.member.Seat(view.Servers[view.Owner(key)]).Opening()
+}
+
+// Listening is closed once the owner has subscribed to its roll calls, or has found that it cannot.
+func (p *Pipeline) Listening() <-chan struct{} { return p.member.Listening() }
+
 // AwaitTrust waits for a roll call on the key's primary to end. It is for an owner that
 // would rather wait than have its commands time out. It fails at once if Redis does.
 func (p *Pipeline) AwaitTrust(ctx context.Context, key string) error {

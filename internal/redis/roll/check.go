@@ -223,7 +223,7 @@ func (s *Seat) settle(asked standing, facts *link.Facts, trusted bool) {
 		// With no identity to compare, nobody opens a call for a new server. An
 		// instance that lost something does, and this leaves it the time.
 	case !s.Open(facts.Epoch):
-		s.member.openings.Add(1)
+		s.opened.Store(s.member.openings.Add(1))
 		if !s.Open(facts.Epoch) && s.uncounted == 0 {
 			s.tail.cut(s.confirmed) // what was only noted may be gone, and must not come back with a later loss
 		}

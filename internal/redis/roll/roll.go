@@ -125,6 +125,7 @@ type Member struct {
 	logger   *slog.Logger
 
 	subscribe     sync.Once
+	listening     chan struct{}
 	seats         sync.Map // *link.Server to *Seat
 	losses, calls atomic.Int64
 	dismissed     atomic.Bool
@@ -139,7 +140,7 @@ func Join(owner *service.Service, l *link.Link, prefix string, timeout time.Dura
 	}
 	return &Member{
 		cfg: cfg, svc: owner, link: l, prefix: prefix, instance: token.New(), logger: logger,
-		timeout: max(timeout, checkWithin), grace: min(timeout/2, maxGrace),
+		timeout: max(timeout, checkWithin), grace: min(timeout/2, maxGrace), listening: make(chan struct{}),
 	}
 }
 
@@ -195,6 +196,9 @@ func (m *Member) channel() string { return channelOf(m.prefix) }
 // Openings counts the times that a gate has opened. It rises before the first command passes.
 func (m *Member) Openings() uint64 { return m.openings.Load() }
 
+// Listening is closed once the member has subscribed to the calls, or has found that it cannot.
+func (m *Member) Listening() <-chan struct{} { return m.listening }
+
 // listen subscribes to the calls. That comes only after enrolment, so a subscriber
 // where there is no roll shows that the roll has been wiped.
 //
@@ -208,9 +212,10 @@ func (m *Member) listen() {
 	}
 	m.subscribe.Do(func() {
 		rouse := func() { m.eachSeat(func(s *Seat) { s.wake.Raise() }) }
+		settled := sync.OnceFunc(func() { close(m.listening) })
 		m.link.Subscribe(m.svc, link.Listener{
 			Channel: m.channel(), Prefix: m.prefix, Logger: slog.New(slog.DiscardHandler),
-			OnMessage: func(string) { rouse() }, OnState: func(link.State) {},
+			OnMessage: func(string) { rouse() }, OnState: func(link.State) { settled() },
 		})
 	})
 }

@@ -34,6 +34,7 @@ type Seat struct {
 
 	trusted atomic.Uint64 // the epoch in which the gate is open, or 0
 	heard   atomic.Uint64 // the epoch in which a check was last answered, or 0 after a failed one
+	opened  atomic.Uint64 // the member's Openings when this gate last opened
 	tried   atomic.Bool   // a check has enrolled, or failed
 
 	unmended bool   // the last Mend of its own loss failed; only checks use it
@@ -67,6 +68,9 @@ func newSeat(m *Member, server *link.Server) *Seat {
 
 // Open reports whether commands may go out on a connection of this epoch.
 func (s *Seat) Open(epoch uint64) bool { return epoch != 0 && s.trusted.Load() == epoch }
+
+// Opening stands still for as long as this primary may not have been replaced.
+func (s *Seat) Opening() uint64 { return s.opened.Load() }
 
 // Calling reports whether the gate is closed on a server that answers, so that it will soon open.
 func (s *Seat) Calling() bool {

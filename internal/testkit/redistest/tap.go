@@ -20,12 +20,18 @@ var errNotSent = errors.New("redistest: the tap returned nil before send had fin
 // around replaces every result: before send it is a command that never left,
 // and after send a reply that was lost.
 func Tap(client rueidis.Client, around func(ctx context.Context, cmds [][]string, send func()) error) rueidis.Client {
-	return &tap{Client: client, around: around}
+	return &tap{Client: client, around: around, passes: isUpkeep}
+}
+
+// TapAll is Tap that lets nothing pass untouched, for a test of how an instance starts.
+func TapAll(client rueidis.Client, around func(ctx context.Context, cmds [][]string, send func()) error) rueidis.Client {
+	return &tap{Client: client, around: around, passes: func([]string) bool { return false }}
 }
 
 type tap struct {
 	rueidis.Client
 	around func(ctx context.Context, cmds [][]string, send func()) error
+	passes func(words []string) bool
 }
 
 func (t *tap) Do(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
@@ -41,7 +47,7 @@ func (t *tap) DoMulti(ctx context.Context, cmds ...rueidis.Completed) []rueidis.
 func (t *tap) Nodes() map[string]rueidis.Client {
 	nodes := map[string]rueidis.Client{}
 	for addr, client := range t.Client.Nodes() {
-		nodes[addr] = Tap(client, t.around)
+		nodes[addr] = &tap{Client: client, around: t.around, passes: t.passes}
 	}
 	return nodes
 }
@@ -76,7 +82,7 @@ func isUpkeep(words []string) bool {
 }
 
 func (t *tap) intercept(ctx context.Context, cmds []rueidis.Completed, run func() []rueidis.RedisResult) []rueidis.RedisResult {
-	if len(cmds) == 0 || isUpkeep(cmds[0].Commands()) {
+	if len(cmds) == 0 || t.passes(cmds[0].Commands()) {
 		return run()
 	}
 	// rueidis recycles a command once it is sent, and an argument may be a view
@@ -87,7 +93,7 @@ func (t *tap) intercept(ctx context.Context, cmds []rueidis.Completed, run func(
 			copies[i] = append(copies[i], strings.Clone(arg))
 		}
 	}
-	copies = slices.DeleteFunc(copies, isUpkeep)
+	copies = slices.DeleteFunc(copies, t.passes)
 	sent := make(chan []rueidis.RedisResult, 1)
 	err := t.around(ctx, copies, sync.OnceFunc(func() { sent <- run() }))
 	if err == nil {
