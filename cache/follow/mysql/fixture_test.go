@@ -64,12 +64,15 @@ func TestOnMariaDB(t *testing.T) {
 
 func TestMariaDBCommitThatShowsLate(t *testing.T) {
 	if dbserver.MySQLInstead() != "" {
-		start(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--plugin-load-add=semisync_source.so").subject().TestStalledCommit(t)
+		servers := start(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--plugin-load-add=semisync_source.so")
+		t.Run("in mid-file", servers.subject().TestStalledCommit)
+		t.Run("while another follower takes over", servers.testTakeoverDuringAStall)
 		return
 	}
 	servers := start(t)
 	s := servers.subject()
 	t.Run("in mid-file", s.TestStalledCommit)
+	t.Run("while another follower takes over", servers.testTakeoverDuringAStall)
 	t.Run("with a checkpoint behind it", func(t *testing.T) {
 		s := servers.subject()
 		s.Stall = func(r *followtest.Rig) func() {

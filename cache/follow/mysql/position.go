@@ -2,7 +2,7 @@ package mysql
 
 import "fmt"
 
-// position is a place between two statements of the log.
+// position is a place between two transactions of the log.
 type position struct {
 	File   string `json:"file"`
 	Offset uint32 `json:"offset"`

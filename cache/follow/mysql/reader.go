@@ -33,6 +33,9 @@ type reader struct {
 	// commit is the current transaction, and written is about when it was committed.
 	commit  engine.Commit
 	written time.Time
+	// inside is set until the transaction's last event, and holds the position at its start. A stream
+	// that resumed further on would not learn which commit this is, and so would not wait for it.
+	inside bool
 
 	// An XA transaction's rows are logged when it is prepared, and show only when it
 	// is committed, any time later.
@@ -85,6 +88,7 @@ func (r *reader) read(event *replication.BinlogEvent) (ready bool, err error) {
 		return true, nil
 	case *replication.MariadbGTIDEvent:
 		r.begin(header, engine.Commit{Series: r.at.File, Number: uint64(max(header.LogPos, r.at.Offset+1))})
+		r.inside = !e.IsStandalone()
 		return false, nil
 	case *replication.GTIDEvent:
 		r.begin(header, gtidOf(e))
@@ -99,7 +103,9 @@ func (r *reader) read(event *replication.BinlogEvent) (ready bool, err error) {
 		r.readRows(e)
 		return r.found.Full(), nil
 	case *replication.XIDEvent:
+		r.inside = false
 	case *replication.QueryEvent:
+		r.inside = insideAfter(string(e.Query), r.inside)
 		r.readQuery(string(e.Schema), string(e.Query))
 	case *replication.ExecuteLoadQueryEvent: // LOAD DATA as a statement, whose text is not decoded
 		for _, t := range r.tables {
@@ -120,17 +126,28 @@ func (r *reader) read(event *replication.BinlogEvent) (ready bool, err error) {
 		case replication.INCIDENT_EVENT:
 			r.found.AddWhole(errors.New("the server left changes out of the log"), r.tables...)
 		case replication.XA_PREPARE_LOG_EVENT:
+			r.inside = false
 		default:
 			return false, nil
 		}
 	}
-	r.at.Offset = max(r.at.Offset, header.LogPos) // which some servers leave at 0 inside a transaction
+	if !r.inside {
+		r.at.Offset = max(r.at.Offset, header.LogPos) // which some servers leave at 0 inside a transaction
+	}
 	return true, nil
+}
+
+// insideAfter reports whether a transaction is open after the query. The server writes these itself, in one spelling.
+func insideAfter(query string, before bool) bool {
+	if query == "COMMIT" || query == "ROLLBACK" {
+		return false
+	}
+	return before || query == "BEGIN" || strings.HasPrefix(query, "XA START ")
 }
 
 // begin starts a transaction. Its first event has the time of the statement that committed it.
 func (r *reader) begin(header *replication.EventHeader, commit engine.Commit) {
-	r.mapped = r.mapped[:0]
+	r.mapped, r.inside = r.mapped[:0], false
 	r.transaction, r.commit, r.written = engine.Change{}, commit, time.Unix(int64(header.Timestamp), 0)
 }
 

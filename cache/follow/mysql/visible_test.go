@@ -65,6 +65,44 @@ func inBackground(r *followtest.Rig, statement string) <-chan error {
 	return done
 }
 
+// Only a transaction's first event says which commit it is. A savepoint, like MySQL's BEGIN, comes after that.
+func (s *servers) testTakeoverDuringAStall(t *testing.T) {
+	r, streamed := s.subject().Rig(t), make(chan struct{}, 2)
+	r.Exec("CREATE TABLE $t_other (id INT)")
+	cfg := r.Mapped(func(c follow.Change) []cache.Ref {
+		streamed <- struct{}{}
+		return []cache.Ref{r.Loader.Ref(c.New.Text("id"))}
+	}, "id")
+	cfg.InvalidateAgain = time.Millisecond
+	first := r.Start(cfg)
+	stalled := func(times int) {
+		r.Await("the commit is streamed", func() bool { return len(streamed) == times })
+		since := time.Now()
+		r.Await("it has stalled for long", func() bool {
+			assert.Equal(t, []string{"old"}, r.Read("1"))
+			return time.Since(since) > time.Second
+		})
+	}
+
+	tx, err := r.DB.Begin()
+	require.NoError(t, err)
+	for _, statement := range []string{"INSERT INTO $t_other VALUES (1)", "SAVEPOINT s", "UPDATE $t SET v = 'new' WHERE id = 1"} {
+		_, err := tx.Exec(r.SQL(statement))
+		require.NoError(t, err)
+	}
+	release, committed := s.stall(r), make(chan error, 1)
+	go func() { committed <- tx.Commit() }()
+	stalled(1)
+	require.NoError(t, first.Close())
+	second := r.Launch(r.Client, cfg)
+	stalled(2)
+
+	release()
+	require.NoError(t, <-committed)
+	r.Await("the row is dealt with", func() bool { return second.Stats().Rows == 1 })
+	assert.Equal(t, []string{"new"}, r.Read("1"))
+}
+
 // The first commit then sets the snapshot to its own offset in the old file, under the new file's name.
 func TestMariaDBCommitThatFillsItsFileBehindOneThatWaits(t *testing.T) {
 	s, r, d, status := onMariaDB(t)
