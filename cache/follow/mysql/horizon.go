@@ -76,7 +76,8 @@ func (h *horizon) last() engine.Commit {
 }
 
 // snapshot takes the server's position and its count of finished groups, which were read after streamed.
-func (h *horizon) snapshot(streamed, at engine.Commit, groups uint64) {
+// It reports whether the position counts. If so, the commits after it have not finished, though nobody may wait yet.
+func (h *horizon) snapshot(streamed, at engine.Commit, groups uint64) (exact bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	enough := groups >= h.groups+pendingGroups
@@ -86,9 +87,11 @@ func (h *horizon) snapshot(streamed, at engine.Commit, groups uint64) {
 	if enough || groups < h.groups || notAfter(h.counted, h.shown) {
 		h.counted, h.groups = streamed, groups
 	}
-	if slices.Contains(h.ends, at) {
+	exact = slices.Contains(h.ends, at)
+	if exact {
 		h.show(at)
 	}
+	return exact
 }
 
 // waiting takes whether anybody waited for a replica when the server was asked. It

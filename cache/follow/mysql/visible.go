@@ -38,8 +38,8 @@ func (d *database) look(ctx context.Context) error {
 	if err := errors.Join(badOffset, badGroups); err != nil {
 		return fmt.Errorf("read the log's status: %w", err)
 	}
-	d.horizon.snapshot(streamed, engine.Commit{Series: status["binlog_snapshot_file"], Number: offset}, groups)
-	if notAfter(streamed, d.horizon.last()) {
+	exact := d.horizon.snapshot(streamed, engine.Commit{Series: status["binlog_snapshot_file"], Number: offset}, groups)
+	if exact || notAfter(streamed, d.horizon.last()) {
 		return nil
 	}
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shopcache/shopcache/cache"
 	"github.com/shopcache/shopcache/cache/follow"
+	"github.com/shopcache/shopcache/cache/follow/internal/engine"
 	"github.com/shopcache/shopcache/cache/follow/internal/followtest"
 )
 
@@ -131,6 +132,26 @@ func TestMariaDBCommitThatFillsItsFileBehindOneThatWaits(t *testing.T) {
 	require.NoError(t, <-second)
 	r.Await("both rows are dealt with", func() bool { return f.Stats().Rows == 2 })
 	assert.Equal(t, []string{"new", "new"}, r.Read("1", "2"))
+}
+
+// A thread can lose the CPU for any time between its write to the log and its wait for a replica.
+func TestMariaDBCommitThatIsSlowToBeginItsWait(t *testing.T) {
+	_, _, d, _ := onMariaDB(t)
+	server, err := d.state(t.Context())
+	require.NoError(t, err)
+	file, end := server.end.File, server.end.Offset
+	shown, slow := inFile(file, uint64(end-100)), inFile(file, uint64(end+100))
+	d.horizon.pass(engine.Commit{}, position{File: file, Offset: end - 200})
+	d.horizon.pass(shown, server.end)
+	d.horizon.pass(slow, position{File: file, Offset: end + 200})
+
+	_, err = d.Visible(t.Context())
+	require.NoError(t, err)
+	d.horizon.drainedAt = time.Now().Add(-time.Hour)
+	visible, err := d.Visible(t.Context())
+	require.NoError(t, err)
+	assert.True(t, visible(shown))
+	assert.False(t, visible(slow))
 }
 
 func TestMariaDBFirstClearComesThoughTheSnapshotStaysShortOfTheEnd(t *testing.T) {
