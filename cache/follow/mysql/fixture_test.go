@@ -67,12 +67,14 @@ func TestMariaDBCommitThatShowsLate(t *testing.T) {
 		servers := start(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--plugin-load-add=semisync_source.so")
 		t.Run("in mid-file", servers.subject().TestStalledCommit)
 		t.Run("while another follower takes over", servers.testTakeoverDuringAStall)
+		t.Run("at the first start", servers.testFirstStartDuringAStall)
 		return
 	}
 	servers := start(t)
 	s := servers.subject()
 	t.Run("in mid-file", s.TestStalledCommit)
 	t.Run("while another follower takes over", servers.testTakeoverDuringAStall)
+	t.Run("at the first start", servers.testFirstStartDuringAStall)
 	t.Run("with a checkpoint behind it", func(t *testing.T) {
 		s := servers.subject()
 		s.Stall = func(r *followtest.Rig) func() {

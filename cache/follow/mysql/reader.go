@@ -51,7 +51,7 @@ func newReader(tables []*engine.Table, reaches *reaches, server serverState, fro
 
 // skipTo starts at the log's end without having seen what came before it. The last commits there may not show yet.
 func (r *reader) skipTo(server serverState, cause error) {
-	r.at = server.end
+	r.at, r.commit = server.end, server.unfinished
 	if server.flavor == gomysql.MariaDBFlavor {
 		r.commit = engine.Commit{Series: r.at.File, Number: uint64(r.at.Offset)}
 	}

@@ -25,6 +25,8 @@ type serverState struct {
 	end           position
 	only, ignored string // databases, separated by commas
 	gtids         bool   // MySQL's
+	// unfinished names MySQL's commits that may lie before end and not show yet. Stream sets it.
+	unfinished engine.Commit
 	// semiSync is how long MySQL can keep a logged commit from showing, up to maxSemiSync.
 	semiSync time.Duration
 }

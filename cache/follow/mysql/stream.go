@@ -28,6 +28,11 @@ func (d *database) Stream(ctx context.Context, feed *engine.Feed) error {
 	if err := server.logs(feed.Tables); err != nil {
 		return err
 	}
+	if server.gtids {
+		if server.unfinished, err = d.unfinished(ctx); err != nil {
+			return err
+		}
+	}
 	for _, t := range feed.Tables { // another follower may have dealt with an ALTER since they were last read
 		if err := d.loadReach(ctx, t); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -59,8 +60,8 @@ func (d *database) look(ctx context.Context) error {
 
 // executed asks MySQL for its GTIDs. It adds each after the commit in the storage engine.
 func (d *database) executed(ctx context.Context) (func(engine.Commit) bool, error) {
-	var text string
-	if err := d.QueryRowContext(ctx, "SELECT @@GLOBAL.gtid_executed").Scan(&text); err != nil {
+	var text, owned string
+	if err := d.QueryRowContext(ctx, "SELECT @@GLOBAL.gtid_executed, @@GLOBAL.gtid_owned").Scan(&text, &owned); err != nil {
 		return nil, err
 	}
 	executed, err := gomysql.ParseMysqlGTIDSet(text)
@@ -69,6 +70,18 @@ func (d *database) executed(ctx context.Context) (func(engine.Commit) bool, erro
 	}
 	return func(c engine.Commit) bool {
 		one, err := gomysql.ParseMysqlGTIDSet(c.Series)
-		return err != nil || executed.Contain(one)
+		return err != nil || executed.Contain(one) || owned == "" // a session can claim a GTID and then roll back
 	}, nil
+}
+
+// owners matches the thread that gtid_owned names after each GTID.
+var owners = regexp.MustCompile(`#\d+`)
+
+// unfinished asks MySQL for the GTIDs that it has given out and not yet committed. They show as one Commit.
+func (d *database) unfinished(ctx context.Context) (engine.Commit, error) {
+	ctx, cancel := context.WithTimeout(ctx, engine.QueryTimeout)
+	defer cancel()
+	var owned string
+	err := d.QueryRowContext(ctx, "SELECT @@GLOBAL.gtid_owned").Scan(&owned)
+	return engine.Commit{Series: owners.ReplaceAllString(owned, "")}, err
 }

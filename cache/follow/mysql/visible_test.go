@@ -104,6 +104,31 @@ func (s *servers) testTakeoverDuringAStall(t *testing.T) {
 	assert.Equal(t, []string{"new"}, r.Read("1"))
 }
 
+// The stream begins behind the commit, so it is the first clear that must wait for it.
+func (s *servers) testFirstStartDuringAStall(t *testing.T) {
+	r := s.subject().Rig(t)
+	r.Read("1")
+	release := s.stall(r)
+	committed := inBackground(r, "UPDATE $t SET v = 'new' WHERE id = 1")
+	r.Await("the commit waits", func() bool {
+		var name, sessions string
+		require.NoError(t, r.DB.QueryRow("SHOW STATUS LIKE 'rpl_semi_sync_%_wait_sessions'").Scan(&name, &sessions))
+		return sessions == "1"
+	})
+	r.Launch(r.Client, r.Config())
+	r.AwaitLog("following")
+	since := time.Now()
+	r.Await("it has stalled for long", func() bool {
+		r.Read("1")
+		return time.Since(since) > time.Second
+	})
+	assert.EqualValues(t, 1, r.Loads.Load(), "the clear came too early")
+
+	release()
+	require.NoError(t, <-committed)
+	r.AwaitValue("1", "new")
+}
+
 // The first commit then sets the snapshot to its own offset in the old file, under the new file's name.
 func TestMariaDBCommitThatFillsItsFileBehindOneThatWaits(t *testing.T) {
 	s, r, d, status := onMariaDB(t)
