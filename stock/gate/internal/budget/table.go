@@ -20,7 +20,10 @@ type table struct {
 
 // set holds the callers whose hashes end alike.
 type set struct {
-	mu       sync.Mutex
+	mu sync.Mutex
+	// latest is the latest time that a call has brought. Calls read the clock before they get mu,
+	// and one that was overtaken would find a debt that lies too far ahead of its own reading.
+	latest   time.Duration
 	accounts [ways]account
 }
 
@@ -37,6 +40,8 @@ func (t *table) take(caller uint64, now time.Duration) (wait time.Duration) {
 	s := &t.sets[caller%sets]
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now = max(now, s.latest)
+	s.latest = now
 	a := s.find(caller, now)
 	if wait := t.wait(a.whole - now); wait > 0 {
 		a.refused = true
@@ -51,6 +56,7 @@ func (t *table) learn(caller uint64, v verdict) {
 	s := &t.sets[caller%sets]
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.latest = max(s.latest, v.sent)
 	a := s.find(caller, v.sent)
 	if v.refused { // a refused call costs nothing
 		a.whole, a.refused = a.whole-t.Interval, true

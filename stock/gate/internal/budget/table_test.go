@@ -40,3 +40,14 @@ func TestACallThatRedisRefusesIsGivenBack(t *testing.T) {
 	assert.Positive(t, accounts.take(1, 102))
 	assert.Zero(t, accounts.take(1, 103))
 }
+
+func TestCallsThatOvertakeEachOtherGetTheWholeBurst(t *testing.T) {
+	accounts := &table{Rule: Rule{Interval: time.Hour, Depth: 2 * time.Hour}}
+	require.Zero(t, accounts.take(1, 101))
+	assert.Zero(t, accounts.take(1, 100))
+	assert.Positive(t, accounts.take(1, 100))
+
+	require.Zero(t, accounts.take(2, 100))
+	accounts.learn(2, verdict{sent: 102, debt: time.Hour})
+	assert.Zero(t, accounts.take(2, 101))
+}
