@@ -25,8 +25,8 @@ func (r *Room) Middleware(visitor func(*http.Request) string) func(http.Handler)
 		if ticket.Admitted {
 			return true
 		}
-		// A browser that stopped asking over a moment's trouble would lose its place.
-		if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOutcomeUnknown) {
+		// A browser that stopped asking over a moment's trouble, or over a deploy, would lose its place.
+		if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, ErrClosed) {
 			w.Header().Set("Refresh", strconv.Itoa(int(max(ticket.RetryAfter/time.Second, 1))))
 		}
 		if err != nil {

@@ -226,4 +226,6 @@ func TestTheRoomsMiddleware(t *testing.T) {
 	require.NoError(t, s.store.Delete(t.Context(), roomSKU))
 	s.comesTo(s.a, "eve", stock.ErrUnknownSKU)
 	expect("eve", http.StatusServiceUnavailable, "1", "1", "")
+	require.NoError(t, s.a.Close())
+	expect("cy", http.StatusServiceUnavailable, "1", "1", "")
 }
