@@ -99,6 +99,7 @@ func (l *Locker) newJob(key string, period Period, fn func(context.Context, time
 //
 // Cron calls at midnight by this machine's clock. If Redis's is a moment behind, the call would
 // find yesterday done, and today would have no run. So it waits until both clocks say today.
+// A caller that is further ahead does not wait, or the periods in between would have no run.
 func (j *job) arrive(ctx context.Context) (due bool, _ error) {
 	called := j.now()
 	for {
@@ -107,7 +108,8 @@ func (j *job) arrive(ctx context.Context) (due bool, _ error) {
 			return false, err
 		}
 		j.start, j.end = j.period.around(now)
-		if called.Before(j.end) || called.Sub(now) > maxSkew {
+		own, _ := j.period.around(called)
+		if !own.Equal(j.end) || called.Sub(now) > maxSkew {
 			return done.start < j.start.UnixMilli(), nil
 		}
 		j.pause(ctx, nil, j.end.Sub(now))

@@ -181,6 +181,17 @@ func TestACallerThatIsAMomentAheadGetsItsOwnPeriod(t *testing.T) {
 	})
 }
 
+func TestACallerThatIsPeriodsAheadGetsThePresentOne(t *testing.T) {
+	each(t, func(t *testing.T, s *site) {
+		l, ahead := s.locker(), time.Now().Add(time.Minute).Truncate(time.Second)
+		l.SetClock(func() time.Time { return ahead })
+		start, end, done := running(t.Context(), t, l, lock.Every(time.Second))
+		assert.True(t, start.Before(ahead))
+		end <- nil
+		assert.Equal(t, result{ran: true}, receive(t, done))
+	})
+}
+
 func TestASuccessIsRecordedBeforeTheLockIsReleased(t *testing.T) {
 	for _, interruption := range []string{"cancel", "close"} {
 		t.Run(interruption, func(t *testing.T) {
