@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/batch"
+	"github.com/shopcache/shopcache/internal/redis/command"
 	"github.com/shopcache/shopcache/internal/service"
 )
 
@@ -124,16 +125,34 @@ func (l *Line) fill(ctx context.Context, freed int64) {
 	}
 }
 
-// tick keeps the line moving. An empty room costs Redis nothing.
+// adopt tells the mirror of visitors who were there before this instance. If the instances
+// that knew them have stopped and nobody asks any more, nothing else would end their places.
+func (l *Line) adopt(ctx context.Context) error {
+	for _, key := range l.keys[1:] {
+		visitors, err := l.pipe.Do(ctx, command.Command{Name: "ZCARD", Keys: []string{key}}).AsInt64()
+		if err != nil {
+			return err
+		}
+		if visitors > 0 {
+			_, err = l.step(ctx, reading{}, nil, nil)
+			return err
+		}
+	}
+	return nil
+}
+
+// tick keeps the line moving. After one look, an empty room costs Redis nothing.
 func (l *Line) tick() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
-	for {
+	for adopted := false; ; {
+		ctx, cancel := context.WithTimeout(l.svc.Stopping, l.cfg.Timeout)
 		if room := l.mirror.state(); room.waiting+room.placed > 0 {
-			ctx, cancel := context.WithTimeout(l.svc.Stopping, l.cfg.Timeout)
 			l.fill(ctx, room.freed)
-			cancel()
+		} else if !adopted {
+			adopted = l.adopt(ctx) == nil
 		}
+		cancel()
 		select {
 		case <-ticker.C:
 		case <-l.hurry:

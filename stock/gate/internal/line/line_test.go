@@ -257,3 +257,16 @@ func FuzzNews(f *testing.F) {
 		require.LessOrEqual(t, len(m.places), len(text)/len(id{}))
 	})
 }
+
+func TestALaterInstanceClearsTheLineThoughNobodyAsks(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, srv *redistest.Server) {
+		r := newRig(t, srv, 1, nil)
+		r.supply = Supply{Units: 1}
+		require.Equal(t, Admitted, r.ask(r.lines[0], "ann").Outcome)
+		later := r.start(srv.Client(t)) // on a shared subscription, it might yet hear of her
+		r.pass(r.cfg.Stay)
+		later.svc.Go(later.tick)
+		require.Eventually(t, func() bool { return len(r.members(inside)) == 0 }, 30*time.Second, 5*time.Millisecond)
+	})
+}
