@@ -57,19 +57,7 @@ func (d *database) Check(ctx context.Context, tables []*engine.Table, logger *sl
 		logger.Warn("without gtid_mode = ON, the server does not say when a semi-synchronous commit shows; keys are invalidated again after its timeout",
 			"after", server.semiSync)
 	}
-	if d.hidesItsPrimary(ctx) {
-		logger.Warn("the server is a replica, and its log does not show what it applies; follow the primary, or set log_slave_updates")
-	}
 	return d.probe(ctx, server)
-}
-
-// hidesItsPrimary is for MariaDB, where that is the default. On MySQL the query fails.
-func (d *database) hidesItsPrimary(ctx context.Context) (hides bool) {
-	ctx, cancel := context.WithTimeout(ctx, engine.QueryTimeout)
-	defer cancel()
-	err := d.QueryRowContext(ctx, `SELECT variable_value > 0 AND NOT @@log_slave_updates
-		FROM information_schema.global_status WHERE variable_name = 'SLAVES_RUNNING'`).Scan(&hides)
-	return err == nil && hides
 }
 
 func (d *database) findUser(ctx context.Context) error {

@@ -38,7 +38,7 @@ var neededSettings = [][2]string{{"log_bin", "ON"}, {"binlog_format", "ROW"}, {"
 func (d *database) state(ctx context.Context) (serverState, error) {
 	ctx, cancel := context.WithTimeout(ctx, engine.QueryTimeout)
 	defer cancel()
-	settings, err := d.variables(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'gtid_mode')
+	settings, err := d.variables(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'gtid_mode', 'log_slave_updates')
 		OR Variable_name LIKE 'binlog%' OR Variable_name LIKE 'rpl_semi_sync%'`)
 	if err != nil {
 		return serverState{}, d.unusable(err)
@@ -56,11 +56,28 @@ func (d *database) state(ctx context.Context) (serverState, error) {
 			query = "SHOW BINARY LOG STATUS"
 		}
 	}
+	if s.flavor == gomysql.MariaDBFlavor && settings["log_slave_updates"] == "OFF" { // its default, and not MySQL's
+		if err := d.checkNoReplica(ctx); err != nil {
+			return s, err
+		}
+	}
 	d.mariadb.Store(s.flavor == gomysql.MariaDBFlavor)
 	if err := d.QueryRowContext(ctx, query).Scan(columns...); err != nil {
 		return s, d.needing("REPLICATION CLIENT ON *.*", fmt.Errorf("find the end of the log: %w", err))
 	}
 	return s, nil
+}
+
+// checkNoReplica is for a server whose log leaves out what it applies from another.
+func (d *database) checkNoReplica(ctx context.Context) error {
+	status, err := d.variables(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+	if err != nil {
+		return d.unusable(err)
+	}
+	if running, _ := strconv.Atoi(status["slaves_running"]); running > 0 {
+		return engine.Setupf("the server is a replica, and does not log what it applies. Follow the primary, or put log_slave_updates in its configuration and restart it")
+	}
+	return nil
 }
 
 func (d *database) unusable(err error) error {

@@ -86,15 +86,14 @@ func (s *servers) testSetup(t *testing.T) {
 		assert.Empty(t, serverState{}.filteredBy())
 	})
 
-	t.Run("a replica that does not log what it applies is pointed out", func(t *testing.T) {
+	t.Run("a replica that does not log what it applies is refused", func(t *testing.T) {
 		if s.mariadb.IsMySQL() {
 			t.Skip("MySQL logs it by default")
 		}
-		assert.NotContains(t, s.bench(t).start().log.String(), "log_slave_updates")
 		b := s.bench(t)
 		b.exec("CHANGE MASTER TO master_host = '127.0.0.1'", "START SLAVE SQL_THREAD") // which connects to nothing
 		defer b.exec("STOP SLAVE", "RESET SLAVE ALL")
-		assert.Contains(t, b.start().log.String(), "log_slave_updates")
+		refused(t, command.ExitFailed, "put log_slave_updates in its configuration", b.args()...)
 	})
 
 	t.Run("session settings do not spoil a rebuild", func(t *testing.T) {
