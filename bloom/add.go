@@ -161,7 +161,7 @@ func (f *Filter) giveUp(ctx context.Context, dropped int) error {
 	if err := f.redis.discard(ctx); err != nil {
 		return err
 	}
-	f.logger.Error("adds were given up on; the filter says maybe until the next Rebuild")
+	f.logger.Warn("the filter may lack keys, so it says maybe until the next Rebuild")
 	f.memory.discarded(dropped)
 	return nil
 }
