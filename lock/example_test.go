@@ -57,7 +57,7 @@ func ExampleLocker_Once() {
 	zone, err := time.LoadLocation("Europe/Berlin")
 	check(err)
 	ran, err := locks.Once(ctx, "daily-report", lock.Daily(zone), func(ctx context.Context, today time.Time) error {
-		return writeReport(ctx, today.AddDate(0, 0, -1))
+		return writeReport(ctx, today.Add(-time.Hour)) // yesterday
 	})
 	fmt.Println(ran, err) // until midnight in Berlin, other calls get false
 	// Output: true <nil>
