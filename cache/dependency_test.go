@@ -124,6 +124,19 @@ func TestCommitThatReadsItsOwnKeyIsCached(t *testing.T) {
 	})
 }
 
+func TestTaggedCommitThatReadsItsOwnKeyIsCached(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		l := f.instance(tagged)
+		require.NoError(f, l.Write(f.Context(), 1, func(ctx context.Context) (string, error) {
+			before, err := l.Get(ctx, 1)
+			return before + "+", err
+		}))
+		f.expect(l.Strict().Get, 1, "v1+")
+		f.changeTag(l, "v2")
+		f.expect(l.Strict().Get, 1, "v2")
+	})
+}
+
 func TestExpiryOtherKeysAndUntrackedReadsEndNothing(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		rows := f.instance()

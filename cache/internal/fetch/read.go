@@ -171,7 +171,12 @@ func (f *Fetcher) join(ctx context.Context, requests []Request, who reader) {
 			f.flights.LendSlot(r.ticket.Flight)
 		}
 		if r.ticket.Leader {
-			led = append(led, &job{Flight: r.ticket.Flight, next: first})
+			j := &job{Flight: r.ticket.Flight, next: first}
+			if first == loadUnshared {
+				// It will not ask Redis. With no position for its tags, nothing built on its row could be stored.
+				j.view = f.cfg.Redis.Log.Latest()
+			}
+			led = append(led, j)
 		}
 	}
 	f.start(ctx, led)
