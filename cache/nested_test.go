@@ -99,3 +99,21 @@ func TestCommitsThatReadEachOthersKeysBothGoOn(t *testing.T) {
 		assert.Equal(f, "v1", second.value())
 	})
 }
+
+func TestBatchGoesOnWaitingForALoadThatItStarted(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.db.fill(2, "v")
+		_, held := f.pausedGet(f.instance().Get, 2)
+		defer held.open()
+		own, alone := f.db.pause(), f.db.pause()
+		rows := f.instance(f.batched)
+		pages := f.instance(named("-up"), func(c *config) { c.Load, c.LoadMany = nil, rows.GetMany })
+		read := f.getMany(pages, 1, 2)
+		own.await()
+		alone.await() // it has given up on the other instance's load
+		own.open()
+		alone.open()
+		assert.Equal(f, map[int]string{1: "v1", 2: "v2"}, read.value())
+		assert.Equal(f, 1, f.db.loads(1))
+	})
+}

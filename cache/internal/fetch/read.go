@@ -146,7 +146,11 @@ func (f *Fetcher) join(ctx context.Context, requests []Request, who reader) {
 	led := room[:0]
 	for i := range requests {
 		r := &requests[i]
-		if r.Outcome != nil || r.ticket.Flight != nil && !who.alone {
+		if r.Outcome != nil {
+			continue
+		}
+		// The reader's own load is only slow: the reads inside it give up on others too.
+		if r.ticket.Flight != nil && (!who.alone || f.flights.LoadsFor(r.ticket)) {
 			continue
 		}
 		first := readAnywhere

@@ -121,6 +121,13 @@ func (t *Table) BeginLoad(flights []*Flight) uint64 {
 	return t.Tick()
 }
 
+// LoadsFor reports whether the ticket's caller leads its flight, and the load has begun.
+func (t *Table) LoadsFor(ticket Ticket) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return ticket.Leader && ticket.Flight.loading
+}
+
 // Listen returns a signal that is raised when one of the flights has news.
 func (t *Table) Listen(flights []*Flight) service.Signal {
 	news := service.NewSignal()
