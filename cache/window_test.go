@@ -3,6 +3,7 @@ package cache_test
 import (
 	"context"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -155,6 +156,28 @@ func TestReadsInsideOtherLoadsShareAWindow(t *testing.T) {
 		assert.Equal(f, "v3", strict.value())
 		assert.ErrorIs(f, degraded.failure(), cache.ErrNotFound)
 	})
+}
+
+func TestStandInForAnotherCallerFailsNoStrictLoad(t *testing.T) {
+	t.Parallel()
+	for name, strictTile := range map[string]int{"same flight": 1, "same window": 2} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(f *fixture) {
+				f.db.fill(2, "v")
+				rows := f.instance(named("-rows"), standIn, hurried, func(c *config) {
+					c.Load = func(ctx context.Context, key int) (string, error) {
+						time.Sleep(200 * time.Millisecond)
+						return f.db.load(ctx, key)
+					}
+				})
+				tiles := f.instance(f.windowed, func(c *config) { c.LoadMany = rows.GetMany })
+				plain := f.get(f.listing("plain", tiles.Get).Get, 1)
+				f.await("the first caller", func() bool { return f.entry(1) != "" || tiles.Stats().Loads > 0 })
+				f.expect(f.listing("strict", tiles.Get).Strict().Get, strictTile, "[v"+strconv.Itoa(strictTile)+"]")
+				assert.NoError(f, plain.failure())
+			})
+		})
+	}
 }
 
 func TestSharedLoadPassesDependenciesToEveryCaller(t *testing.T) {

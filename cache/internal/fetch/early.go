@@ -34,8 +34,8 @@ func insist(ctx context.Context) context.Context { return context.WithValue(ctx,
 func (j *job) insists() bool { return j.purpose != read || j.Mode == flight.Strict }
 
 // hurries reports whether SoftTimeout holds for a caller.
-func (f *Fetcher) hurries(ctx context.Context, who reader) bool {
-	return f.cfg.SoftTimeout > 0 && (who.parent == nil || ctx.Value(insistKey{}) == nil)
+func (f *Fetcher) hurries(who reader) bool {
+	return f.cfg.SoftTimeout > 0 && who.mode != flight.Insistent
 }
 
 // patience returns how long a caller waits before it takes a stale value or a
@@ -44,7 +44,7 @@ func (f *Fetcher) patience(ctx context.Context, who reader) (time.Duration, bool
 	if who.mode == flight.Strict || f.cfg.Fallback == nil && f.cfg.Coder.StaleFor(true) == 0 {
 		return 0, false
 	}
-	soft, hurried := f.cfg.SoftTimeout, f.hurries(ctx, who)
+	soft, hurried := f.cfg.SoftTimeout, f.hurries(who)
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return soft, hurried
@@ -109,7 +109,7 @@ func (f *Fetcher) answerEarly(ctx context.Context, requests []Request, who reade
 // That gets at least half of the caller's time.
 func (f *Fetcher) peekTime(ctx context.Context, who reader) (context.Context, context.CancelFunc) {
 	deadline, bounded := ctx.Deadline()
-	hurried := f.hurries(ctx, who)
+	hurried := f.hurries(who)
 	if f.cfg.Fallback == nil || !bounded && !hurried {
 		return ctx, func() {}
 	}

@@ -53,7 +53,7 @@ func (f *Fetcher) load(ctx context.Context, jobs []*job, done func()) {
 
 // loadNow is load in one call, at once. If the call is shared, it may leave the jobs to their parts.
 func (f *Fetcher) loadNow(ctx context.Context, jobs []*job, done func(), shared *sharedCall) {
-	insists := slices.ContainsFunc(jobs, (*job).insists)
+	insists := slices.ContainsFunc(jobs, func(j *job) bool { return j.insists() || j.Mode == flight.Insistent })
 	if insists {
 		ctx = insist(ctx)
 	}
@@ -231,7 +231,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 // concludeFailure answers with the stale value if that is allowed, and Redis still holds it.
 func (f *Fetcher) concludeFailure(ctx context.Context, j *job, r *loaded, stillThere bool) flight.Outcome {
 	allowed := f.cfg.Coder.StaleIfError
-	if j.Mode == flight.Nested {
+	if j.Mode != flight.Plain {
 		allowed = f.cfg.Coder.StaleFor(true) // a plain read would have had it without waiting
 	}
 	servesStale := stillThere && j.stale != nil && f.cfg.Redis.TimeIn(0)-j.stale.since < allowed.Milliseconds()

@@ -63,9 +63,12 @@ func (f *Fetcher) arrive(ctx context.Context, requests []Request, strict bool) r
 	who := reader{parent: scope.Of(ctx)}
 	f.buildOn(ctx, who.parent.Tracking(ctx), requests)
 	who.arrived = f.flights.Tick()
-	if strict {
+	switch {
+	case strict:
 		who.mode = flight.Strict
-	} else if who.parent != nil {
+	case who.parent != nil && ctx.Value(insistKey{}) != nil:
+		who.mode = flight.Insistent
+	case who.parent != nil:
 		who.mode = flight.Nested
 	}
 	for i := range requests {

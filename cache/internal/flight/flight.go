@@ -22,6 +22,9 @@ const (
 	// Nested is inside a load or a commit. It asks the primary, and takes a
 	// stale value only when the source fails.
 	Nested
+	// Insistent is Nested inside a commit, a refresh or a Strict read's load. It does not
+	// share the load of a Nested reader, in which SoftTimeout may put a stale value or a Fallback.
+	Insistent
 	// Strict asks the primary too, and never takes a stale value.
 	Strict
 )
