@@ -145,8 +145,8 @@ type Config[K comparable, V any] struct {
 	// any, the whole. A read inside one of this Loader's loads counts with that load.
 	MaxFleetLoads int
 	// BatchWindow is how long a miss waits for others, to share one call of LoadMany with them.
-	// That call's ctx has the first caller's values. If it fails, each caller's keys are loaded again by
-	// themselves. The same happens if it outlasts a tenth of LoadTimeout while one of its keys, tried alone, loads quickly.
+	// That call's ctx has the first caller's values. If it fails, it is divided until only the callers of bad
+	// keys fail. The same happens if it outlasts a tenth of LoadTimeout while one of its keys, tried alone, loads quickly.
 	// It is off by default, needs LoadMany, and can be up to a second.
 	BatchWindow time.Duration
 	// RedisTimeout bounds one Redis call. The default is 500 ms. Reads skip a primary

@@ -70,6 +70,29 @@ func TestBadKeyFailsOnlyItsOwnCaller(t *testing.T) {
 	})
 }
 
+// One call for each caller would overrun a small MaxLoads or MaxFleetLoads, and fail healthy keys.
+func TestBadKeyInAFullWindowCostsFewLoads(t *testing.T) {
+	onRealServers(t, func(f *fixture) {
+		keys, rows := f.db.fill(250, "v")
+		a := f.instance(f.windowed, func(c *config) {
+			c.LoadMany = func(ctx context.Context, keys []int) (map[int]string, error) {
+				if slices.Contains(keys, 2) {
+					return nil, errSource
+				}
+				return f.db.loadMany(ctx, keys)
+			}
+		})
+		for key, read := range f.getEach(a.Get, keys...) {
+			if key == 2 {
+				assert.ErrorIs(f, read.failure(), errSource)
+			} else {
+				assert.Equal(f, rows[key], read.value())
+			}
+		}
+		assert.Less(f, a.Stats().Loads, int64(50))
+	})
+}
+
 func TestHungKeyHoldsUpOnlyItsOwnCaller(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.db.fill(3, "v")

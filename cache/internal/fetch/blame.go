@@ -70,8 +70,13 @@ func (f *Fetcher) pieces(ctx context.Context, jobs []*job) [][]*job {
 	if !f.source.rest.Spoiled(appendIDs(nil, jobs)) {
 		return nil
 	}
+	return slices.Collect(slices.Chunk(jobs, f.pieceSize(len(jobs))))
+}
+
+// pieceSize returns how many of n go into each smaller call, so that those calls leave most slots free.
+func (f *Fetcher) pieceSize(n int) int {
 	calls := min(max(f.source.MaxLoads/8, 2), maxPieces)
-	return slices.Collect(slices.Chunk(jobs, (len(jobs)+calls-1)/calls))
+	return (n + calls - 1) / calls
 }
 
 // loadPieces is load for each piece, all at once.

@@ -98,6 +98,15 @@ func (f *Fetcher) share(p part) {
 	case <-f.svc.Closing.Done():
 	}
 	parts := f.windows.take(w)
+	if len(parts) > 1 {
+		f.cfg.Report.Counts.BatchedMisses.Add(int64(len(w.ids)))
+	}
+	f.loadParts(parts)
+}
+
+// loadParts loads the parts in one call.
+func (f *Fetcher) loadParts(parts []part) {
+	p := parts[0]
 	if len(parts) == 1 {
 		f.loadNow(p.ctx, p.jobs, p.done, nil)
 		return
@@ -107,7 +116,6 @@ func (f *Fetcher) share(p part) {
 	for _, p := range parts {
 		jobs = append(jobs, p.jobs...)
 	}
-	f.cfg.Report.Counts.BatchedMisses.Add(int64(len(jobs)))
 	// The load is not inside whatever load its first caller happens to be in.
 	ctx, cancel := context.WithCancel(scope.Outside(p.ctx))
 	done := func() {
@@ -116,14 +124,15 @@ func (f *Fetcher) share(p part) {
 			p.done()
 		}
 	}
-	f.loadNow(ctx, jobs, done, &sharedCall{f: f, parts: parts, cancel: cancel, ended: make(chan struct{})})
+	f.loadNow(ctx, jobs, done, &sharedCall{f: f, parts: parts, began: time.Now(), cancel: cancel, ended: make(chan struct{})})
 }
 
 // sharedCall is the load of a window with several parts. One caller's bad key must not fail the others.
-// So if the call fails or hangs, each part is loaded by itself, as it would have been without a window.
+// So if the call fails or hangs, it is divided, until the part with that key is loaded by itself.
 type sharedCall struct {
 	f      *Fetcher
 	parts  []part
+	began  time.Time
 	cancel context.CancelFunc
 	// The answer may come just as the call is given up. Whoever is first ends it, and has the jobs.
 	taken atomic.Bool
@@ -152,8 +161,14 @@ func (c *sharedCall) giveUp() {
 		return
 	}
 	c.cancel()
-	for _, p := range c.parts {
-		c.f.svc.Go(func() { c.f.loadNow(p.ctx, p.jobs, p.done, nil) })
+	// A call for each part could find no slot in time, so a quick failure is narrowed down in
+	// steps. After a slow one, each step would keep the healthy keys waiting as long again.
+	size := 1
+	if time.Since(c.began) < c.f.source.Timeout/hangShare {
+		size = c.f.pieceSize(len(c.parts))
+	}
+	for parts := range slices.Chunk(c.parts, size) {
+		c.f.svc.Go(func() { c.f.loadParts(parts) })
 	}
 }
 
