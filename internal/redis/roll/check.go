@@ -41,6 +41,7 @@ type progress struct {
 
 // attend checks in until the owner stops or the primary is gone.
 func (s *Seat) attend() {
+	defer close(s.attended)
 	m := s.member
 	ctx, cancel := service.Either(m.svc.Stopping, s.server.Gone)
 	defer cancel()

@@ -31,6 +31,8 @@ type Seat struct {
 	key    string
 	tally  command.Command
 	wake   service.Signal
+	// attended is closed when the last check has ended.
+	attended chan struct{}
 
 	trusted atomic.Uint64 // the epoch in which the gate is open, or 0
 	heard   atomic.Uint64 // the epoch in which a check was last answered, or 0 after a failed one
@@ -60,7 +62,7 @@ type round struct {
 func newSeat(m *Member, server *link.Server) *Seat {
 	key := m.prefix + server.Tag + ":" + KeyName
 	return &Seat{
-		member: m, server: server, key: key, wake: service.NewSignal(),
+		member: m, server: server, key: key, wake: service.NewSignal(), attended: make(chan struct{}),
 		tally: command.Command{Name: "HINCRBY", Keys: []string{key}, Args: []string{"c:" + m.instance, "1"}},
 		tail:  tail{limit: m.cfg.TailBytes}, round: &round{done: make(chan struct{})},
 	}
@@ -217,13 +219,25 @@ func (s *Seat) closeGate() {
 }
 
 // leave stays listed if the gate is closed, so that a loss which it has not mended counts as missing.
+//
+// A seat whose enrolment was cut short has nothing to lose, and Redis may have listed it all the
+// same. It leaves only after its last check, which would otherwise list it again.
 func (s *Seat) leave(ctx context.Context) {
+	select {
+	case <-s.attended:
+	case <-ctx.Done():
+		return
+	}
+	s.mu.Lock()
+	enrolled := s.confirmed > 0
+	s.mu.Unlock()
+
 	conn, err := s.server.Conn(ctx)
 	if err != nil {
 		return
 	}
 	defer conn.Release()
-	if s.Open(conn.Epoch) || s.member.dismissed.Load() {
+	if !enrolled || s.Open(conn.Epoch) || s.member.dismissed.Load() {
 		conn.Do(ctx, leaveScript.Call([]string{s.key}, s.member.instance))
 	}
 }
