@@ -50,12 +50,16 @@ func (h *hub) connect() *session {
 
 // awaitAnchor waits until the session has subscribed, has failed, or has had its
 // time. Even without a subscription the heartbeat must go out, since it tells an
-// unreachable Redis from a deaf connection. It reports false if nobody listens.
+// unreachable Redis from a deaf connection. It reports false if nobody listens,
+// or if all that the session subscribed for have left, which says nothing to those who came since.
 func (s *session) awaitAnchor() (anchor, bool) {
 	select {
 	case a := <-s.ready:
 		return a, true
 	case <-s.ctx.Done():
+		if errors.Is(context.Cause(s.ctx), errUnconfirmed) {
+			return anchor{}, false
+		}
 	case <-time.After(beatWithin):
 	}
 	s.hub.mu.Lock()
