@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shopcache/shopcache/internal/redis/command"
+	"github.com/shopcache/shopcache/internal/redis/pipeline"
 	"github.com/shopcache/shopcache/internal/redis/roll"
 	"github.com/shopcache/shopcache/internal/service"
 )
@@ -37,6 +38,34 @@ func (l *List) leased(now time.Time) bool {
 type reader struct {
 	sync.Mutex
 	series, position string
+}
+
+// readings keeps every reading, since each takes a lease, ahead of the leave that gives it up.
+type readings struct {
+	mu    sync.Mutex
+	last  pipeline.Call // it goes on even if its caller has given up
+	ended bool
+}
+
+func (r *readings) do(ctx context.Context, pipe *pipeline.Pipeline, read command.Command) ([]string, error) {
+	r.mu.Lock()
+	if r.ended {
+		r.mu.Unlock()
+		return nil, context.Canceled
+	}
+	call := pipe.Start(read)
+	r.last = call
+	r.mu.Unlock()
+	return call.Wait(ctx).AsStrSlice()
+}
+
+// end refuses further readings, and waits for the one that is on its way.
+func (r *readings) end(ctx context.Context) {
+	r.mu.Lock()
+	r.ended = true
+	last := r.last
+	r.mu.Unlock()
+	last.Ready(ctx)
 }
 
 // follow reads the log when a change is announced, and often enough to keep the lease.
@@ -136,7 +165,7 @@ func (l *List) read(ctx context.Context, series, position string) (page, error) 
 	read := l.call(readScript, l.instance, series, position, strconv.FormatInt(leaseLasts.Milliseconds(), 10),
 		strconv.Itoa(pageSize), strconv.FormatBool(l.waiting.Load() > 0))
 	read.Urgent = true
-	words, err := l.pipe.Do(ctx, read).AsStrSlice()
+	words, err := l.readings.do(ctx, l.pipe, read)
 	if err != nil {
 		return page{}, err
 	}
@@ -168,5 +197,6 @@ func (l *List) handBack(ctx context.Context, records []string) error {
 func (l *List) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 	defer cancel()
+	l.readings.end(ctx)
 	l.pipe.Send(ctx, command.Command{Name: "HDEL", Keys: l.keys[:1], Args: []string{l.instance}, Urgent: true})
 }

@@ -65,6 +65,7 @@ type List struct {
 	instance string // its field in the list's state
 	memory   memory
 	reader   reader
+	readings readings
 
 	lease    atomic.Pointer[lease]
 	informed atomic.Bool  // it has had a lease that counted
