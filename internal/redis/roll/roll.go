@@ -40,7 +40,7 @@ const (
 
 var (
 	// ErrCalling is why commands wait, and are not sent in the end, during a roll call.
-	ErrCalling = errors.New("the server was replaced or has lost writes, and the running instances are checking what it has")
+	ErrCalling = errors.New("the check that the server has lost no writes is still under way")
 	// ErrForgotten replaces the reply to a write that ran on a server which was being
 	// replaced, or had lost data. Whether the write stands is not known.
 	ErrForgotten = errors.New("the server was replaced or lost writes during the call")
