@@ -168,3 +168,14 @@ func TestAPolicyThatEvictsAnyKey(t *testing.T) {
 	saved.another(allow).update("ada", cart.Add("bun", 1))
 	db.mend()
 }
+
+// Under such a policy, a write saves its cart at once. Most guests have no cart when they log in.
+func TestMergingAGuestWithNoCartSavesNothing(t *testing.T) {
+	t.Parallel()
+	db := newDatabase()
+	s := open(t, redistest.Start(t, redistest.Single, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru"), cart.Config{Database: db})
+	s.update("ada", cart.Add("bun", 1))
+	db.onSave(func([]cart.Record) error { return errDatabase })
+	defer db.mend()
+	assert.Equal(t, "bun=1", brief(s.merge("guest", "ada", cart.MergeAdd).Cart.Lines))
+}

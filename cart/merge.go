@@ -86,7 +86,7 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 			continue // that attempt may have arrived just before
 		}
 		if taken.more == "" {
-			result.Cart, err = s.recall(ctx, to) // a rival or an earlier call may have done it all
+			result.Cart, err = s.recall(ctx, to, taken.text) // a rival or an earlier call may have done it all
 			if earlier > 0 {
 				err = errs.Relabel(err, ErrOutcomeUnknown)
 			}
@@ -104,7 +104,11 @@ func (s *Store) Merge(ctx context.Context, guest, user string, mode MergeMode) (
 
 // recall reads the user's cart for a merge that found the guest's empty. If Redis forgot
 // the merge, this instance would hand back the empty cart, so it must have the other too.
-func (s *Store) recall(ctx context.Context, at address) (Cart, error) {
+// A guest with no cart at all leaves nothing to hand back.
+func (s *Store) recall(ctx context.Context, at address, guestCart string) (Cart, error) {
+	if guestCart == "" {
+		return s.get(ctx, at)
+	}
 	r, err := s.run(ctx, recallScript, at)
 	if err != nil {
 		return Cart{}, errs.Relabel(err, ErrUnavailable)
