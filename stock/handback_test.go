@@ -28,6 +28,7 @@ func TestHandingBack(t *testing.T) {
 		"not what every consumer has":       handsBackNothingDelivered,
 		"the beginnings of what it changed": handsBackBeginnings,
 		"the end of a hold that nobody got": handsBackNoUnknownHold,
+		"the amendments of an expired hold": handsBackAmendmentsOfAnExpiredHold,
 		"not an order that nobody got":      handsBackNoUnknownOrder,
 		"what a repeat was told is done":    handsBackRepeats,
 		"in the middle of a restore":        handsBackLate,
@@ -259,4 +260,24 @@ func handsBackNoUnknownOrder(t *testing.T) {
 	require.ErrorIs(t, s.buy(s.Store, ledgerOrder("ada", "unseen", "cake", 2)), stock.ErrBuyerLimit)
 	s.feed()
 	s.agree("cake", stock.Level{Available: 7, Sold: 3})
+}
+
+// The instance that amended a hold has gone. The hold's expiry gives back the amended lines.
+func handsBackAmendmentsOfAnExpiredHold(t *testing.T) {
+	s := stage(t, redistest.Flush, stock.Config{Journal: true})
+	require.ErrorIs(t, s.prepare()(), context.Canceled)
+	s.ok(s.Reserve(s.ctx, withHold(time.Hour, ledgerOrder("ada", "1", "cake", 2))))
+	gone := s.newcomer()
+	s.ok(gone.Amend(s.ctx, stock.Amendment{ID: "more", Buyer: "ada", OrderID: "1", Lines: []stock.Line{{SKU: "cake", Units: 5}}}))
+	require.NoError(t, gone.Close())
+
+	const deadline = 2 // its place in the order
+	s.edit(s.keys(":o:ada:1")[0], map[int]int64{deadline: -time.Hour.Milliseconds()})
+	s.do("ZADD", s.keys(":holds")[0], "1", "ada:1")
+	s.await("the hold has expired", func() bool { return s.Stats().Expired == 1 })
+	s.scene.Strike(t)
+
+	assert.True(t, s.restoreWith(s.Store))
+	s.feed()
+	s.agree("cake", stock.Level{Available: 88, Sold: 12})
 }

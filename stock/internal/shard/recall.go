@@ -48,14 +48,19 @@ func (sh *Shard) recallScript(keys []string) command.Command {
 //
 // One instance reserves, and another confirms. If the first then dies with Redis, the second
 // must hand back the hold too, or the books would get an end without its beginning. A hold
-// that ends unsold needs none, since a restore drops such an end.
+// that ends unsold needs none, since a restore drops such an end. But one that was amended
+// does: the books may have it with its old lines, and its end gives back the new ones.
 func (sh *Shard) recallBefore(calls []*ChangeCall, verdicts []*verdict) []command.Command {
 	if !sh.Set.Journal {
 		return nil
 	}
 	var keys []string
 	for _, v := range verdicts {
-		if v.Step == nil || v.Step.Word == record.WordExpired || v.Step.Word == record.WordCancelled {
+		if v.Step == nil {
+			continue
+		}
+		unsold := v.Step.Word == record.WordExpired || v.Step.Word == record.WordCancelled
+		if unsold && v.before.Amendments == "" {
 			continue
 		}
 		if sh.own.has(max(v.before.Position, v.before.ChangedAt)) {
