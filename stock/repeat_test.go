@@ -107,3 +107,21 @@ func TestEveryRepeatedChangeOfASaleIsHandedBack(t *testing.T) {
 	s.feed()
 	s.agree("cake", stock.Level{Available: 85, Sold: 15})
 }
+
+// The instance that repaired has gone. Redis then goes back to the level that was too high.
+func TestARepeatedRepairWitnessesALoss(t *testing.T) {
+	s := stage(t, redistest.OldSnapshot, stock.Config{Journal: true})
+	stop := s.prepare()
+	s.edit(s.keys(":s:cake")[0], map[int]int64{ledgerAvailable: 1})
+	differences := s.reconcile()
+	require.Len(t, differences, 1)
+	require.ErrorIs(t, stop(), context.Canceled)
+	s.scene.Mark(t)
+	first := s.newcomer()
+	require.NoError(t, first.Repair(s.ctx, differences[0]))
+	require.NoError(t, first.Close())
+	require.NoError(t, s.Repair(s.ctx, differences[0]))
+	s.scene.Strike(t)
+
+	require.ErrorIs(t, s.buy(s.Store, s.next("cake", 89)), stock.ErrLost)
+}

@@ -56,6 +56,10 @@ func (set *Set) Trace(c *command.Command, reply *rueidis.RedisResult) Trace {
 	case CreateScript, DefineScript, InspectScript, AdjustScript, CountScript, GiveScript, RemoveScript, RepairScript, moveScript:
 		// With any other answer, it has at most applied notes.
 		switch word := Text(parts[2]); {
+		case word == AnswerRepeat && c.Script == RepairScript:
+			// A share does not say when it was repaired, so the answer may rest on all up to now.
+			state, _ := record.ParseShard(Text(parts[3]))
+			t.Saw = state.Position
 		case word == AnswerRepeat:
 			t.repeated(parts)
 		case word == AnswerDone && (c.Script != GiveScript || c.Args[3] != ""):
