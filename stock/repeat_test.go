@@ -125,3 +125,32 @@ func TestARepeatedRepairWitnessesALoss(t *testing.T) {
 
 	require.ErrorIs(t, s.buy(s.Store, s.next("cake", 89)), stock.ErrLost)
 }
+
+// An instance makes a change, hands it back after a wipe, and leaves. Another repeats the change,
+// and Redis is wiped again before the database has any of it.
+func TestARepeatAfterARestoreIsHandedBack(t *testing.T) {
+	twice := func(want stock.Level, prepare func(*lossScene) func(*stock.Store) error) func(*testing.T) {
+		return func(t *testing.T) {
+			s := stage(t, redistest.Flush, stock.Config{Journal: true})
+			require.ErrorIs(t, s.prepare()(), context.Canceled)
+			change, first := prepare(s), s.newcomer()
+			require.NoError(t, change(first))
+			s.scene.Strike(t)
+			assert.True(t, s.restoreWith(first))
+			require.NoError(t, first.Close())
+			require.NoError(t, s.answer(func() error { return change(s.Store) }))
+			s.scene.Strike(t)
+
+			assert.True(t, s.restoreWith(s.Store))
+			s.feed()
+			s.agree("cake", want)
+		}
+	}
+	ledgerTogether(t, map[string]func(*testing.T){
+		"a move": twice(stock.Level{Available: 48, Sold: 12}, func(s *lossScene) func(*stock.Store) error {
+			other := newShop(s.t, redistest.Start(s.t, redistest.Mini), stock.Config{})
+			other.create(stock.Item{SKU: "cake", Units: 50})
+			return func(here *stock.Store) error { return here.Move(s.ctx, other.Store, van) }
+		}),
+	})
+}

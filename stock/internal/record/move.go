@@ -59,7 +59,8 @@ func (m Move) Field(step Kind) string {
 	return "to " + m.SKU + " " + m.ID
 }
 
-// After is what that field holds once a step has been taken at a position.
+// After is what that field holds once a step has been taken. The position is that of the
+// store's first step, which moved the units.
 func (m Move) After(step Kind, position int64) string {
 	return string(step) + " " + Digits(position) + " " + m.String()
 }

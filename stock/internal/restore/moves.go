@@ -7,19 +7,25 @@ type pastMove struct {
 	record.Move
 	step     record.Kind
 	position int64
+	moved    int64 // the position of the step that moved the units, which a repeat recalls
 }
 
 // keepMove takes the steps of a move in any order.
 func (h *history) keepMove(e *record.Entry) {
 	field := e.Move.Field(e.Kind)
-	if e.Position > h.moves[field].position {
-		h.moves[field] = pastMove{e.Move, e.Kind, e.Position}
+	m := h.moves[field]
+	if e.Position > m.position {
+		m.Move, m.step, m.position = e.Move, e.Kind, e.Position
 	}
+	if e.Kind != record.KindDelivered {
+		m.moved = max(m.moved, e.Position)
+	}
+	h.moves[field] = m
 }
 
 func writeMoves(w *writer, k *record.Keys, moves map[string]pastMove) {
 	for field, m := range moves {
-		w.add("HSET", k.Moves(), field, m.After(m.step, m.position))
+		w.add("HSET", k.Moves(), field, m.After(m.step, m.moved))
 		if m.step == record.KindSent {
 			w.add("ZADD", k.Transit(), "0", m.String())
 		}
