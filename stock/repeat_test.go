@@ -152,5 +152,9 @@ func TestARepeatAfterARestoreIsHandedBack(t *testing.T) {
 			other.create(stock.Item{SKU: "cake", Units: 50})
 			return func(here *stock.Store) error { return here.Move(s.ctx, other.Store, van) }
 		}),
+		"a confirmation": twice(stock.Level{Available: 83, Sold: 17}, func(s *lossScene) func(*stock.Store) error {
+			s.ok(s.Reserve(s.ctx, ledgerOrder("ada", "1", "cake", 5)))
+			return func(here *stock.Store) error { return errOf(here.Confirm(s.ctx, "ada", "1")) }
+		}),
 	})
 }

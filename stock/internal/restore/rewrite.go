@@ -77,7 +77,6 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		w.add("SET", key, request.value)
 		w.add("ZADD", k.Expiring, record.Digits(request.forgetAt), k.Suffix(key))
 	}
-	writeOrders(w, k, h.orders)
 	writeMoves(w, k, h.moves)
 
 	// The kept events go back into the journal under their own IDs, so a consumer
@@ -89,10 +88,22 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		}
 		if _, orphan := slices.BinarySearch(h.orphans, e.Position); !orphan {
 			j.add(e.Position, e.At.UnixMilli(), lineOf(&e))
+			h.pointAt(&e, j.first)
 		}
 	}
 	j.flush()
+	writeOrders(w, k, h.orders)
 	return r.open(w, sh, record.ShardState{Identity: r.Identity, Position: h.position, Events: j.events}, slices.Concat(h.sales, out.events[sh]))
+}
+
+// pointAt gives an order the position of the journal entry that has its last event, so that a
+// repeat can recall it. The event's own record lacks that, or names the change before it.
+func (h *history) pointAt(e *record.Entry, entry int64) {
+	order, known := h.orders[e.Subject]
+	if known && order.raw == e.RawOrder && entry != e.Order.Position {
+		order.raw = e.Order.String() + " at=" + record.Digits(entry)
+		h.orders[e.Subject] = order
+	}
 }
 
 func (r *restoration) writeShares(w *writer, sh *shard.Shard, out *rebuilt) {
