@@ -168,7 +168,7 @@ type Share struct {
 	Available, Held, Sold int64
 	Inflow                int64 // units ever stocked or given back here; transfers do not count
 	Exported              int64 // units sent to other shards, less those received
-	Since                 int64 // orders up to this position were for an earlier generation
+	Since                 int64 // orders up to this position were for an earlier generation; once gone, where it was deleted
 	Stocked               int64 // by Create and Adjust; only on the owner
 	Repairs               int64
 	Definition

@@ -40,7 +40,8 @@ const PinnedFrom = 1 << 50
 // Order is an order: "<state> <position> <deadline> <forget at> <marks> <lines> <returned>",
 // and perhaps extra words. This release writes "payload=<base64>", "pin=<pin>",
 // "amended=<amendments>", "was=<its position before>" and "revived=1". With a journal, the script that changes an order
-// also adds "at=<position>", for lua/recall.lua.
+// also adds "at=<position>", for lua/recall.lua. In an event, that word names the change before
+// it, and only if the order was sold by then.
 type Order struct {
 	State              string
 	Position           int64 // at which it was placed, or last amended

@@ -22,6 +22,7 @@ func FuzzPlay(f *testing.F) {
 		"ada:1 held + = - H 1800000000000001 1800000900000 0 + a+cake:2 -",
 		"ada:1 cancelled - - - C 1800000000000001 0 1800086400000 - - -",
 		"ada:1 restocked L a+cake:1 r1 D 1800000000000001 0 1800086400000 L a+cake:2 a+cake:1",
+		"ada:1 returned L a+cake:1 r2 D 1700000000000001 0 1800086400000 L a+cake:2 a+cake:2 at=1700000000000002",
 	} {
 		f.Add("v1 abc 4 1 2 1800000000000001 1800000000000 " + tail)
 	}
