@@ -78,9 +78,11 @@ func refuseSentinel(client rueidis.Client, option rueidis.ClientOption) (rueidis
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), option.Dialer.Timeout)
 	defer cancel()
-	err := command.Send(ctx, client, command.Command{Name: "EXISTS", Keys: []string{"shopcache"}})[0].Error()
-	if !command.Replied(err, "unknown command") {
-		return client, nil
+	// TIME comes first, since the least ACL allows it, and Redis would log the refusal of a key.
+	for _, probe := range []command.Command{{Name: "TIME"}, {Name: "EXISTS", Keys: []string{"shopcache"}}} {
+		if err := command.Send(ctx, client, probe)[0].Error(); !command.Replied(err, "unknown command") {
+			return client, nil
+		}
 	}
 	client.Close()
 	return nil, errs.Wrapf(ErrInvalid, "Redis at %s stores no keys; for a Sentinel, add ?master_set=NAME", option.InitAddress[0])

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/url"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,6 +63,22 @@ func TestConnectThroughSentinel(t *testing.T) {
 	_, err := shopcache.Connect(sentinel)
 	assert.ErrorIs(t, err, shopcache.ErrInvalid)
 	assert.ErrorContains(t, err, "master_set")
+}
+
+func TestConnectStaysWithinTheLeastACL(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	srv.OnEach(t, "ACL", "SETUSER", "shop", "on", ">password", "~cache:*", "+@all")
+	address, err := url.Parse(srv.URL())
+	require.NoError(t, err)
+	address.User = url.UserPassword("shop", "password")
+	client, err := shopcache.Connect(address.String())
+	require.NoError(t, err)
+	client.Close()
+
+	refusals, err := srv.OnEach(t, "ACL", "LOG")[0].ToArray()
+	require.NoError(t, err)
+	assert.Empty(t, refusals)
 }
 
 func TestAProcessStartsWhileRedisIsDown(t *testing.T) {
