@@ -4,6 +4,7 @@ package errs
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The classes of error that all packages share. Package shopcache exports and describes them.
@@ -28,7 +29,12 @@ func (s *sentinel) Unwrap() error { return s.class }
 // Failure is an error of some kind with its cause. It matches both.
 type Failure struct{ Kind, Cause error }
 
-func (f *Failure) Error() string   { return f.Kind.Error() + ": " + f.Cause.Error() }
+// Error names the kind once, even if an earlier step has given the cause the same.
+func (f *Failure) Error() string {
+	kind := f.Kind.Error() + ": "
+	return kind + strings.TrimPrefix(f.Cause.Error(), kind)
+}
+
 func (f *Failure) Unwrap() []error { return []error{f.Kind, f.Cause} }
 
 // Wrap returns a *Failure, or nil if there is no cause.

@@ -24,3 +24,9 @@ func TestAFailureMatchesItsKindItsClassAndItsCause(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF)
 	assert.NoError(t, errs.Wrap(down, nil))
 }
+
+func TestAFailureNamesItsKindOnce(t *testing.T) {
+	down := errs.New("down", errs.ErrUnavailable)
+	assert.EqualError(t, errs.Wrap(down, errs.Wrap(down, io.EOF)), "down: EOF")
+	assert.EqualError(t, errs.Wrapf(down, "downloading: %w", io.EOF), "down: downloading: EOF")
+}
