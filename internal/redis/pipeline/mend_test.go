@@ -3,6 +3,8 @@ package pipeline_test
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,6 +45,30 @@ func TestAWipeRightAfterAMendIsMendedAgain(t *testing.T) {
 	srv.OnEach(t, "FLUSHALL")
 	require.Eventually(t, wiped.Load, patience, glance)
 	k.has(3)
+}
+
+// lossLines passes on the first lines of a log that tell of lost writes.
+type lossLines chan string
+
+func (l lossLines) Write(line []byte) (int, error) {
+	if text := string(line); strings.Contains(text, "lost writes that") {
+		select {
+		case l <- text:
+		default:
+		}
+	}
+	return len(line), nil
+}
+
+func TestALossOnASingleServerNamesNoPrimary(t *testing.T) {
+	t.Parallel()
+	srv := redistest.Start(t, redistest.Single)
+	lines := make(lossLines, 1)
+	k := newKeeper(t, srv.Client(t), func(cfg *pipeline.Config) { cfg.Logger = slog.New(slog.NewTextHandler(lines, nil)) })
+	k.set(0, 3)
+	srv.OnEach(t, "FLUSHALL")
+	require.Eventually(t, func() bool { return len(lines) > 0 }, patience, glance)
+	assert.NotContains(t, <-lines, "primary=")
 }
 
 func TestAnInstanceThatCannotMendHoldsTheOthersUpOnlyOnce(t *testing.T) {

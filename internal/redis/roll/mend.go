@@ -3,6 +3,7 @@ package roll
 import (
 	"context"
 	"fmt"
+	"log/slog"
 )
 
 // vouch has the owner hand back what it relies on, once for each epoch.
@@ -36,7 +37,7 @@ func (s *Seat) mend(ctx context.Context, stored int64, cause Cause) (int64, erro
 	}
 	if loss.Proven {
 		s.member.losses.Add(1)
-		s.member.logger.Warn("Redis has lost writes that it had confirmed", "cause", cause, "primary", s.server.Addr(),
+		s.member.logger.Warn("Redis has lost writes that it had confirmed", "cause", cause, s.primary(),
 			"batches", upTo-stored, "all_remembered", loss.Whole)
 	}
 	s.mu.Lock()
@@ -55,8 +56,16 @@ func (s *Seat) doubt(ctx context.Context, cause Cause, missing int) error {
 		return fmt.Errorf("recovering from a %s: %w", cause, err)
 	}
 	s.member.logger.Warn("Redis may have lost writes that no running instance can vouch for",
-		"cause", cause, "primary", s.server.Addr(), "missing_instances", missing)
+		"cause", cause, s.primary(), "missing_instances", missing)
 	return nil
+}
+
+// primary names the server in a log record. A single server has no address, and slog leaves an empty Attr out.
+func (s *Seat) primary() slog.Attr {
+	if addr := s.server.Addr(); addr != "" {
+		return slog.String("primary", addr)
+	}
+	return slog.Attr{}
 }
 
 func (s *Seat) newLoss(cause Cause) Loss {
