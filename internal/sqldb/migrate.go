@@ -68,7 +68,12 @@ func (m migration) run(ctx context.Context) error {
 	if err := m.probeAhead(ctx); err != nil {
 		return err
 	}
-	defer m.unlock(ctx)
+	unlocked := false
+	defer func() {
+		if !unlocked {
+			m.unlock(ctx)
+		}
+	}()
 	if err := m.lock(ctx); err != nil {
 		return err
 	}
@@ -88,7 +93,10 @@ func (m migration) run(ctx context.Context) error {
 	if err := m.probe(ctx, m.conn, m.schema.Tables...); err != nil {
 		return err
 	}
-	return m.exec(ctx, "COMMIT")
+	err = m.exec(ctx, "COMMIT")
+	// Only MySQL's lock outlasts the commit, and PostgreSQL would log a ROLLBACK after it as a warning.
+	unlocked = err == nil && m.Kind != MySQL
+	return err
 }
 
 // probeAhead finds a missing right before the first change, which MySQL could not take

@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -46,6 +49,19 @@ func TestManyInstancesMakeAndUpgradeTablesAtOnce(t *testing.T) {
 		require.ErrorIs(t, err, shopcache.ErrInvalid)
 		assert.ErrorContains(t, err, "later release")
 	})
+}
+
+func TestMakingTablesDrawsNoWarningFromPostgreSQL(t *testing.T) {
+	t.Parallel()
+	config, err := pgx.ParseConfig(dbtest.New(t, sqldb.PostgreSQL).DSN)
+	require.NoError(t, err)
+	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		assert.NotEqual(t, "WARNING", notice.SeverityUnlocalized, notice.Message)
+	}
+	pool := stdlib.OpenDB(*config)
+	defer func() { _ = pool.Close() }()
+	_, err = sqldb.Open(t.Context(), pool, schema)
+	require.NoError(t, err)
 }
 
 func TestPrintedDDLLeavesOpenNothingToMake(t *testing.T) {
