@@ -165,7 +165,12 @@ func (t table) remove(ctx context.Context, verdicts []order.Verdict) error {
 
 func (t table) change(ctx context.Context, statement string, verdicts []order.Verdict) error {
 	return t.withoutWaiting(ctx, verdicts, func(ctx context.Context, tx *sql.Tx, some []order.Verdict) error {
-		_, err := t.db.Exec(ctx, tx, statement+" WHERE id IN "+sqldb.List(len(some)), t.ids(some)...)
+		ids := sqldb.List(len(some))
+		if t.db.Kind == sqldb.PostgreSQL {
+			// Instances often change the same rows at once, and the server logs each lock timeout as an error.
+			ids = "(SELECT id FROM " + Table.Name + " WHERE id IN " + ids + " FOR UPDATE SKIP LOCKED)"
+		}
+		_, err := t.db.Exec(ctx, tx, statement+" WHERE id IN "+ids, t.ids(some)...)
 		return err
 	})
 }
