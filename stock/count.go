@@ -17,6 +17,7 @@ type Count struct {
 // Count sets a SKU's units to what is on the shelf, and returns the level that results. It
 // counts once for each ID within Retention, or with a ledger for ever. The same Count again
 // returns the present level, and another OnHand under a known ID is ErrConflict.
+// With a ledger it asks the database, as [Store.Lookup] describes.
 //
 // It is safe during a sale: orders for the SKU wait for a few round trips, and each falls
 // before or after the count. Of two counts at once, the later stands. A count takes
