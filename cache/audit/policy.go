@@ -53,7 +53,7 @@ func (a *auditor) judgePolicy(n *node, s stakes) {
 		return // volatile-* takes only what has a TTL, and the library can load all that again
 	}
 	f := Finding{Kind: EvictionPolicy, Subject: "maxmemory-policy", Node: n.Addr,
-		Advice: "Set it to a volatile-* policy, which evicts only cache entries, or to noeviction."}
+		Advice: "Set it to a volatile-* policy, which evicts only cache entries and saved carts, or to noeviction."}
 	if s.any() {
 		f.Serious = true
 		f.Problem = fmt.Sprintf("%s can evict any key, including %s. With a maxmemory, stock refuses to work, as do locks and carts with no Database.",
