@@ -71,14 +71,21 @@ func (db DB) Check(ctx context.Context, t Table) error {
 
 // Has reports whether a table exists and the user may read it.
 func (db DB) Has(ctx context.Context, t Table) (bool, error) {
+	exists := true
 	err := Retry(ctx, func() error {
+		if db.Kind == PostgreSQL { // which would log the reading of a missing table as an error
+			_, err := db.Row(ctx, db.Pool, "SELECT to_regclass('"+t.Name+"') IS NOT NULL", nil, &exists)
+			if err != nil || !exists {
+				return err
+			}
+		}
 		_, err := db.Row(ctx, db.Pool, "SELECT 1 FROM "+t.Name+" WHERE 1 = 0", nil)
 		return err
 	})
 	if NoTable(err) || denied.matches(err) {
 		return false, nil
 	}
-	return err == nil, classify(ctx, err)
+	return exists && err == nil, classify(ctx, err)
 }
 
 func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {

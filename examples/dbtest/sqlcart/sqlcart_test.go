@@ -1,6 +1,7 @@
 package sqlcart_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -164,6 +167,29 @@ func TestOneClockThatRunsAheadPurgesNothingEarly(t *testing.T) {
 			assert.Len(t, load(t, table, "alive"), 1)
 		})
 	}
+}
+
+// noErrors fails the test for each statement that PostgreSQL refuses, and so logs as an error.
+type noErrors struct{ t *testing.T }
+
+func (noErrors) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+
+func (n noErrors) TraceQueryEnd(_ context.Context, _ *pgx.Conn, end pgx.TraceQueryEndData) {
+	assert.NoError(n.t, end.Err)
+}
+
+func TestALaterOpenCausesNoErrorInPostgreSQL(t *testing.T) {
+	t.Parallel()
+	d := dbtest.New(t, sqldb.PostgreSQL)
+	open(t, d.Open(t), "shop")
+	config, err := pgx.ParseConfig(d.DSN)
+	require.NoError(t, err)
+	config.Tracer = noErrors{t}
+	pool := stdlib.OpenDB(*config)
+	defer func() { _ = pool.Close() }()
+	open(t, pool, "shop")
 }
 
 // releasedTable is how the shop of the first release made its table.
