@@ -47,10 +47,10 @@ func newReader(tables []*engine.Table, from position) *reader {
 	return &reader{tables: tables, at: from, layouts: map[uint32][]*pglogrepl.RelationMessageColumn{}}
 }
 
-// learn takes a look at the catalog, and returns a change if a table has another shape than at the position.
-func (r *reader) learn(c *catalog) (reshaped engine.Change, ok bool) {
+// learn takes a look at the catalog, and returns the tables that have another shape than at the position.
+func (r *reader) learn(c *catalog) (reshaped []*engine.Table) {
 	if c == r.catalog {
-		return reshaped, false
+		return nil
 	}
 	r.catalog, r.members = c, map[uint32][]member{}
 	for _, oid := range c.Published {
@@ -68,12 +68,11 @@ func (r *reader) learn(c *catalog) (reshaped engine.Change, ok bool) {
 		}
 		shapes = append(shapes, c.shape(i, t))
 		if !strings.Contains(r.at.Shapes, shapes[i]) {
-			reshaped.AddWhole(errReshaped, t)
+			reshaped = append(reshaped, t)
 		}
 	}
 	r.at.Shapes = strings.Join(shapes, " ")
-	reshaped.UpTo = r.at
-	return reshaped, len(reshaped.Tables()) > 0
+	return reshaped
 }
 
 // take returns what was found since the last call.

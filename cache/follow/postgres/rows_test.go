@@ -130,6 +130,22 @@ func (s servers) testDefinitions(t *testing.T) {
 		})
 	}
 
+	t.Run("a write that is still open when its table is published", func(t *testing.T) {
+		r := s.Rig(t)
+		f := r.Start(r.Config())
+		r.Exec("ALTER PUBLICATION shopcache_$t DROP TABLE $t")
+		r.Await("it is noticed", func() bool { return f.Stats().Misconfigured })
+		tx, err := r.DB.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		_, err = tx.Exec(r.SQL("UPDATE $t SET v = 'new'"))
+		require.NoError(t, err)
+		r.Exec("ALTER PUBLICATION shopcache_$t ADD TABLE $t")
+		r.Await("the cache is cleared", func() bool { return !f.Stats().Misconfigured })
+		require.Equal(t, []string{"old"}, r.Read("1"))
+		require.NoError(t, tx.Commit())
+		r.AwaitValue("1", "new")
+	})
+
 	t.Run("a mistake is named while it lasts", func(t *testing.T) {
 		r := s.Rig(t)
 		f := r.Start(r.Config())

@@ -107,23 +107,29 @@ func (s *stream) start(ctx context.Context) error {
 	return nil
 }
 
-// giveUp clears all caches. A commit from before the slot's start may not show yet, so if any
-// transaction is running, it clears again when those have ended. Only that carries a position.
+// giveUp clears all caches.
 func (s *stream) giveUp(ctx context.Context, cause error) error {
+	s.reader.learn(s.catalog.Load())
+	return s.clear(ctx, cause, s.feed.Tables)
+}
+
+// clear clears the tables' caches. The stream may lack what a running transaction has written: its
+// commit is from before the slot's start and does not show yet, or it wrote while the table was not
+// published. So if any is running, it clears again when those have ended. Only that carries a position.
+func (s *stream) clear(ctx context.Context, cause error, tables []*engine.Table) error {
 	running, err := s.db.running(ctx)
 	if err != nil {
 		return err
 	}
-	s.reader.learn(s.catalog.Load())
 	if running != (engine.Commit{}) {
 		var atOnce engine.Change
-		atOnce.AddWhole(cause, s.feed.Tables...)
+		atOnce.AddWhole(cause, tables...)
 		if err := s.send(ctx, atOnce); err != nil {
 			return err
 		}
 	}
 	last := engine.Change{Commit: running, UpTo: s.reader.at}
-	last.AddWhole(cause, s.feed.Tables...)
+	last.AddWhole(cause, tables...)
 	return s.send(ctx, last)
 }
 
@@ -151,8 +157,8 @@ func (s *stream) watchCatalog(ctx context.Context) error {
 
 func (s *stream) read(ctx context.Context) error {
 	for s.heard = time.Now(); ; {
-		if reshaped, ok := s.reader.learn(s.catalog.Load()); ok {
-			if err := s.send(ctx, reshaped); err != nil {
+		if reshaped := s.reader.learn(s.catalog.Load()); len(reshaped) > 0 {
+			if err := s.clear(ctx, errReshaped, reshaped); err != nil {
 				return err
 			}
 		}
