@@ -30,6 +30,8 @@ const (
 	codeInUse       = "55006"
 	codeNoSlotFree  = "53400"
 	codeNoSender    = "53300"
+	codeBadBytes    = "22021"
+	codeNoCharacter = "22P05"
 	classLogin      = "28"
 )
 

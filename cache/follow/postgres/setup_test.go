@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -170,6 +171,19 @@ func (s servers) testSlot(t *testing.T) {
 			r.Launch(r.Client, r.Config())
 			r.AwaitValue("1", "new")
 			r.AwaitLog("cleared the caches")
+		})
+	}
+
+	for _, encoding := range []string{"SQL_ASCII", "WIN1252"} {
+		t.Run("a value in "+encoding+" that the server cannot send", func(t *testing.T) {
+			own, name := *s.Subject, strings.ToLower(encoding)
+			s.Rig(t).Exec("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING " + encoding)
+			own.Address = s.postgres.DSN(dbserver.User, name)
+			r := own.Rig(t)
+			r.Start(r.Config())
+			r.Read("1")
+			r.Exec(`UPDATE $t SET v = E'\x81' WHERE id = 2`, "UPDATE $t SET v = 'new' WHERE id = 1")
+			r.AwaitValue("1", "new")
 		})
 	}
 

@@ -92,7 +92,9 @@ func (d *database) ensureSlot(ctx context.Context, conn *pgconn.PgConn, feed *en
 
 func (d *database) streamError(err error) error {
 	switch errorCode(err) {
-	case codeNoObject: // the stream has come to a time at which there was no publication
+	// The stream has come to a time at which there was no publication, or to a value
+	// that is not text in UTF-8. The server would stop there at every attempt.
+	case codeNoObject, codeBadBytes, codeNoCharacter:
 		return fmt.Errorf("%w: %w", engine.ErrLost, err)
 	case codeInUse:
 		return fmt.Errorf("a follower with this name holds the slot, and has other tables or has just died: %w", err)
