@@ -28,7 +28,8 @@ WITH RECURSIVE family (place, depth, oid) AS (
 )
 SELECT json_build_object(
 	'Publication', (SELECT json_build_object(
-		'Version', oid::text || '/' || xmin::text,
+		'Version', concat_ws('/', oid, xmin, (SELECT string_agg(d.objid::text, '/' ORDER BY d.objid) FROM pg_depend d
+			WHERE d.refclassid = 'pg_publication'::regclass AND d.refobjid = pg_publication.oid AND d.classid = to_regclass('pg_publication_namespace'))),
 		'Whole', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
 		'ViaRoot', pubviaroot) FROM pg_publication WHERE pubname = $1),
 	'Published', (SELECT json_agg(oid::bigint) FROM published),
@@ -42,7 +43,8 @@ SELECT json_build_object(
 		'Logged', c.relpersistence = 'p',
 		'Published', p.oid IS NOT NULL,
 		'Filtered', p.how ->> 'rowfilter' IS NOT NULL,
-		'Entry', (SELECT r.oid::bigint FROM pg_publication_rel r JOIN pg_publication b ON b.oid = r.prpubid WHERE b.pubname = $1 AND r.prrelid = c.oid),
+		'Entry', e.oid::bigint,
+		'Version', concat_ws('/', (SELECT xmin FROM pg_type WHERE oid = c.reltype), CASE WHEN e.oid IS NULL THEN c.relfilenode END),
 		'Columns', (SELECT json_agg(json_build_object(
 			'Name', a.attname,
 			'Version', a.xmin::text,
@@ -57,7 +59,8 @@ SELECT json_build_object(
 			FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = y.typbasetype
 			WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)
 		) ORDER BY f.place, f.depth, c.oid)
-		FROM family f JOIN pg_class c ON c.oid = f.oid JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN published p ON p.oid = c.oid))`
+		FROM family f JOIN pg_class c ON c.oid = f.oid JOIN pg_namespace n ON n.oid = c.relnamespace LEFT JOIN published p ON p.oid = c.oid
+		LEFT JOIN pg_publication_rel e ON e.prrelid = c.oid AND e.prpubid = (SELECT oid FROM pg_publication WHERE pubname = $1)))`
 
 // catalog is one look at what the stream does not show.
 type catalog struct {
@@ -69,7 +72,7 @@ type catalog struct {
 }
 
 type publication struct {
-	Version        string
+	Version        string // changes with its options, and when a schema leaves it and comes back
 	Whole, ViaRoot bool
 }
 
@@ -83,7 +86,10 @@ type relation struct {
 	Published bool
 	Filtered  bool
 	Entry     uint32 // changes when it leaves the publication and comes back
-	Columns   []column
+	// Version changes when it is renamed, which renames its row type, and when it is unlogged, which gives it
+	// a new file. So does VACUUM FULL, so the file counts only with no Entry: a table that has one stays logged.
+	Version string
+	Columns []column
 }
 
 type column struct {

@@ -130,6 +130,28 @@ func (s servers) testDefinitions(t *testing.T) {
 		})
 	}
 
+	for name, c := range map[string]struct{ table, before, away, back []string }{
+		"a time unlogged": {table: partitioned,
+			away: []string{"ALTER TABLE $t_low SET UNLOGGED"}, back: []string{"UPDATE $t SET v = 'new' WHERE id = 1", "ALTER TABLE $t_low SET LOGGED"}},
+		"a time with its schema out of the publication": {before: []string{"ALTER PUBLICATION shopcache_$t SET TABLES IN SCHEMA public"},
+			away: []string{"ALTER PUBLICATION shopcache_$t DROP TABLES IN SCHEMA public"},
+			back: []string{"UPDATE $t SET v = 'new'", "ALTER PUBLICATION shopcache_$t ADD TABLES IN SCHEMA public"}},
+		"a swap that is taken back": {before: []string{"CREATE TABLE $t_b AS TABLE $t", "UPDATE $t SET v = 'new'"},
+			away: []string{"ALTER TABLE $t RENAME TO $t_a; ALTER TABLE $t_b RENAME TO $t"},
+			back: []string{"ALTER TABLE $t RENAME TO $t_b; ALTER TABLE $t_a RENAME TO $t"}},
+	} {
+		t.Run("between two looks, "+name, func(t *testing.T) {
+			r := s.Rig(t, c.table...)
+			r.Exec(c.before...)
+			require.NoError(t, r.Start(r.Config()).Close())
+			r.Exec(c.away...)
+			require.Equal(t, []string{"old"}, r.Read("1"))
+			r.Exec(c.back...)
+			r.Launch(r.Client, r.Config())
+			r.AwaitValue("1", "new")
+		})
+	}
+
 	t.Run("a write that is still open when its table is published", func(t *testing.T) {
 		r := s.Rig(t)
 		f := r.Start(r.Config())
