@@ -47,7 +47,8 @@ SELECT json_build_object(
 		'Version', concat_ws('/', (SELECT xmin FROM pg_type WHERE oid = c.reltype), CASE WHEN e.oid IS NULL THEN c.relfilenode END),
 		'Columns', (SELECT json_agg(json_build_object(
 			'Name', a.attname,
-			'Version', a.xmin::text,
+			'Version', concat_ws('/', a.xmin, (SELECT string_agg(l.enumlabel, '/' ORDER BY l.oid) FROM pg_enum l
+				WHERE l.enumtypid IN (y.oid, y.typbasetype, y.typelem))),
 			'Type', CASE WHEN y.typtype = 'e' THEN 'enum' ELSE COALESCE(base.typname, y.typname) END,
 			'Generated', a.attgenerated <> '',
 			'Listed', COALESCE(p.how -> 'attnames' ? a.attname::text, true),
@@ -95,6 +96,7 @@ type relation struct {
 type column struct {
 	Name string
 	// Version changes with every ALTER of the column, also one that rewrites its values and keeps its type.
+	// It also has an enum's labels, since renaming one changes rows without writing them.
 	Version                       string
 	Type                          string
 	Generated, Listed, InIdentity bool

@@ -100,7 +100,9 @@ func (s servers) testDefinitions(t *testing.T) {
 		want              string
 	}{
 		"a rewrite that keeps the type": {nil, []string{"ALTER TABLE $t ALTER v TYPE VARCHAR(20) USING 'new'"}, "new"},
-		"a detached partition":          {partitioned, []string{"ALTER TABLE $t DETACH PARTITION $t_low"}, followtest.Absent},
+		"a renamed label": {[]string{"CREATE TYPE $t_label AS ENUM ('old', 'later')", "CREATE TABLE $t (id INT PRIMARY KEY, v $t_label)",
+			"INSERT INTO $t VALUES (1, 'old')"}, []string{"ALTER TYPE $t_label RENAME VALUE 'old' TO 'new'", "ALTER TYPE $t_label ADD VALUE 'old'"}, "new"},
+		"a detached partition": {partitioned, []string{"ALTER TABLE $t DETACH PARTITION $t_low"}, followtest.Absent},
 		"a swap": {nil, []string{"CREATE TABLE $t_new (LIKE $t INCLUDING ALL)", "INSERT INTO $t_new VALUES (1, 'new')",
 			"ALTER PUBLICATION shopcache_$t ADD TABLE $t_new", "DROP TABLE $t; ALTER TABLE $t_new RENAME TO $t"}, "new"},
 		"a time out of the publication": {nil, []string{"ALTER PUBLICATION shopcache_$t DROP TABLE $t", "UPDATE $t SET v = 'new'",
