@@ -10,7 +10,7 @@ import (
 )
 
 // catalogQuery describes the tables $2.$3 with all their partitions and children, and the publication $1.
-// to_jsonb lets it ask for columns that older servers lack.
+// to_jsonb lets it ask for columns that older servers lack. A domain has the output function of its base, at any depth.
 const catalogQuery = `
 WITH RECURSIVE family (place, depth, oid) AS (
 	SELECT t.place, 0, c.oid
@@ -49,7 +49,8 @@ SELECT json_build_object(
 			'Name', a.attname,
 			'Version', concat_ws('/', a.xmin, (SELECT string_agg(l.enumlabel, '/' ORDER BY l.oid) FROM pg_enum l
 				WHERE l.enumtypid IN (y.oid, y.typbasetype, y.typelem))),
-			'Type', CASE WHEN y.typtype = 'e' THEN 'enum' ELSE COALESCE(base.typname, y.typname) END,
+			'Type', CASE WHEN y.typtype = 'e' THEN 'enum' WHEN y.typoutput = 'bpcharout'::regproc THEN 'bpchar'
+				WHEN y.typoutput = 'byteaout'::regproc THEN 'bytea' ELSE COALESCE(base.typname, y.typname) END,
 			'Generated', a.attgenerated <> '',
 			'Listed', COALESCE(p.how -> 'attnames' ? a.attname::text, true),
 			'InIdentity', c.relreplident = 'f' OR EXISTS (

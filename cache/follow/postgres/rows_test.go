@@ -47,6 +47,15 @@ func (s servers) testRows(t *testing.T) {
 		assert.Equal(t, time.Date(2030, 2, 2, 22, 35, 6, 0, time.UTC), row.Time("at"))
 	})
 
+	t.Run("domains of domains", func(t *testing.T) {
+		r := s.Rig(t, "CREATE DOMAIN $t_code AS CHAR(5)", "CREATE DOMAIN $t_sku AS $t_code",
+			"CREATE DOMAIN $t_raw AS BYTEA", "CREATE DOMAIN $t_hash AS $t_raw", "CREATE TABLE $t (id $t_sku, raw $t_hash)", wholeRows)
+		next := r.Watch("id", "raw")
+		r.Exec("INSERT INTO $t VALUES ('a', 'b')")
+		row := next().New
+		assert.Equal(t, []string{"a", "b"}, []string{row.Text("id"), row.Text("raw")})
+	})
+
 	t.Run("a cascade, beside a table that is not followed", func(t *testing.T) {
 		r := s.Rig(t, "CREATE TABLE $t_kinds (id INT PRIMARY KEY)", "INSERT INTO $t_kinds VALUES (5)",
 			"CREATE TABLE $t (id INT PRIMARY KEY, v TEXT, kind INT REFERENCES $t_kinds ON DELETE CASCADE)", "INSERT INTO $t VALUES (1, 'old', 5)")
