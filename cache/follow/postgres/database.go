@@ -56,13 +56,18 @@ func openDatabase(field, address, name string) (*database, error) {
 	// The parser's errors can quote the password. So can later ones, if part of it was taken for a host or a database.
 	address = strings.TrimSpace(address)
 	cfg, err := pgx.ParseConfig(address)
-	if err != nil || address == "" || strings.Contains(cfg.Database, "@") || strings.Contains(cfg.Host, "@") {
+	if err != nil || address == "" || swallowsPassword(cfg) {
 		return nil, fmt.Errorf("%s: want postgres://user:password@host:port/database[?option=value], with the password percent-encoded", field)
 	}
 	maps.DeleteFunc(cfg.RuntimeParams, func(param, _ string) bool { return param != "search_path" && param != "options" })
 	maps.Copy(cfg.RuntimeParams, session)
 	cfg.RuntimeParams["application_name"] = name
 	return &database{stdlib.OpenDB(*cfg), cfg, name}, nil
+}
+
+// swallowsPassword reports a URL that was cut in the wrong place, or an empty value that took the next pair, as in "dbname= password=x".
+func swallowsPassword(cfg *pgx.ConnConfig) bool {
+	return strings.Contains(cfg.Host+cfg.Database, "@") || strings.Contains(cfg.Host+cfg.Database+cfg.User, "password=")
 }
 
 func (d *database) Address() string {

@@ -102,15 +102,17 @@ func (s servers) testSetup(t *testing.T) {
 
 	t.Run("no message holds a password", func(t *testing.T) {
 		nobody, there := proctest.FreeAddr(t), s.postgres.Addr
+		_, port, _ := strings.Cut(there, ":")
 		for address, message := range map[string]string{
-			"postgres://shop:secret@" + nobody + "/shop":         "cannot use the database at " + nobody,
-			"postgres://shop:secret@" + there + "/shop":          "password authentication failed",
-			"postgres://shop;secret@" + there + "/shop":          "cannot use the database",
-			"postgres://shop:secret/x@" + there + "/shop":        "percent-encoded",
-			"postgres://shop:secret%zz@" + there + "/shop":       "percent-encoded",
-			"postgres://shop@" + there + "/shop?sslmode=secret":  "percent-encoded",
-			"postgres://shop:1@" + there + "/shop?passwd=secret": "password authentication failed",
-			"shop:secret@tcp(" + there + ")/shop":                "want postgres://",
+			"postgres://shop:secret@" + nobody + "/shop":                         "cannot use the database at " + nobody,
+			"postgres://shop:secret@" + there + "/shop":                          "password authentication failed",
+			"postgres://shop;secret@" + there + "/shop":                          "cannot use the database",
+			"postgres://shop:secret/x@" + there + "/shop":                        "percent-encoded",
+			"postgres://shop:secret%zz@" + there + "/shop":                       "percent-encoded",
+			"postgres://shop@" + there + "/shop?sslmode=secret":                  "percent-encoded",
+			"postgres://shop:1@" + there + "/shop?passwd=secret":                 "password authentication failed",
+			"host=127.0.0.1 port=" + port + " user=shop dbname= password=secret": "want postgres://",
+			"shop:secret@tcp(" + there + ")/shop":                                "want postgres://",
 		} {
 			var output followtest.Log
 			args := []string{"-postgres", address, "-redis", s.Redis.Addrs()[0], "-name", "n", "-table", "t", "-key", "id", "-cache", "c"}
