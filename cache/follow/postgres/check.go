@@ -15,6 +15,7 @@ import (
 var keyTypes = []string{"int2", "int4", "int8", "text", "varchar", "bpchar", "citext", "uuid", "enum"}
 
 func (d *database) Check(ctx context.Context, tables []*engine.Table, logger *slog.Logger) error {
+	d.logger = logger
 	if err := d.checkServer(ctx, logger); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"maps"
 	"net"
 	"strconv"
@@ -45,7 +46,8 @@ type database struct {
 	*sql.DB
 	cfg *pgx.ConnConfig
 	// name is that of the slot, the publication and the connections. It needs no quotes.
-	name string
+	name   string
+	logger *slog.Logger // from Check, which comes before any stream
 }
 
 func openDatabase(field, address, name string) (*database, error) {
@@ -62,7 +64,7 @@ func openDatabase(field, address, name string) (*database, error) {
 	maps.DeleteFunc(cfg.RuntimeParams, func(param, _ string) bool { return param != "search_path" && param != "options" })
 	maps.Copy(cfg.RuntimeParams, session)
 	cfg.RuntimeParams["application_name"] = name
-	return &database{stdlib.OpenDB(*cfg), cfg, name}, nil
+	return &database{DB: stdlib.OpenDB(*cfg), cfg: cfg, name: name}, nil
 }
 
 // swallowsPassword reports a URL that was cut in the wrong place, or an empty value that took the next pair, as in "dbname= password=x".

@@ -4,6 +4,7 @@
 // It needs a publication of the tables, and makes a replication slot. Both are called shopcache_<Name>,
 // in lower case, with '_' for '.' and '-'. The server keeps all WAL from the slot's position on, so
 // drop the slot when you retire the follower. While one runs, the slot moves on even if its tables are idle.
+// Making the slot, at first or after it is lost, waits for every open transaction on the server that has written.
 //
 // The stream does not show changes to a table's definition, its partitions or its publication. The
 // follower looks for those in the catalog once a second, and clears the caches when it finds one.

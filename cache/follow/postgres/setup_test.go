@@ -189,6 +189,19 @@ func (s servers) testSlot(t *testing.T) {
 		})
 	}
 
+	t.Run("a new slot says what it waits for", func(t *testing.T) {
+		r := s.Rig(t)
+		tx, err := r.DB.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		_, err = tx.Exec(r.SQL("UPDATE $t SET v = 'new'"))
+		require.NoError(t, err)
+		r.Launch(r.Client, r.Config())
+		r.AwaitLog("waits for all open writes")
+		r.Read("1")
+		require.NoError(t, tx.Commit())
+		r.AwaitValue("1", "new")
+	})
+
 	t.Run("a name that is taken by followers of other tables", func(t *testing.T) {
 		r := s.Rig(t)
 		r.Start(r.Config())

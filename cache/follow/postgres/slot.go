@@ -83,6 +83,10 @@ func (d *database) ensureSlot(ctx context.Context, conn *pgconn.PgConn, feed *en
 			return false, d.streamError(err)
 		}
 	}
+	if running, _ := d.running(ctx); running != (engine.Commit{}) { // it is only for the log
+		d.logger.Warn("nothing is invalidated until the new slot is made, which waits for all open writes; see pg_stat_activity and pg_prepared_xacts",
+			"slot", d.name)
+	}
 	_, err = pglogrepl.CreateReplicationSlot(ctx, conn, d.name, plugin, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: "NOEXPORT_SNAPSHOT"})
 	if err != nil {
 		return false, d.streamError(err)
