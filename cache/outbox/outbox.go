@@ -58,13 +58,17 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 	if err != nil {
 		return nil, sqldb.Label(err, cache.ErrInvalid, cache.ErrUnavailable)
 	}
+	found, err := table.Find(ctx, opened, cfg.Name)
+	if err != nil {
+		return nil, errs.Wrap(cache.ErrUnavailable, err)
+	}
 
 	o := &Outbox{svc: service.New()}
 	o.ids.Store(rand.Int64N(1 << 62))
 	logger := settings.Logger(cfg.Logger, "outbox", cfg.Name)
 	o.worker = &worker{
 		id:      o.ids.Add(1),
-		table:   table.Table{DB: opened, Name: cfg.Name},
+		table:   found,
 		courier: courier.New(o.svc, client, courier.Config{RedisTimeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Logger: cfg.Logger}),
 		link:    link.Open(o.svc, client),
 		home: &home{

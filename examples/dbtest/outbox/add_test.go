@@ -112,6 +112,21 @@ func TestAddTakesPgx(t *testing.T) {
 	s.awaitPrice(l, 1, 3)
 }
 
+func TestTransactionMayHaveAnotherSearchPath(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, dbtest.New(t, sqldb.PostgreSQL))
+	l, o := s.loader(s.client, config{}), s.open()
+	s.d.Exec(t, "CREATE SCHEMA tenant", "CREATE TABLE tenant.shopcache_outbox (LIKE shopcache_outbox)")
+	require.Zero(s, s.cached(l, 1))
+
+	tx := s.begin(o, 1, 3)
+	_, err := tx.ExecContext(s.Context(), "SET LOCAL search_path = tenant")
+	require.NoError(s, err)
+	require.NoError(s, o.Add(s.Context(), tx, l.Ref(1)))
+	require.NoError(s, tx.Commit())
+	s.awaitPrice(l, 1, 3)
+}
+
 func TestOnePoolConnectionIsEnough(t *testing.T) {
 	each(t, func(s *shop) {
 		s.db.SetMaxOpenConns(1)

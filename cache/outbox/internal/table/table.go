@@ -8,6 +8,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/sqldb"
@@ -52,6 +53,23 @@ var Schema = sqldb.Schema{Name: "outbox", Tables: []sqldb.Table{outbox}}
 type Table struct {
 	DB   sqldb.DB
 	Name string
+
+	schema string // quoted and with its dot, or empty
+}
+
+// Find returns the table that the pool's connections see. On PostgreSQL it notes the schema. A caller's
+// transaction may have another search_path, and would write to a table that no worker reads, or to none.
+func Find(ctx context.Context, db sqldb.DB, name string) (Table, error) {
+	t := Table{DB: db, Name: name}
+	if db.Kind != sqldb.PostgreSQL {
+		return t, nil
+	}
+	query := "SELECT relnamespace::regnamespace::text || '.' FROM pg_class WHERE oid = '" + outbox.Name + "'::regclass"
+	_, err := db.Row(ctx, db.Pool, query, nil, &t.schema)
+	if strings.Contains(t.schema, "?") { // it would be taken for an argument
+		t.schema = ""
+	}
+	return t, err
 }
 
 // Insert writes rows in the caller's transaction.
@@ -61,7 +79,9 @@ func (t Table) Insert(ctx context.Context, tx sqldb.Execer, holder, now int64, r
 		s := encode(row.Parcel)
 		values[i] = []any{row.ID, t.Name, holder, int64(0), now, int64(0), s.cache, s.filter, s.needs, s.again, s.refs, row.Home}
 	}
-	return t.DB.Insert(ctx, tx, outbox, values, "")
+	into := outbox
+	into.Name = t.schema + outbox.Name
+	return t.DB.Insert(ctx, tx, into, values, "")
 }
 
 // Due returns a page of the holder's rows that are due, without those of some caches.
@@ -119,6 +139,6 @@ func (t Table) through(index string) string {
 	case sqldb.SQLite:
 		return outbox.Name + " INDEXED BY " + index
 	default:
-		return outbox.Name
+		return t.schema + outbox.Name
 	}
 }
