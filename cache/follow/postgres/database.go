@@ -37,8 +37,9 @@ const (
 )
 
 // session makes values read the same on every server, and a rebuild fail where it would miss rows.
+// With many partitions, JIT would take seconds to compile each look at the catalog.
 var session = map[string]string{
-	"client_encoding": "UTF8", "DateStyle": "ISO", "TimeZone": "UTC", "bytea_output": "hex", "row_security": "off",
+	"client_encoding": "UTF8", "DateStyle": "ISO", "TimeZone": "UTC", "bytea_output": "hex", "row_security": "off", "jit": "off",
 }
 
 // database implements engine.Database.

@@ -100,6 +100,15 @@ func (s servers) testSetup(t *testing.T) {
 		assert.Contains(t, refusal(r, r.Config()), "synchronous_standby_names has *")
 	})
 
+	t.Run("its queries are not compiled", func(t *testing.T) {
+		d, err := openDatabase("the address", s.Address, "n")
+		require.NoError(t, err)
+		defer d.Close()
+		var jit string
+		require.NoError(t, d.QueryRowContext(t.Context(), "SHOW jit").Scan(&jit))
+		assert.Equal(t, "off", jit)
+	})
+
 	t.Run("no message holds a password", func(t *testing.T) {
 		nobody, there := proctest.FreeAddr(t), s.postgres.Addr
 		_, port, _ := strings.Cut(there, ":")
