@@ -211,6 +211,20 @@ func (s servers) testSlot(t *testing.T) {
 		r.AwaitValue("1", "new")
 	})
 
+	t.Run("the stream goes on while the catalog cannot be read", func(t *testing.T) {
+		r := s.Rig(t)
+		r.Start(r.Config())
+		tx, err := r.DB.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, tx.Rollback()) }()
+		_, err = tx.Exec("LOCK TABLE pg_enum") // later servers also wait for any published table
+		require.NoError(t, err)
+		r.AwaitLog("looking for changed table definitions fails")
+		r.Read("1")
+		r.Exec("UPDATE $t SET v = 'new'")
+		r.AwaitValue("1", "new")
+	})
+
 	t.Run("a name that is taken by followers of other tables", func(t *testing.T) {
 		r := s.Rig(t)
 		r.Start(r.Config())

@@ -23,8 +23,6 @@ const (
 	reportEvery = 250 * time.Millisecond
 	// lookEvery is how often the catalog is read.
 	lookEvery = time.Second
-	// maxFailedLooks in a row end the attempt, so that the trouble shows.
-	maxFailedLooks = 5
 )
 
 var errSlotAhead = errors.New("the slot does not go on from the saved position")
@@ -133,24 +131,23 @@ func (s *stream) clear(ctx context.Context, cause error, tables []*engine.Table)
 	return s.send(ctx, last)
 }
 
-// watchCatalog skips a look that fails, as one can behind the lock of a long ALTER.
+// watchCatalog skips a look that fails, as each can for as long as an ALTER locks any published table.
+// The other tables' rows must go on being invalidated, and a later look finds what has changed.
 func (s *stream) watchCatalog(ctx context.Context) error {
-	for failures := 0; ; {
+	trouble := service.TroubleWith(s.db.logger, "looking for changed table definitions")
+	for {
 		s.feed.Retains(s.catalog.Load().Retained)
 		if !service.Sleep(ctx, lookEvery) {
 			return ctx.Err()
 		}
 		c, err := s.db.catalog(ctx, s.feed.Tables...)
+		trouble.Note(ctx, err)
 		if err != nil {
-			if failures++; failures == maxFailedLooks {
-				return err
-			}
 			continue
 		}
 		if err := s.db.checkStandbys(c.Standbys); err != nil {
 			return engine.Setupf("%w", err)
 		}
-		failures = 0
 		s.catalog.Store(c)
 	}
 }
