@@ -54,13 +54,9 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 	if err := cfg.complete(); err != nil {
 		return nil, errs.Wrap(cache.ErrInvalid, err)
 	}
-	opened, err := sqldb.Open(ctx, db, table.Schema)
+	rows, err := table.Open(ctx, db, cfg.Name)
 	if err != nil {
 		return nil, sqldb.Label(err, cache.ErrInvalid, cache.ErrUnavailable)
-	}
-	found, err := table.Find(ctx, opened, cfg.Name)
-	if err != nil {
-		return nil, errs.Wrap(cache.ErrUnavailable, err)
 	}
 
 	o := &Outbox{svc: service.New()}
@@ -68,7 +64,7 @@ func Open(ctx context.Context, client rueidis.Client, db *sql.DB, cfg Config) (*
 	logger := settings.Logger(cfg.Logger, "outbox", cfg.Name)
 	o.worker = &worker{
 		id:      o.ids.Add(1),
-		table:   found,
+		table:   rows,
 		courier: courier.New(o.svc, client, courier.Config{RedisTimeout: cfg.RedisTimeout, MinReplicas: cfg.MinReplicas, Logger: cfg.Logger}),
 		link:    link.Open(o.svc, client),
 		home: &home{

@@ -88,6 +88,20 @@ func (db DB) Has(ctx context.Context, t Table) (bool, error) {
 	return exists && err == nil, classify(ctx, err)
 }
 
+// Locate returns the table under a name that finds it from a caller's transaction too. On PostgreSQL
+// that may have another search_path than the pool, and would write to another table, or to none.
+func (db DB) Locate(ctx context.Context, t Table) (Table, error) {
+	if db.Kind != PostgreSQL {
+		return t, nil
+	}
+	var schema string
+	_, err := db.Row(ctx, db.Pool, "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = '"+t.Name+"'::regclass", nil, &schema)
+	if !strings.Contains(schema, "?") { // which would be taken for an argument
+		t.Name = schema + "." + t.Name
+	}
+	return t, classify(ctx, err)
+}
+
 func askKind(ctx context.Context, pool *sql.DB) (Kind, error) {
 	conn, err := pool.Conn(ctx)
 	if err != nil {

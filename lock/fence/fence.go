@@ -35,14 +35,15 @@ var (
 // failIfHigher inserts the row again if its token is higher, which the primary key refuses.
 // So the answer is an error, which every driver passes on. A count of rows is not in every
 // Tx, and MySQL's depends on a setting of the driver.
-const failIfHigher = `INSERT INTO shopcache_fences (name, lock_key, token)
-	SELECT name, lock_key, token FROM shopcache_fences WHERE name = ? AND lock_key = ? AND token > ?`
+const failIfHigher = `INSERT INTO %[1]s (name, lock_key, token)
+	SELECT name, lock_key, token FROM %[1]s WHERE name = ? AND lock_key = ? AND token > ?`
 
 // Fence remembers the highest token that has written, for each lock of one Locker. It is
 // safe for concurrent use, and needs no closing.
 type Fence struct {
-	kind sqldb.Kind
-	name string
+	kind  sqldb.Kind
+	table sqldb.Table
+	name  string
 }
 
 // Open returns the fence for the Locker with this Name. It keeps a row for each key, for
@@ -59,7 +60,11 @@ func Open(ctx context.Context, db *sql.DB, name string) (*Fence, error) {
 	if err != nil {
 		return nil, sqldb.Label(err, lock.ErrInvalid, lock.ErrUnavailable)
 	}
-	return &Fence{kind: opened.Kind, name: strings.Clone(name)}, nil
+	table, err := opened.Locate(ctx, fences)
+	if err != nil {
+		return nil, sqldb.Label(err, lock.ErrInvalid, lock.ErrUnavailable)
+	}
+	return &Fence{kind: opened.Kind, table: table, name: strings.Clone(name)}, nil
 }
 
 // Check returns ErrStale if a transaction with a higher token for this key has committed.
@@ -76,10 +81,10 @@ func (f *Fence) Check(ctx context.Context, tx shopcache.Tx, key string, token in
 		return errs.Wrapf(lock.ErrNotHeld, "the token is %d, so the lock is not held, or is shared", token)
 	}
 	// This locks the row even if it leaves it alone, so no one can raise it before tx ends.
-	if err := f.kind.Insert(ctx, tx, fences, [][]any{{f.name, key, token}}, f.kind.KeepHigher(fences, "token")); err != nil {
+	if err := f.kind.Insert(ctx, tx, f.table, [][]any{{f.name, key, token}}, f.kind.KeepHigher(fences, "token")); err != nil {
 		return fmt.Errorf("fence: raising the token: %w", err)
 	}
-	_, err := f.kind.Exec(ctx, tx, failIfHigher, f.name, key, token)
+	_, err := f.kind.Exec(ctx, tx, fmt.Sprintf(failIfHigher, f.table.Name), f.name, key, token)
 	if sqldb.Duplicate(err) {
 		return ErrStale
 	}

@@ -80,7 +80,10 @@ func (l *Ledger) open(ctx context.Context, db *sql.DB) (err error) {
 	if err != nil {
 		return err
 	}
-	l.court = verdict.New(l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
+	l.court, err = verdict.New(ctx, l.books.DB, l.finder, inside.Of(l.store).Orders, Consumer)
+	if err != nil {
+		return err
+	}
 	l.finder.SetArchive(newArchive(l.finder.Service.Closing, l.books, l.court))
 	return l.start(ctx)
 }

@@ -201,6 +201,20 @@ func TestCloseCarriesWhatHasCommitted(t *testing.T) {
 	})
 }
 
+func TestTransactionMayHaveAnotherSearchPath(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, dbtest.New(t, sqldb.PostgreSQL), stock.Config{})
+	s.d.Exec(t, "CREATE SCHEMA tenant", "CREATE TABLE tenant.shopcache_verdicts (LIKE shopcache_verdicts INCLUDING ALL)")
+	s.reserve("ada", 0)
+
+	tx := s.confirming()
+	_, err := tx.ExecContext(s.ctx, "SET LOCAL search_path = tenant")
+	require.NoError(t, err)
+	require.NoError(t, s.books.ConfirmTx(s.ctx, tx, "ada", "1"))
+	require.NoError(t, tx.Commit())
+	s.settles(1)
+}
+
 func TestConfirmTxWithPgx(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, dbtest.New(t, sqldb.PostgreSQL), stock.Config{})

@@ -105,6 +105,20 @@ func TestAnOldSnapshotDoesNotHideALaterHolder(t *testing.T) {
 	})
 }
 
+func TestTransactionMayHaveAnotherSearchPath(t *testing.T) {
+	d := dbtest.New(t, sqldb.PostgreSQL)
+	ctx, db := t.Context(), d.Open(t)
+	f := open(t, db, "jobs")
+	d.Exec(t, "CREATE SCHEMA tenant", "CREATE TABLE tenant.shopcache_fences (LIKE shopcache_fences INCLUDING ALL)")
+	require.NoError(t, write(ctx, db, f, "report", 2))
+
+	tx := begin(t, db)
+	_, err := tx.ExecContext(ctx, "SET LOCAL search_path = tenant")
+	require.NoError(t, err)
+	assert.ErrorIs(t, f.Check(ctx, tx, "report", 1), fence.ErrStale)
+	require.NoError(t, tx.Rollback())
+}
+
 func TestPgx(t *testing.T) {
 	d := dbtest.New(t, sqldb.PostgreSQL)
 	ctx, f, conn := t.Context(), open(t, d.Open(t), "jobs"), d.Pgx(t)

@@ -16,6 +16,7 @@ import (
 // Court gives and carries out the verdicts on one store's pinned holds. Every Ledger has one.
 type Court struct {
 	db       sqldb.DB
+	located  sqldb.Table
 	finder   *shard.Finder
 	orders   *order.Book
 	consumer string
@@ -23,14 +24,18 @@ type Court struct {
 }
 
 // New returns a Court. consumer is the one that books the store's events in db.
-func New(db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) *Court {
-	return &Court{db: db, finder: finder, orders: orders, consumer: consumer, expected: service.NewSignal()}
+func New(ctx context.Context, db sqldb.DB, finder *shard.Finder, orders *order.Book, consumer string) (*Court, error) {
+	located, err := db.Locate(ctx, Table)
+	if err != nil {
+		return nil, sqldb.Label(err, fault.ErrInvalid, fault.ErrUnavailable)
+	}
+	return &Court{db: db, located: located, finder: finder, orders: orders, consumer: consumer, expected: service.NewSignal()}, nil
 }
 
 // set returns the shards. A Court does nothing before they have been found.
 func (c *Court) set() *shard.Set { return c.finder.Found() }
 
-func (c *Court) rows() table { return table{c.db, c.finder.Config.Name, c.set().ID} }
+func (c *Court) rows() table { return table{c.db, c.located, c.finder.Config.Name, c.set().ID} }
 
 // Confirm does the work of ledger.Ledger.ConfirmTx, which describes it. It takes no
 // connection from the pool, since the caller may have the only one.

@@ -13,7 +13,7 @@ import (
 
 // Sales returns a store's committed verdicts that say sold. One may come twice.
 func (c *Court) Sales(ctx context.Context, storeID string) (sales []order.Verdict, err error) {
-	rows := table{c.db, c.finder.Config.Name, storeID}
+	rows := table{c.db, c.located, c.finder.Config.Name, storeID}
 	for _, which := range []int{fresh, carried} { // a row moves only from the first to the second
 		err := rows.eachPage(ctx, which, func(page []order.Verdict) error {
 			sales = append(sales, slices.DeleteFunc(page, func(v order.Verdict) bool { return v.State != record.Sold })...)

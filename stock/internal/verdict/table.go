@@ -53,6 +53,7 @@ const (
 // table is one store's rows. They go by its ID, since a store that was removed can have a successor with its name.
 type table struct {
 	db             sqldb.DB
+	located        sqldb.Table // for the caller's transaction
 	store, storeID string
 }
 
@@ -83,7 +84,7 @@ func (t table) row(v order.Verdict) []any {
 // ErrExpired or ErrCancelled.
 func (t table) claim(ctx context.Context, tx sqldb.Execer, p order.Pinned) error {
 	row := t.row(order.Verdict{Pinned: p, State: record.Sold})
-	err := t.db.Insert(ctx, tx, Table, [][]any{row}, t.db.Upsert(Table, "claimed = 1"))
+	err := t.db.Insert(ctx, tx, t.located, [][]any{row}, t.db.Upsert(Table, "claimed = 1"))
 	switch {
 	case err == nil:
 		return nil
@@ -97,7 +98,7 @@ func (t table) claim(ctx context.Context, tx sqldb.Execer, p order.Pinned) error
 
 // withdraw undoes claim, in the same transaction.
 func (t table) withdraw(ctx context.Context, tx sqldb.Execer, p order.Pinned) error {
-	_, err := t.db.Exec(ctx, tx, "DELETE FROM "+Table.Name+" WHERE id = ?", t.id(p))
+	_, err := t.db.Exec(ctx, tx, "DELETE FROM "+t.located.Name+" WHERE id = ?", t.id(p))
 	return err
 }
 

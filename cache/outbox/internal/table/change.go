@@ -77,7 +77,7 @@ func (t Table) only(ids []int64) (table, condition string, args []any) {
 		for _, id := range ids {
 			args = append(args, id)
 		}
-		return t.schema + outbox.Name, "id IN " + sqldb.List(len(ids)), args
+		return t.located.Name, "id IN " + sqldb.List(len(ids)), args
 	}
 	// As arguments they would have no type, and might be compared as floating-point numbers.
 	selects := make([]string, len(ids))

@@ -8,7 +8,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shopcache/shopcache/internal/sqldb"
@@ -54,22 +53,17 @@ type Table struct {
 	DB   sqldb.DB
 	Name string
 
-	schema string // quoted and with its dot, or empty
+	located sqldb.Table
 }
 
-// Find returns the table that the pool's connections see. On PostgreSQL it notes the schema. A caller's
-// transaction may have another search_path, and would write to a table that no worker reads, or to none.
-func Find(ctx context.Context, db sqldb.DB, name string) (Table, error) {
-	t := Table{DB: db, Name: name}
-	if db.Kind != sqldb.PostgreSQL {
-		return t, nil
+// Open makes the table if it is missing, and returns the rows with that name.
+func Open(ctx context.Context, pool *sql.DB, name string) (Table, error) {
+	db, err := sqldb.Open(ctx, pool, Schema)
+	if err != nil {
+		return Table{}, err
 	}
-	query := "SELECT relnamespace::regnamespace::text || '.' FROM pg_class WHERE oid = '" + outbox.Name + "'::regclass"
-	_, err := db.Row(ctx, db.Pool, query, nil, &t.schema)
-	if strings.Contains(t.schema, "?") { // it would be taken for an argument
-		t.schema = ""
-	}
-	return t, err
+	located, err := db.Locate(ctx, outbox)
+	return Table{DB: db, Name: name, located: located}, err
 }
 
 // Insert writes rows in the caller's transaction.
@@ -79,9 +73,7 @@ func (t Table) Insert(ctx context.Context, tx sqldb.Execer, holder, now int64, r
 		s := encode(row.Parcel)
 		values[i] = []any{row.ID, t.Name, holder, int64(0), now, int64(0), s.cache, s.filter, s.needs, s.again, s.refs, row.Home}
 	}
-	into := outbox
-	into.Name = t.schema + outbox.Name
-	return t.DB.Insert(ctx, tx, into, values, "")
+	return t.DB.Insert(ctx, tx, t.located, values, "")
 }
 
 // Due returns a page of the holder's rows that are due, without those of some caches.
@@ -139,6 +131,6 @@ func (t Table) through(index string) string {
 	case sqldb.SQLite:
 		return outbox.Name + " INDEXED BY " + index
 	default:
-		return t.schema + outbox.Name
+		return t.located.Name
 	}
 }
