@@ -4,9 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -154,4 +156,38 @@ func TestSoftTimeoutDoesNotWaitForRedisWithAFallbackAtHand(t *testing.T) {
 	link.Restore()
 	declined.open()
 	assert.Equal(f, "v1", stale.value())
+}
+
+func TestMissOnAQuickPrimaryDoesNotWaitForASlowLog(t *testing.T) {
+	t.Parallel()
+	f, logs := newFixture(t, redistest.Start(t, redistest.Cluster)), warnings()
+	keys, rows := f.db.fill(30, "v")
+	client, link := f.srv.Link(f)
+	refusal := f.redis("INCRBY", 0, "no number").Error()
+	var slow atomic.Bool
+	a := f.instanceOn(redistest.Tap(client, func(_ context.Context, cmds [][]string, send func()) error {
+		if slow.Load() && mentions(cmds, "}:log") {
+			return refusal // a fill that waits for this then counts as refused
+		}
+		send()
+		return nil
+	}), defaultTimeout, logs.attach)
+	f.await("its place on every roll", func() bool { return cache.Enrolled(a) })
+	f.awaitRedisHit(a, 1)
+	hasLog := slices.IndexFunc(f.srv.OnEach(f, "KEYS", "*}:log"), func(reply rueidis.RedisMessage) bool {
+		found, _ := reply.AsStrSlice()
+		return len(found) > 0
+	})
+	f.slowDown(a, link.Node(hasLog), logs)
+
+	slow.Store(true)
+	before := a.Stats().RefusedFills
+	assert.Equal(f, rows, f.getMany(a, keys...).value())
+	assert.Equal(f, before, a.Stats().RefusedFills)
+	slow.Store(false)
+
+	f.db.set(2, "cleared")
+	require.NoError(f, f.instance().Clear(f.Context()))
+	f.awaitValue(a, 2, "cleared")
+	link.Delay(0)
 }

@@ -26,6 +26,8 @@ type loaded struct {
 	// degraded says that the row was built on a stale value or a Fallback.
 	degraded bool
 	pending  error // from passing on a Refresh
+	// unchecked says that the log was not read beside the fill, so a Clear may have come between.
+	unchecked bool
 
 	tags basis.Group // with the log's position before the load
 	news uint64      // the tick of the news then
@@ -156,10 +158,15 @@ func (f *Fetcher) store(j *job, r *loaded) {
 }
 
 // recheckLog has the log read beside each fill and release, after all their checkpoints.
+// A reader who has its row does not wait for a log that is on a slow primary.
 func (f *Fetcher) recheckLog(jobs []*job, results []loaded) {
 	var reading *generation.Reading
 	for i, j := range jobs {
 		if results[i].call == (pipeline.Call{}) {
+			continue
+		}
+		if j.purpose == read && results[i].err == nil && f.cfg.Redis.Slow(f.cfg.Redis.Log.Key()) {
+			results[i].unchecked = true
 			continue
 		}
 		if reading == nil {
@@ -200,7 +207,7 @@ func (f *Fetcher) conclude(ctx context.Context, j *job, r *loaded) flight.Outcom
 		return flight.Outcome{From: flight.FromRedis, Exclusive: true}
 	case j.purpose == warm && unanswered != nil:
 		return flight.Outcome{Err: errs.Wrap(cacheerr.ErrUnavailable, unanswered)}
-	case confirmed:
+	case confirmed && !r.unchecked:
 		// The lease lasted from before the load until the fill, so no invalidation came between.
 		// The lease knows nothing of the row's basis, for which the logs must vouch.
 		o := flight.Outcome{Row: r.row, Terms: f.terms(j.Key, r.row, r.sent, r.fill.Fresh), AsOf: r.sent.tick, Keep: f.belongsInMemory(j.ID)}
