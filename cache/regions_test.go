@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -206,4 +207,32 @@ func TestTagsAndDependenciesReachARegion(t *testing.T) {
 		f.awaitRegions(a)
 		f.expect(page.Strict().Get, 1, "["+value+"]")
 	}
+}
+
+// An Invalidator stands for the presence in a far region, since its whole backlog can be made pending at once.
+func TestLongBacklogIsSentSideBySide(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, redistest.Start(t, redistest.Single))
+	var held atomic.Int64
+	release := make(chan struct{})
+	v := cache.NewStranger(redistest.Tap(f.client, func(_ context.Context, cmds [][]string, send func()) error {
+		if mentions(cmds, "drop ") {
+			held.Add(int64(len(cmds)))
+			select {
+			case <-release:
+			case <-t.Context().Done():
+			}
+		}
+		send()
+		return nil
+	}), f.name)
+	f.Cleanup(func() { _ = v.Close() })
+	keys := make([]string, 2000)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	require.ErrorIs(f, v.Invalidate(hungUp(f), keys...), cache.ErrPending)
+	f.await("more than one chunk of 250 on its way", func() bool { return held.Load() > 250 })
+	close(release)
+	f.await("the delivery", func() bool { return v.Stats().PendingInvalidations == 0 })
 }

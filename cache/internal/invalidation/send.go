@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shopcache/shopcache/cache/internal/cacheerr"
 	"github.com/shopcache/shopcache/cache/internal/remote"
@@ -11,8 +14,13 @@ import (
 	"github.com/shopcache/shopcache/internal/redis/roll"
 )
 
-// maxResends bounds the roll calls that one call waits for, before it leaves its work pending.
-const maxResends = 2
+const (
+	// maxResends bounds the roll calls that one call waits for, before it leaves its work pending.
+	maxResends = 2
+	// A backlog that is divided has up to maxParts parts, of at least partKeys keys.
+	partKeys = 250
+	maxParts = 16
+)
 
 var errReplaced = errors.New("a server was replaced before its replicas had confirmed")
 
@@ -172,15 +180,22 @@ func (b *Bus) sendClear(ctx context.Context, start string, clearing *pendingClea
 func (b *Bus) deliver(ctx context.Context) error {
 	redis := b.cfg.Redis
 	sent := b.pending.snapshot(redis.Openings())
-	removed := redis.Invalidate(ctx, sent.ids)
-	b.pending.settle(sent, sent.ids, removed)
+	var parts errgroup.Group
+	for part := range slices.Chunk(sent.ids, b.partSize(len(sent.ids))) {
+		parts.Go(func() error {
+			removed := redis.Invalidate(ctx, part)
+			b.pending.settle(sent, part, removed)
+			return removed.Err
+		})
+	}
+	err := parts.Wait()
 	confirmed := redis.Confirm(ctx, sent.ran)
 	if len(sent.ran) > 0 && redis.Openings() != sent.openings {
 		confirmed = remote.Receipt{Failed: sent.ran, Err: errReplaced}
 	}
 	b.pending.settle(sent, sent.ran, confirmed)
 
-	err := cmp.Or(removed.Err, confirmed.Err)
+	err = cmp.Or(err, confirmed.Err)
 	for start, clearing := range sent.clears {
 		if failure := b.sendClear(ctx, start, clearing); failure != nil {
 			err = failure
@@ -189,6 +204,16 @@ func (b *Bus) deliver(ctx context.Context) error {
 		b.pending.settleClear(start, clearing)
 	}
 	return err
+}
+
+// partSize divides a backlog into parts that are sent side by side. An instance that reads
+// nothing may be in another region, where hundreds of round trips in a row take a minute.
+// Loaders are many and near their Redis, and would only swamp it as it recovers.
+func (b *Bus) partSize(ids int) int {
+	if b.receiver != (Nobody{}) {
+		return ids + 1
+	}
+	return max(partKeys, ids/maxParts+1)
 }
 
 // Mend hands back the invalidations that a primary has lost.
