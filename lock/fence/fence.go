@@ -42,7 +42,7 @@ const failIfHigher = `INSERT INTO %[1]s (name, lock_key, token)
 // safe for concurrent use, and needs no closing.
 type Fence struct {
 	kind  sqldb.Kind
-	table sqldb.Table
+	table *sqldb.Table
 	name  string
 }
 
@@ -64,7 +64,7 @@ func Open(ctx context.Context, db *sql.DB, name string) (*Fence, error) {
 	if err != nil {
 		return nil, sqldb.Label(err, lock.ErrInvalid, lock.ErrUnavailable)
 	}
-	return &Fence{kind: opened.Kind, table: table, name: strings.Clone(name)}, nil
+	return &Fence{kind: opened.Kind, table: &table, name: strings.Clone(name)}, nil
 }
 
 // Check returns ErrStale if a transaction with a higher token for this key has committed.
@@ -81,7 +81,7 @@ func (f *Fence) Check(ctx context.Context, tx shopcache.Tx, key string, token in
 		return errs.Wrapf(lock.ErrNotHeld, "the token is %d, so the lock is not held, or is shared", token)
 	}
 	// This locks the row even if it leaves it alone, so no one can raise it before tx ends.
-	if err := f.kind.Insert(ctx, tx, f.table, [][]any{{f.name, key, token}}, f.kind.KeepHigher(fences, "token")); err != nil {
+	if err := f.kind.Insert(ctx, tx, *f.table, [][]any{{f.name, key, token}}, f.kind.KeepHigher(fences, "token")); err != nil {
 		return fmt.Errorf("fence: raising the token: %w", err)
 	}
 	_, err := f.kind.Exec(ctx, tx, fmt.Sprintf(failIfHigher, f.table.Name), f.name, key, token)
