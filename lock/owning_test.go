@@ -44,8 +44,12 @@ func TestMajorityOwnsItsClients(t *testing.T) {
 	clients := []rueidis.Client{servers[0].client, servers[1].client, servers[2].client}
 	l := majorityOn(t, clients, lock.Config{})
 	clear(clients)
-	acquire(t, l)
-	servers.awaitTaken(t, true, true, true)
+	held := acquire(t, l)
+	// Two votes win. A server that still had an earlier attempt's claim joins at a renewal.
+	eventually(t, func() bool {
+		renewed, err := held.RenewLate(t.Context())
+		return err == nil && renewed && servers[0].taken() && servers[1].taken() && servers[2].taken()
+	})
 }
 
 func TestNilLockActsAsALostOne(t *testing.T) {
