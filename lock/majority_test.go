@@ -43,11 +43,13 @@ func (servers trio) locker(t *testing.T, ttl time.Duration) (l *lock.Locker, lin
 	return l, links
 }
 
+func (servers trio) takenIs(want ...bool) bool {
+	return servers[0].taken() == want[0] && servers[1].taken() == want[1] && servers[2].taken() == want[2]
+}
+
 func (servers trio) awaitTaken(t *testing.T, want ...bool) {
 	t.Helper()
-	eventually(t, func() bool {
-		return servers[0].taken() == want[0] && servers[1].taken() == want[1] && servers[2].taken() == want[2]
-	})
+	eventually(t, func() bool { return servers.takenIs(want...) })
 }
 
 func TestMajorityNeedsThreeDistinctServers(t *testing.T) {

@@ -48,7 +48,7 @@ func TestMajorityOwnsItsClients(t *testing.T) {
 	// Two votes win. A server that still had an earlier attempt's claim joins at a renewal.
 	eventually(t, func() bool {
 		renewed, err := held.RenewLate(t.Context())
-		return err == nil && renewed && servers[0].taken() && servers[1].taken() && servers[2].taken()
+		return err == nil && renewed && servers.takenIs(true, true, true)
 	})
 }
 
