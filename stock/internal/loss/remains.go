@@ -117,6 +117,7 @@ func (r Remains) Kept(ctx context.Context) iter.Seq2[record.Entry, error] {
 			records := shard.Texts(reply)
 			for _, raw := range records {
 				e, err := record.ParseEntry(raw)
+				e.Kept = true
 				if !yield(e, err) || err != nil {
 					return
 				}

@@ -62,6 +62,7 @@ type Entry struct {
 	Store   Identity
 	Subject string
 	Word    string
+	Kept    bool // it comes from beside a lost shard, and not from a database
 
 	Order     Order // as the event left it
 	RawOrder  string

@@ -3,7 +3,6 @@ package restore
 import (
 	"cmp"
 
-	"github.com/shopcache/shopcache/stock/internal/fault"
 	"github.com/shopcache/shopcache/stock/internal/record"
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
@@ -16,8 +15,9 @@ type history struct {
 	orders   map[string]pastOrder
 	requests map[string]pastRequest // by key
 	moves    map[string]pastMove    // by field
-	orphans  []int64                // the positions of the events that are left out
-	sales    []string               // the lines of new events, which carry out committed verdicts
+	leftOut  []int64                // the positions of the events that are not played
+	late     *lateEvents
+	sales    []string // the lines of new events, which carry out committed verdicts
 }
 
 type skuHistory struct {
@@ -53,63 +53,6 @@ func (s *skuHistory) define(e *record.Entry) { s.definition, s.defined = e.Defin
 
 func newHistory() *history {
 	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}, moves: map[string]pastMove{}}
-}
-
-// readHistories plays the events of the lost shards after their summaries, as of Redis time now.
-func readHistories(set *shard.Set, summaries map[int]*Summary, events entries, lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
-	byIndex := map[int]*history{}
-	for _, sh := range lost {
-		byIndex[sh.Index] = newHistory()
-	}
-	alive, err := resume(byIndex, summaries)
-	if err != nil {
-		return nil, err
-	}
-	for e, err := range events {
-		if err != nil {
-			return nil, err
-		}
-		if e.Store != set.Identity {
-			return nil, errReplaced
-		}
-		if s := summaries[e.Shard]; s != nil && e.Position <= s.Position {
-			continue
-		}
-		if alive.replacedBy(&e) {
-			for _, h := range byIndex {
-				h.forget(e.Subject, e.Position)
-			}
-		}
-		h := byIndex[e.Shard]
-		switch {
-		case h == nil || e.Position == h.position:
-		case e.Position < h.position:
-			return nil, fault.Invalid("event %s is out of order; sort the records by Position", e.ID)
-		case h.endsUnknownHold(&e):
-			h.position = e.Position
-			h.orphans = append(h.orphans, e.Position)
-		default:
-			h.play(&e, now)
-			h.rememberRequest(set.All[e.Shard], &e, now)
-		}
-	}
-	histories := map[*shard.Shard]*history{}
-	for i, h := range byIndex {
-		h.countHolds()
-		histories[set.All[i]] = h
-	}
-	return histories, nil
-}
-
-// endsUnknownHold reports whether an event gives back the units of a hold that no event made.
-//
-// The reply to a Reserve is lost, so no instance remembers it. The hold expires, and the
-// instance that swept it does remember that. If Redis now forgets both, only the end is
-// handed back, and would put units into the books that never left them. Nobody was told of
-// that hold, so it is right that it never was.
-func (h *history) endsUnknownHold(e *record.Entry) bool {
-	ends := e.Word == record.WordExpired || e.Word == record.WordCancelled && !e.Order.IsMarker()
-	return ends && h.orders[e.Subject].hold == nil
 }
 
 // generations has the generation of each SKU that was created and not deleted.

@@ -35,8 +35,8 @@ func parseRecord(raw string, readErr error) (record.Entry, error) {
 	return record.ParseEntry(strings.Clone(raw)) // the caller may read its next row into the same buffer
 }
 
-// merge makes one list of several. An event that two of them have comes twice. The
-// first list runs on the caller's goroutine, and should be the longest.
+// merge makes one list of several. An event that two of them have comes twice, and first
+// from the earlier list. The first list runs on the caller's goroutine, and should be the longest.
 func merge(lists []entries) entries {
 	if len(lists) == 1 {
 		return lists[0]
@@ -46,7 +46,7 @@ func merge(lists []entries) entries {
 		defer stop()
 		other, otherErr, more := next()
 		for e, err := range lists[0] {
-			for ; more && err == nil && (otherErr != nil || other.Position <= e.Position); other, otherErr, more = next() {
+			for ; more && err == nil && (otherErr != nil || other.Position < e.Position); other, otherErr, more = next() {
 				if !yield(other, otherErr) || otherErr != nil {
 					return
 				}

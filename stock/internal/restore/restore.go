@@ -174,6 +174,12 @@ func (r *restoration) readPast(ctx context.Context, books Books) error {
 	if err != nil {
 		return err
 	}
+	for sh, h := range r.histories {
+		if n := len(h.late.withdrawn); n > 0 {
+			sh.Config.Logger.WarnContext(ctx, "events were handed back after others had taken their place, and are left out", "shard", sh.Index, "events", n)
+		}
+		past.Sales = append(past.Sales, h.lateSales()...)
+	}
 	return r.playSales(past.Sales)
 }
 

@@ -86,7 +86,7 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 		if err != nil {
 			return err
 		}
-		if _, orphan := slices.BinarySearch(h.orphans, e.Position); !orphan {
+		if _, left := slices.BinarySearch(h.leftOut, e.Position); !left {
 			j.add(e.Position, e.At.UnixMilli(), lineOf(&e))
 			h.pointAt(&e, j.first)
 		}

@@ -30,12 +30,28 @@ func (r *restoration) playSales(sales []order.Verdict) error {
 	return nil
 }
 
-func (h *history) playSale(home *shard.Shard, sale order.Verdict, now int64) error {
-	var known record.Order
-	if raw := h.orders[sale.Name].raw; raw != "" {
-		known = (&record.Fields{Rest: raw}).Order()
+// lateSales returns a verdict for each sale whose events were withdrawn. Its buyer was told
+// yes, so it stands, unless the order has been cancelled since.
+func (h *history) lateSales() (sales []order.Verdict) {
+	for name, raw := range h.late.sold {
+		if state := h.order(name).State; state == record.OrderHeld || state == record.OrderExpired {
+			sold := (&record.Fields{Rest: raw}).Order()
+			sales = append(sales, order.Verdict{Pinned: order.Pinned{Name: name, Hold: sold}, State: record.Sold})
+		}
 	}
-	for _, step := range sale.Steps(home, known, now) {
+	return sales
+}
+
+// order is zero for an order that is not known.
+func (h *history) order(name string) record.Order {
+	if raw := h.orders[name].raw; raw != "" {
+		return (&record.Fields{Rest: raw}).Order()
+	}
+	return record.Order{}
+}
+
+func (h *history) playSale(home *shard.Shard, sale order.Verdict, now int64) error {
+	for _, step := range sale.Steps(home, h.order(sale.Name), now) {
 		line := step.Line(sale.Name, func(sku string) bool { return step.After.Position <= h.sku(record.Escape(sku)).since })
 		// The event gets its own position when the shard opens.
 		e, err := record.ParseEntry(fmt.Sprintf("%v %d %d %d %s", home.Set.Identity, home.Index, h.position, now, line))
