@@ -86,15 +86,20 @@ func lateExpiry(t *testing.T) {
 
 func lateSale(t *testing.T) {
 	s := stageLate(t)
+	damaged := stock.Return{ID: "a b", Buyer: "ada", OrderID: "1", Lines: []stock.Line{{SKU: "cake", Units: 1}}}
 	s.ok(s.late.Confirm(s.ctx, "ada", "1"))
+	s.ok(s.late.Return(s.ctx, damaged))
 	s.goOnWithout()
 	s.expire(s.Store)
 	s.comeBack()
 
+	assert.True(t, s.ok(s.Return(s.ctx, damaged)).Replayed)
 	s.agree("cake", stock.Level{Available: 98, Sold: 2})
-	assert.Equal(t, stock.Sold, s.ok(s.Lookup(s.ctx, "ada", "1")).State)
-	events := s.db.all()
-	assert.Equal(t, stock.KindSold, events[len(events)-1].Kind, "the last that a consumer hears of it")
+	var kinds []stock.Kind
+	for _, e := range s.db.all() {
+		kinds = append(kinds, e.Kind)
+	}
+	assert.Equal(t, []stock.Kind{stock.KindCreated, stock.KindHeld, stock.KindExpired, stock.KindSold, stock.KindReturned}, kinds)
 }
 
 func lateRepeats(t *testing.T) {
@@ -108,13 +113,16 @@ func lateRepeats(t *testing.T) {
 		s.ok(store.Confirm(s.ctx, "ada", "1"))
 	}
 	calls(s.late)
+	notRepeated := stock.Adjustment{ID: "one more", SKU: "pie", Delta: 1}
+	require.NoError(t, s.late.Adjust(s.ctx, notRepeated))
 	s.ok(s.late.Deduct(s.ctx, ledgerOrder("eve", "only once", "pie", 1)))
 	s.goOnWithout()
 	calls(s.Store)
 	s.comeBack()
 
+	require.NoError(t, s.Adjust(s.ctx, notRepeated))
 	s.agree("cake", stock.Level{Available: 95, Sold: 5})
-	s.agree("pie", stock.Level{Available: 12, Sold: 3})
+	s.agree("pie", stock.Level{Available: 13, Sold: 3})
 	s.ok(s.Deduct(s.ctx, ledgerOrder("bob", "2", "pie", 2)))
 	require.ErrorIs(t, errOf(s.Deduct(s.ctx, ledgerOrder("bob", "3", "pie", 1))), stock.ErrBuyerLimit)
 }

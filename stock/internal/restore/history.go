@@ -17,7 +17,7 @@ type history struct {
 	moves    map[string]pastMove    // by field
 	leftOut  []int64                // the positions of the events that are not played
 	late     *lateEvents
-	sales    []string // the lines of new events, which carry out committed verdicts
+	sales    []string // the lines of new events, which carry out verdicts and late sales
 }
 
 type skuHistory struct {
@@ -38,8 +38,18 @@ type pastOrder struct {
 }
 
 type pastRequest struct {
-	value    string
+	text     string
+	sku      *skuHistory // of an Adjust or a Count
 	forgetAt int64
+}
+
+// value is what the shard remembers of the request: see lua/sku.lua. The generation is read
+// last, since a request that was handed back late can precede the Create that stands.
+func (r pastRequest) value() string {
+	if r.sku == nil {
+		return r.text
+	}
+	return record.Digits(r.sku.definition.Generation) + " " + r.text
 }
 
 func (h *history) sku(name string) *skuHistory {
@@ -50,6 +60,18 @@ func (h *history) sku(name string) *skuHistory {
 }
 
 func (s *skuHistory) define(e *record.Entry) { s.definition, s.defined = e.Definition, e.Record }
+
+// isEmptiedBy reports whether a deletion takes just what has been played. s may be nil.
+func (s *skuHistory) isEmptiedBy(e *record.Entry) bool {
+	var left record.Level
+	if s != nil {
+		left = s.level
+	}
+	for _, change := range e.Changes {
+		left = left.Plus(change.Level)
+	}
+	return left == record.Level{}
+}
 
 func newHistory() *history {
 	return &history{skus: map[string]*skuHistory{}, orders: map[string]pastOrder{}, requests: map[string]pastRequest{}, moves: map[string]pastMove{}}
@@ -128,21 +150,17 @@ func (h *history) rememberRequest(sh *shard.Shard, e *record.Entry, now int64) {
 		return
 	}
 	id := record.Escape(e.RequestID)
+	ofSKU := func() pastRequest {
+		return pastRequest{record.Digits(e.Lines[0].Units) + " " + record.Digits(e.Position), h.sku(e.Subject), forgetAt}
+	}
 	switch e.Kind {
 	case record.KindAdjusted:
-		value := request(h.sku(e.Subject).definition, e)
-		h.requests[sh.Keys.Adjustment(e.Subject, id)] = pastRequest{value, forgetAt}
+		h.requests[sh.Keys.Adjustment(e.Subject, id)] = ofSKU()
 	case record.KindCounted:
-		value := request(e.Definition, e)
-		h.requests[sh.Keys.Count(e.Subject, id)] = pastRequest{value, forgetAt}
+		h.requests[sh.Keys.Count(e.Subject, id)] = ofSKU()
 	case record.KindReturned:
-		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{e.ReturnRequest(), forgetAt}
+		h.requests[sh.Keys.Returned(e.Subject, id)] = pastRequest{text: e.ReturnRequest(), forgetAt: forgetAt}
 	}
-}
-
-// request is what the shard remembers of an Adjust or a Count: see lua/sku.lua.
-func request(d record.Definition, e *record.Entry) string {
-	return record.Digits(d.Generation) + " " + record.Digits(e.Lines[0].Units) + " " + record.Digits(e.Position)
 }
 
 // TakesBack reports whether an event undoes all or part of a sale.

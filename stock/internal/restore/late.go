@@ -17,124 +17,136 @@ import (
 // The database cannot take an event back, so the earlier one gives way. Such an event is known
 // by the next one on the same thing, which begins where the earlier one began, not where it ended.
 type lateEvents struct {
+	retention time.Duration
 	withdrawn map[int64]bool // by position
-	// sold has the orders that withdrawn events had left sold, as those left them.
-	sold map[string]string
-	// unbooked has the last changes of each thing, as far back as the database lacks them.
-	unbooked map[string][]change
+	// sales has the withdrawn events of the orders that they had left sold.
+	sales []record.Entry
+	// unbooked has the records of each thing's last events, as far back as the database lacks them.
+	unbooked map[string][]string
 }
 
-func newLateEvents() *lateEvents {
-	return &lateEvents{withdrawn: map[int64]bool{}, sold: map[string]string{}, unbooked: map[string][]change{}}
+func newLateEvents(retention time.Duration) *lateEvents {
+	return &lateEvents{retention: retention, withdrawn: map[int64]bool{}, unbooked: map[string][]string{}}
+}
+
+// see takes the shard's next event, and what has been played of the SKU that it names, if any.
+func (l *lateEvents) see(e *record.Entry, sku *skuHistory) {
+	if !e.Kept && len(l.unbooked) == 0 {
+		return
+	}
+	thing := e.Subject
+	switch e.Kind {
+	case record.KindRules, record.KindRepaired:
+		return
+	case record.KindSent, record.KindReceived, record.KindDelivered:
+		thing = e.Word + " " + e.Move.Field(e.Kind)
+	case record.KindAdjusted, record.KindCounted:
+		thing = e.Word + " " + e.Subject + " " + e.RequestID
+		if sku != nil && sku.since > 0 { // the ID is free again after a Delete
+			thing = record.Digits(sku.since) + " " + thing
+		}
+	case record.KindDeleted:
+		// Only the owner has an event for Create, so elsewhere one deletion follows another.
+		if sku.isEmptiedBy(e) {
+			delete(l.unbooked, thing)
+		}
+	}
+	l.withdrawBefore(e, thing)
+	if e.Kept {
+		l.unbooked[thing] = append(l.unbooked[thing], e.Record)
+	} else {
+		delete(l.unbooked, thing)
+	}
+}
+
+// withdrawBefore goes back to where an event began, and withdraws what it has passed over.
+// If there is no such place, then events are missing, and none is too many.
+func (l *lateEvents) withdrawBefore(e *record.Entry, thing string) {
+	records := l.unbooked[thing]
+	if len(records) == 0 {
+		return
+	}
+	var passed []record.Entry
+	next, sold := l.changeOf(e), false
+	for i, raw := range slices.Backward(records) {
+		earlier, _ := record.ParseEntry(raw) // it has been read before
+		c := l.changeOf(&earlier)
+		if len(passed) == 0 {
+			forgotten := c.until != 0 && c.until <= e.At.UnixMilli()
+			if next.beginsAt(c.to) || forgotten && next.beginsAt(stage{}) {
+				return
+			}
+			sold = c.to.state == record.Sold
+		}
+		passed = append(passed, earlier)
+		if !next.beginsAt(c.from) {
+			continue
+		}
+		for _, p := range slices.Backward(passed) {
+			l.withdrawn[p.Position] = true
+			if sold {
+				l.sales = append(l.sales, p)
+			}
+		}
+		l.unbooked[thing] = records[:i]
+		return
+	}
 }
 
 // A stage is how an order, a SKU or a request stands. It is zero if that does not exist.
 type stage struct {
-	state  record.State
-	detail string
+	state record.State
+	lines string // that are held, or have been returned
 }
 
 var (
 	exists = stage{state: "exists"}
-	unsold = stage{detail: "unsold"} // an order that was cancelled or has expired
+	unsold = stage{state: "unsold"} // an order that was cancelled or has expired
 )
 
-// A change is what an event does to one thing.
+// A change is what an event does to its thing.
 type change struct {
 	from, to stage
-	anyway   bool  // the detail of from does not matter
+	retaken  bool  // it is a verdict's sale, which also follows a hold that has ended
 	until    int64 // when Redis may forget the thing, or 0
-	position int64
-	order    string
 }
 
-func (c change) beginsAt(s stage) bool {
-	return s == c.from || c.anyway && s.state == c.from.state
-}
+func (c change) beginsAt(s stage) bool { return s == c.from || c.retaken && s == unsold }
 
-// see takes the shard's next event. since is the position of the last deletion of the SKU that it names.
-func (l *lateEvents) see(e *record.Entry, since int64, retention time.Duration) {
-	if !e.Kept && len(l.unbooked) == 0 {
-		return
+func (l *lateEvents) changeOf(e *record.Entry) change {
+	switch {
+	case e.OrderID != "":
+		return orderChange(e)
+	case e.Kind == record.KindDeleted:
+		return change{from: exists}
+	case e.Kind == record.KindAdjusted, e.Kind == record.KindCounted:
+		return change{to: exists, until: e.At.Add(l.retention).UnixMilli()}
 	}
-	switch e.Kind {
-	case record.KindCreated:
-		l.follow(e, e.Subject, change{to: exists})
-	case record.KindDeleted:
-		l.follow(e, e.Subject, change{from: exists})
-	case record.KindSent, record.KindReceived, record.KindDelivered:
-		l.follow(e, e.Word+" "+e.Move.Field(e.Kind), change{to: exists})
-	case record.KindAdjusted, record.KindCounted, record.KindReturned:
-		request := string(e.Kind) + " " + e.Subject + " " + record.Digits(since) + " " + e.RequestID
-		l.follow(e, request, change{to: exists, until: e.At.Add(retention).UnixMilli()})
-	}
-	if e.OrderID != "" {
-		l.follow(e, e.Subject, orderChange(e))
-	}
-}
-
-// follow withdraws the changes that an event has passed over, if it has.
-func (l *lateEvents) follow(e *record.Entry, thing string, c change) {
-	earlier := l.unbooked[thing]
-	if len(earlier) > 0 {
-		last := earlier[len(earlier)-1]
-		forgotten := c.from == stage{} && last.until != 0 && last.until <= e.At.UnixMilli()
-		if !forgotten && !c.beginsAt(last.to) {
-			earlier = l.withdraw(thing, earlier, c)
-		}
-	}
-	if !e.Kept {
-		delete(l.unbooked, thing)
-		return
-	}
-	c.position = e.Position
-	l.unbooked[thing] = append(earlier, c)
-}
-
-// withdraw goes back to where a change began, and returns what came before. If there is
-// no such place, then events are missing, and none is too many.
-func (l *lateEvents) withdraw(thing string, earlier []change, c change) []change {
-	for i, fork := range slices.Backward(earlier) {
-		if !c.beginsAt(fork.from) {
-			continue
-		}
-		for _, passed := range earlier[i:] {
-			l.withdrawn[passed.position] = true
-		}
-		if last := earlier[len(earlier)-1]; last.to.state == record.Sold {
-			l.sold[thing] = last.order
-		}
-		return earlier[:i]
-	}
-	return earlier
+	return change{to: exists}
 }
 
 func orderChange(e *record.Entry) change {
-	held := func(lines string) stage { return stage{record.Held, lines} }
-	sold := func(notYetReturned []record.Line) stage {
-		return stage{record.Sold, record.FormatLines(record.Difference(notYetReturned, e.Order.Returned))}
+	held := stage{record.Held, record.FormatLines(e.Order.Lines)}
+	soldBefore := func(returned []record.Line) stage {
+		return stage{record.Sold, record.FormatLines(record.Difference(returned, e.Order.Returned))}
 	}
-	c := change{to: unsold, until: e.Order.ForgetAt, order: e.RawOrder}
+	c := change{from: held, to: unsold, until: e.Order.ForgetAt}
 	switch record.States[e.Order.State] {
 	case record.Held:
-		c.to, c.until = held(record.FormatLines(e.Order.Lines)), 0
+		c.to, c.until = held, 0
 	case record.Sold:
-		c.to = sold(nil)
+		c.to = soldBefore(nil)
 	}
 
-	switch e.Kind {
-	case record.KindHeld, record.KindBarred:
-	case record.KindSold:
-		c.anyway = e.Order.State == record.OrderConfirmed // a verdict also sells a hold that has ended
-	case record.KindAmended:
-		c.from = held(e.RawLines)
-	case record.KindReturned:
-		c.from, c.anyway = sold(e.Lines), true // two different returns both count
-	default:
-		c.from = held(record.FormatLines(e.Order.Lines))
-		if e.Word == record.WordUndone {
-			c.from = sold(nil)
-		}
+	switch {
+	case e.Kind == record.KindHeld, e.Kind == record.KindBarred, e.Kind == record.KindSold:
+		c.from, c.retaken = stage{}, e.Order.State == record.OrderConfirmed
+	case e.Kind == record.KindAmended:
+		c.from.lines = e.RawLines
+	case e.Kind == record.KindReturned:
+		c.from = soldBefore(e.Lines)
+	case e.Word == record.WordUndone:
+		c.from = soldBefore(nil)
 	}
 	return c
 }

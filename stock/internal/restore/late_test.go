@@ -17,67 +17,76 @@ import (
 
 // lateLines are events by a short name. One that ends an order has it forgotten at time 100.
 var lateLines = map[string]string{
-	"held":       "ada:1 held + = - H 1 900 0 + cake:2 -",
-	"extended":   "ada:1 extended + = - H 1 950 0 + cake:2 -",
-	"amended":    "ada:1 amended + cake:2 more H 2 900 0 + cake:5 -",
-	"confirmed":  "ada:1 confirmed + = - S 1 900 100 + cake:2 -",
-	"confirmed5": "ada:1 confirmed + = - S 2 900 100 + cake:5 -",
-	"cancelled":  "ada:1 cancelled + = - C 1 900 100 + cake:2 -",
-	"expired":    "ada:1 expired + = - X 1 900 100 + cake:2 -",
-	"retaken":    "ada:1 sold + = - S 1 900 100 + cake:2 -",
-	"sold":       "ada:1 sold + = - D 1 0 100 + cake:2 -",
-	"barred":     "ada:1 cancelled - - - C 1 0 100 - - -",
-	"undone":     "ada:1 undone + = - C 1 0 100 + cake:2 -",
-	"undone1":    "ada:1 undone + cake:1 - C 1 0 100 + cake:2 cake:1",
-	"returnA":    "ada:1 restocked + cake:1 a D 1 0 100 + cake:2 cake:1",
-	"returnB":    "ada:1 restocked + cake:1 b D 1 0 100 + cake:2 cake:1",
-	"created":    "cake created 9 1 1 open 2 0 0 0 0 9:2:0:0:0",
-	"recreated":  "cake created 9 2 1 open 2 0 0 0 0 9:2:0:0:0",
-	"deleted":    "cake deleted 9 0 0",
-	"adjusted":   "cake adjusted 3 more",
-	"sent":       "cake sent 3 m xyz:other",
-	"delivered":  "cake delivered 3 m xyz:other",
-	"received":   "cake received 3 m xyz:other",
+	"held":        "ada:1 held + = - H 1 900 0 + cake:2 -",
+	"extended":    "ada:1 extended + = - H 1 950 0 + cake:2 -",
+	"amended":     "ada:1 amended + cake:2 more H 2 900 0 + cake:5 -",
+	"confirmed":   "ada:1 confirmed + = - S 1 900 100 + cake:2 -",
+	"confirmed5":  "ada:1 confirmed + = - S 2 900 100 + cake:5 -",
+	"cancelled":   "ada:1 cancelled + = - C 1 900 100 + cake:2 -",
+	"expired":     "ada:1 expired + = - X 1 900 100 + cake:2 -",
+	"retaken":     "ada:1 sold + = - S 1 900 100 + cake:2 -",
+	"sold":        "ada:1 sold + = - D 1 0 100 + cake:2 -",
+	"barred":      "ada:1 cancelled - - - C 1 0 100 - - -",
+	"undone":      "ada:1 undone + = - C 1 0 100 + cake:2 -",
+	"undone1":     "ada:1 undone + cake:1 - C 1 0 100 + cake:2 cake:1",
+	"returnA":     "ada:1 restocked + cake:1 a D 1 0 100 + cake:2 cake:1",
+	"returnB":     "ada:1 restocked + cake:1 b D 1 0 100 + cake:2 cake:1",
+	"returnRest":  "ada:1 restocked + cake:1 b D 1 0 100 + cake:2 cake:2",
+	"returnAll":   "ada:1 returned + cake:2 c D 1 0 100 + cake:2 cake:2",
+	"created":     "cake created 9 1 1 open 2 0 0 0 0 9:2:0:0:0",
+	"recreated":   "cake created 9 2 1 open 2 0 0 0 0 9:2:0:0:0",
+	"deleted":     "cake deleted 9 0 0",
+	"deleted12":   "cake deleted 12 0 0",
+	"deletedCopy": "cake deleted 0 0 2",
+	"adjusted":    "cake adjusted 3 more",
+	"sent":        "cake sent 3 m xyz:other",
+	"delivered":   "cake delivered 3 m xyz:other",
+	"received":    "cake received 3 m xyz:other",
 }
 
 // In a story, an event that the database lacks has "?" before it, or "!" if it must be left
-// out. "later" lets Retention pass.
+// out. "later" lets Retention pass. Beside each story stand the words of the new events that follow it.
 func TestWhichLateEventsAreWithdrawn(t *testing.T) {
-	for story, wantSales := range map[string]int{
-		"held !expired expired":                           0,
-		"held !expired ?expired":                          0,
-		"held !cancelled confirmed":                       0,
-		"held !confirmed confirmed":                       0,
-		"held !confirmed cancelled":                       0,
-		"held !confirmed expired":                         1,
-		"held !confirmed extended":                        1,
-		"held !confirmed expired retaken undone":          0,
-		"held !confirmed !undone expired":                 0,
-		"?held ?extended !confirmed ?expired":             1,
-		"held !amended expired":                           0,
-		"held !amended !confirmed5 expired":               1,
-		"!held !confirmed retaken":                        0,
-		"!held !expired held":                             0,
-		"!sold sold":                                      0,
-		"!sold barred":                                    0,
-		"sold !undone undone":                             0,
-		"sold !returnA returnA":                           0,
-		"sold !returnA undone":                            0,
-		"!created created":                                0,
-		"!created !adjusted ?sold recreated adjusted":     0,
-		"created !deleted deleted":                        0,
-		"created !sent !delivered sent delivered":         0,
-		"created !received received":                      0,
-		"?held ?extended ?amended ?confirmed5":            0,
-		"?held ?expired ?retaken ?returnA ?undone1":       0,
-		"?held ?undone":                                   0,
-		"?sold ?returnA returnB":                          0,
-		"?sold later ?sold":                               0,
-		"?sold later ?barred":                             0,
-		"?created ?adjusted later ?adjusted":              0,
-		"?created ?adjusted ?deleted ?recreated adjusted": 0,
-		"?created ?sent ?delivered ?received":             0,
-		"held ?expired retaken":                           0,
+	for story, wantAgain := range map[string]string{
+		"held !expired expired":                   "",
+		"held !expired ?expired":                  "",
+		"held !cancelled confirmed":               "",
+		"held !confirmed confirmed":               "",
+		"held !confirmed cancelled":               "",
+		"held !confirmed expired":                 "sold",
+		"held !confirmed extended":                "confirmed",
+		"held !confirmed expired retaken":         "",
+		"held !confirmed !returnAll expired":      "sold returned",
+		"held !confirmed !returnA confirmed":      "restocked",
+		"held !confirmed !returnA cancelled":      "",
+		"?held ?extended !confirmed ?expired":     "sold",
+		"held !amended expired":                   "",
+		"held !amended !confirmed5 expired":       "sold",
+		"!held !confirmed retaken":                "",
+		"!held !expired held":                     "",
+		"!sold sold":                              "",
+		"!sold barred":                            "",
+		"sold !undone undone":                     "",
+		"sold !returnA returnA":                   "",
+		"sold !returnA returnB":                   "restocked",
+		"sold !returnA returnAll":                 "",
+		"sold !returnA undone":                    "",
+		"!created created":                        "",
+		"!created !adjusted recreated adjusted":   "",
+		"created !deleted deleted":                "",
+		"created !sent !delivered sent delivered": "",
+		"created !received received":              "",
+
+		"?held ?extended ?amended ?confirmed5":              "",
+		"?held ?expired ?retaken ?returnA ?returnRest":      "",
+		"?sold ?returnA ?undone1":                           "",
+		"?held ?undone":                                     "",
+		"?sold later ?sold":                                 "",
+		"?sold later ?barred":                               "",
+		"?created ?adjusted later ?adjusted":                "",
+		"?created ?adjusted ?deleted12 ?recreated adjusted": "",
+		"?sold ?deletedCopy later ?sold ?deletedCopy":       "",
+		"?created ?sent ?delivered ?received":               "",
 	} {
 		t.Run(story, func(t *testing.T) {
 			var booked, kept []record.Entry
@@ -102,13 +111,19 @@ func TestWhichLateEventsAreWithdrawn(t *testing.T) {
 			}
 
 			set := &shard.Set{Identity: record.Identity{ID: "abc", Shards: 1, Journal: true}}
-			set.All = []*shard.Shard{{Config: &shard.Config{Retention: 99 * time.Millisecond}}}
+			set.All = []*shard.Shard{{Set: set, Config: &shard.Config{Retention: 99 * time.Millisecond}}}
 			histories, err := readHistories(set, nil, merge([]entries{listOf(booked), listOf(kept)}), set.All, 0)
 			require.NoError(t, err)
 			h := histories[set.All[0]]
 			assert.Equal(t, want, slices.Sorted(maps.Keys(h.late.withdrawn)))
 			assert.Equal(t, want, h.leftOut)
-			assert.Len(t, h.lateSales(), wantSales)
+
+			require.NoError(t, h.playLateSales(set.All[0], 1))
+			var again []string
+			for _, line := range h.sales {
+				again = append(again, strings.Fields(line)[1])
+			}
+			assert.Equal(t, wantAgain, strings.Join(again, " "))
 		})
 	}
 }

@@ -11,7 +11,7 @@ import (
 func readHistories(set *shard.Set, summaries map[int]*Summary, events entries, lost []*shard.Shard, now int64) (map[*shard.Shard]*history, error) {
 	late := map[int]*lateEvents{}
 	for _, sh := range lost {
-		late[sh.Index] = newLateEvents()
+		late[sh.Index] = newLateEvents(sh.Config.Retention)
 	}
 	for withdrawn := 0; ; {
 		byIndex := map[int]*history{}
@@ -56,7 +56,7 @@ func playAll(set *shard.Set, summaries map[int]*Summary, events entries, histori
 			if e.Position < h.position {
 				return fault.Invalid("event %s is out of order; sort the records by Position", e.ID)
 			}
-			if !h.admit(set.All[e.Shard], &e) {
+			if !h.admit(&e) {
 				continue
 			}
 		}
@@ -74,18 +74,14 @@ func playAll(set *shard.Set, summaries map[int]*Summary, events entries, histori
 }
 
 // admit reports whether the shard's next event is to be played.
-func (h *history) admit(sh *shard.Shard, e *record.Entry) bool {
+func (h *history) admit(e *record.Entry) bool {
 	if e.Position == h.position {
 		return false
 	}
 	h.position = e.Position
 	withdrawn := e.Kept && h.late.withdrawn[e.Position]
 	if !withdrawn {
-		var since int64
-		if sku := h.skus[e.Subject]; sku != nil {
-			since = sku.since
-		}
-		h.late.see(e, since, sh.Config.Retention)
+		h.late.see(e, h.skus[e.Subject])
 	}
 	if withdrawn || h.endsUnknownHold(e) {
 		h.leftOut = append(h.leftOut, e.Position)

@@ -178,7 +178,6 @@ func (r *restoration) readPast(ctx context.Context, books Books) error {
 		if n := len(h.late.withdrawn); n > 0 {
 			sh.Config.Logger.WarnContext(ctx, "events were handed back after others had taken their place, and are left out", "shard", sh.Index, "events", n)
 		}
-		past.Sales = append(past.Sales, h.lateSales()...)
 	}
 	return r.playSales(past.Sales)
 }

@@ -74,7 +74,7 @@ func (r *restoration) write(ctx context.Context, sh *shard.Shard, out *rebuilt) 
 	w, k, h := r.writer(ctx, sh), &sh.Keys, r.histories[sh]
 	r.writeShares(w, sh, out)
 	for key, request := range h.requests {
-		w.add("SET", key, request.value)
+		w.add("SET", key, request.value())
 		w.add("ZADD", k.Expiring, record.Digits(request.forgetAt), k.Suffix(key))
 	}
 	writeMoves(w, k, h.moves)

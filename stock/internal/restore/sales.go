@@ -8,7 +8,8 @@ import (
 	"github.com/shopcache/shopcache/stock/internal/shard"
 )
 
-// playSales carries out the committed verdicts in the histories of the lost shards.
+// playSales carries out the committed verdicts in the histories of the lost shards, and then
+// the sales whose events came late.
 //
 // A transaction commits, and then its instance dies with Redis. No event tells of the pin, and
 // perhaps none of the hold. If the verdict were carried only after the shard had opened, the
@@ -17,12 +18,15 @@ func (r *restoration) playSales(sales []order.Verdict) error {
 	for _, sale := range sales {
 		home := sale.Home(r.Set)
 		if h := r.histories[home]; h != nil {
-			if err := h.playSale(home, sale, r.now); err != nil {
+			if err := h.playSteps(home, sale.Name, sale.Steps(home, h.order(sale.Name), r.now), r.now); err != nil {
 				return err
 			}
 		}
 	}
-	for _, h := range r.histories {
+	for home, h := range r.histories {
+		if err := h.playLateSales(home, r.now); err != nil {
+			return err
+		}
 		if len(h.sales) > 0 {
 			h.countHolds()
 		}
@@ -30,16 +34,25 @@ func (r *restoration) playSales(sales []order.Verdict) error {
 	return nil
 }
 
-// lateSales returns a verdict for each sale whose events were withdrawn. Its buyer was told
-// yes, so it stands, unless the order has been cancelled since.
-func (h *history) lateSales() (sales []order.Verdict) {
-	for name, raw := range h.late.sold {
-		if state := h.order(name).State; state == record.OrderHeld || state == record.OrderExpired {
-			sold := (&record.Fields{Rest: raw}).Order()
-			sales = append(sales, order.Verdict{Pinned: order.Pinned{Name: name, Hold: sold}, State: record.Sold})
+// playLateSales makes withdrawn sales and returns again, on the orders as they stand now.
+// A buyer was told yes, so the sale stands unless the order has been cancelled since.
+func (h *history) playLateSales(home *shard.Shard, now int64) error {
+	for _, e := range h.late.sales {
+		var steps []*record.Step
+		switch known := h.order(e.Subject); {
+		case e.Kind == record.KindReturned:
+			if _, sentAgain := h.requests[home.Keys.Returned(e.Subject, record.Escape(e.RequestID))]; !sentAgain {
+				steps = order.ReturnAgain(known, &e)
+			}
+		case record.States[e.Order.State] != record.Sold:
+		case known.State == record.OrderHeld, known.State == record.OrderExpired:
+			steps = order.Verdict{Pinned: order.Pinned{Name: e.Subject, Hold: e.Order}, State: record.Sold}.Steps(home, known, now)
+		}
+		if err := h.playSteps(home, e.Subject, steps, now); err != nil {
+			return err
 		}
 	}
-	return sales
+	return nil
 }
 
 // order is zero for an order that is not known.
@@ -50,15 +63,17 @@ func (h *history) order(name string) record.Order {
 	return record.Order{}
 }
 
-func (h *history) playSale(home *shard.Shard, sale order.Verdict, now int64) error {
-	for _, step := range sale.Steps(home, h.order(sale.Name), now) {
-		line := step.Line(sale.Name, func(sku string) bool { return step.After.Position <= h.sku(record.Escape(sku)).since })
+// playSteps makes new events of an order.
+func (h *history) playSteps(home *shard.Shard, name string, steps []*record.Step, now int64) error {
+	for _, step := range steps {
+		line := step.Line(name, func(sku string) bool { return step.After.Position <= h.sku(record.Escape(sku)).since })
 		// The event gets its own position when the shard opens.
 		e, err := record.ParseEntry(fmt.Sprintf("%v %d %d %d %s", home.Set.Identity, home.Index, h.position, now, line))
 		if err != nil {
 			return err
 		}
 		h.play(&e, now)
+		h.rememberRequest(home, &e, now)
 		h.sales = append(h.sales, line)
 	}
 	return nil
