@@ -7,7 +7,7 @@ type Kind string
 
 // The kinds of event. A later release may add more.
 const (
-	KindSold      Kind = "sold"      // Deduct, or a ConfirmTx whose hold Redis had lost
+	KindSold      Kind = "sold"      // Deduct, or the sale of a hold that a loss in Redis had taken away
 	KindHeld      Kind = "held"      // Reserve
 	KindExtended  Kind = "extended"  // a hold has a later ExpiresAt
 	KindAmended   Kind = "amended"   // a hold has new Lines, which are given whole
@@ -32,8 +32,9 @@ const (
 	KindDelivered Kind = "delivered" // the store that sent them knows of that; it has no Changes
 )
 
-// Event is one change to a store. Events of one shard come in order. There is no
-// order across shards, so they carry changes, not levels.
+// Event is one change to a store. Events of one shard come in order, except those that an
+// instance hands back after a restore has gone on without it. There is no order across
+// shards, so they carry changes, not levels.
 type Event struct {
 	// ID is the same in every delivery, and unique even after Redis was wiped. It
 	// is ASCII, and at most 64 bytes.

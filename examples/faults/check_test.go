@@ -122,6 +122,18 @@ func placed(id, who string, at int, units int64, result, final string) []op {
 	return ops
 }
 
+// ranOut is a hold of which the books have some expiries, although its buyer was told of another end.
+func ranOut(told string, expiries int) []op {
+	ops := []op{
+		{Kind: stockPlace, Proc: 1, span: ms(0, 1), ID: "1", Who: "ada", N: 1, Result: held},
+		{Kind: stockEnd, Proc: 1, span: ms(2, 3), ID: "1", Who: "ada", N: 1, Result: told},
+		{Kind: stockFinal, ID: "1", Who: "ada", N: 1, Result: expired},
+		{Kind: stockBooked, span: ms(0, 2), ID: "1", Result: held, Items: map[string]int64{available: -1, held: 1}},
+	}
+	expiry := op{Kind: stockBooked, span: ms(8, 9), ID: "1", Result: expired, Items: map[string]int64{available: 1, held: -1}}
+	return sale(ops, slices.Repeat([]op{expiry}, expiries))
+}
+
 func payment(result string) op {
 	return op{Kind: stockPay, Proc: 1, span: ms(2, 3), ID: "1", Who: "ada", Result: result}
 }
@@ -205,8 +217,9 @@ func TestEachCheckerFindsItsViolation(t *testing.T) {
 		{"stock 4", sale(placed("1", "ada", 0, 1, overLimit, noOrder)), nil},
 		{"stock 4", sale(placed("1", "ada", 0, perBuyer, unknown, noOrder), placed("2", "ada", 2, 1, overLimit, noOrder)), forgetful(home)},
 		{"stock 5", sale(placed("1", "ada", 0, 1, held, sold), []op{{Kind: stockEnd, span: ms(5, 6), ID: "1", Result: cancelled}}), nil},
+		{"stock 5", ranOut(cancelled, 1), pausing(home, ms(0, 5))},
+		{"stock 6: a shard", []op{{Kind: stockBooked, span: ms(0, 1), N: 2}, {Kind: stockBooked, span: ms(0, 2), N: 1}}, pausing(shardSlots[0], ms(0, 5))},
 		{"stock 6: every", sale(placed("1", "ada", 0, 1, sold, sold)[:2]), nil},
-		{"stock 6: a shard", []op{{Kind: stockBooked, span: ms(0, 1), N: 2}, {Kind: stockBooked, span: ms(0, 2), N: 1}}, nil},
 		{"stock 7", sale(placed("1", "ada", 0, 1, held, expired), []op{payment(unknown), {Kind: stockPaid, ID: "1"}}), nil},
 		{"stock 7", sale(placed("1", "ada", 0, 1, held, sold), []op{payment(errRolledBack.Error())}), nil},
 		{"ledger", []op{{Kind: stockBooked, N: 1}, {Kind: stockBooked, N: 1}}, nil},
@@ -273,6 +286,8 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 		"a loss that the instance survived":       {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: allSlots}},
 		"a loss with which another instance died": {"stock 3", forgotten, &fault{span: ms(0, 5), Slots: only(home), Died: 2, Lost: ms(0, 5)}},
 		"a late witness, for an order of its own": {"stock 3", forgotten, pausing(home, ms(0, 5))},
+		"a late witness, for a second expiry":     {"stock 5", ranOut(expired, 2), pausing(home, ms(0, 5))},
+		"a late witness, for a sale that is gone": {"stock 5", ranOut(sold, 1), pausing(home, ms(0, 5))},
 		"a dead instance, for a payment": {
 			"stock 7", sale(placed("1", "ada", 0, 1, held, noOrder), []op{payment(sold), {Kind: stockPaid, ID: "1"}}), orphaning(home, ms(0, 5)),
 		},

@@ -23,6 +23,7 @@ const (
 	threshold  = processes*burst - burst/2
 	hotWindow  = 2500 * time.Millisecond
 	burstEvery = 500 * time.Millisecond
+	wakeWithin = 100 * time.Millisecond
 )
 
 var hotkeySlot = slotOf("hits")
@@ -89,7 +90,9 @@ func checkHotkey(r *report) {
 		if r.err != nil && window.End > r.ended || r.reported(anyProc, window, orderClose) {
 			continue // the run ended too soon to tell
 		}
-		excused := r.unanswered(anyProc, hotkeySlot, window, hotkeyUnwell, stalled)
+		// A Detector that has just woken still counts for the slice in which it was frozen.
+		waking := r.reported(anyProc, span{window.Start - wakeWithin, window.Start}, stalled)
+		excused := waking || r.unanswered(anyProc, hotkeySlot, window, hotkeyUnwell, stalled)
 		for _, b := range bursts {
 			heard := slices.ContainsFunc(alarms[key], func(o op) bool { return o.Proc == b.Proc })
 			found.judge(heard, excused, "process %d never found %s hot, at %d", b.Proc, key, b.Start)

@@ -17,6 +17,8 @@ type order struct {
 	paid          bool // the database has the row of its stockPay
 	// void is set if Redis lost a change to it along with the process that made it.
 	void bool
+	// away is set if Redis lost a change to it, and went on without the process that made it.
+	away bool
 	// unseen is the stretch in which Redis may have had it from a call whose reply never
 	// came, before it lost that write. Then no instance knew of it, to hand it back.
 	unseen span
@@ -35,6 +37,20 @@ func (o *order) told(results ...string) bool {
 // booked returns the events of some kinds.
 func (o *order) booked(kinds ...stock.Kind) []op {
 	return slices.DeleteFunc(slices.Clone(o.events), func(e op) bool { return !slices.Contains(kinds, stock.Kind(e.Result)) })
+}
+
+// witness tells what may excuse an end other than the one that its buyer was told. A hold whose
+// Confirm or Cancel is handed back late can expire first. It still ends once, and a sale stands.
+func (o *order) witness() fate {
+	expiredFirst := len(o.ends()) == 1 && len(o.booked(stock.KindExpired)) == 1
+	if o.away && !o.void && expiredFirst && o.final.N > 0 && (o.bought() == 0 || o.final.Result == sold) {
+		return late
+	}
+	return goneIf(o.void)
+}
+
+func (o *order) ends() []op {
+	return o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred)
 }
 
 // bought returns the units that the buyer was left believing to have, or else has without knowing.
@@ -117,6 +133,7 @@ func checkStock(r *report) {
 		for id, calls := range groupBy(calls[sku], byID) {
 			o := &order{calls: calls, events: events[id], final: finals[id][0], paid: len(paid[id]) > 0, unseen: unseenSpan(r.faults, calls)}
 			o.void = slices.ContainsFunc(calls, func(c op) bool { return r.orphaned(c.Proc, buyerSlot(c.Who), c.span) })
+			o.away = slices.ContainsFunc(calls, func(c op) bool { return r.fateOf(c.Proc, buyerSlot(c.Who), c.span) == late })
 			promises.checkOrder(o)
 			orders = append(orders, o)
 		}
@@ -154,12 +171,11 @@ func (p stockPromises) checkOrder(o *order) {
 	once = once && fresh <= 1 && len(taken) <= 1 && (o.final.N > 0 || !o.told(held, sold)) &&
 		(o.final.N == 0 || o.told(held, sold, cancelled, expired, unknown)) &&
 		(o.bought() == 0 || o.final.Result == sold) && (!o.told(cancelled) || o.final.Result == cancelled)
-	p.once.judgeKept(once, goneIf(o.void), "%v", o)
+	p.once.judgeKept(once, o.witness(), "%v", o)
 
-	ends := o.booked(stock.KindConfirmed, stock.KindCancelled, stock.KindExpired, stock.KindBarred)
 	if o.told(held) {
 		other := slices.DeleteFunc([]string{sold, cancelled, expired}, func(state string) bool { return state == o.final.Result })
-		p.oneEnd.judgeKept(len(other) == 2 && !o.told(other...) && len(ends) <= 1, goneIf(o.void), "%v", o)
+		p.oneEnd.judgeKept(len(other) == 2 && !o.told(other...) && len(o.ends()) <= 1, o.witness(), "%v", o)
 	}
 	if o.final.N > 0 || len(taken) > 0 {
 		want := map[string]int64{available: 0, held: 0, sold: 0}
@@ -232,7 +248,7 @@ func checkEventOrder(r *report) {
 		slices.SortStableFunc(events, func(a, b op) int { return cmp.Compare(a.End, b.End) })
 		for i := 1; i < len(events); i++ {
 			e := events[i]
-			promise.judgeKept(e.N > events[i-1].N, goneIf(r.orphaned(anyProc, shardSlots[e.M], e.span)), "%v came after %v", e, events[i-1])
+			promise.judgeKept(e.N > events[i-1].N, r.fateOf(anyProc, shardSlots[e.M], e.span), "%v came after %v", e, events[i-1])
 		}
 	}
 }

@@ -5,5 +5,8 @@
 // back. [Reopen] takes what each shard has in place of that history. Both then work out each
 // share anew, so that units which were in transit are neither lost nor counted twice.
 //
+// An instance that was away can hand events back after that, which takes another restore. Those
+// whose place has been taken by then are withdrawn: see lateEvents.
+//
 // A database need not keep every event. [Fold] turns the older ones into a [Summary].
 package restore
