@@ -150,13 +150,3 @@ func (in intent) takeBack(order record.Order) shard.Decision {
 	}
 	return done(step)
 }
-
-// ReturnAgain returns what the return that an event records does to an order. That is
-// nothing if the order is not sold, or has too few units left.
-func ReturnAgain(order record.Order, e *record.Entry) []*record.Step {
-	if record.States[order.State] != record.Sold {
-		return nil
-	}
-	in := intent{requestID: record.Escape(e.RequestID), lines: e.RawLines, restock: e.Word == record.WordRestocked}
-	return in.takeBack(order).Steps()
-}

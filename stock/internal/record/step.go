@@ -1,5 +1,7 @@
 package record
 
+import "cmp"
+
 // The words of an order's events, other than the one that holds it.
 const (
 	WordSold      = "sold"
@@ -61,7 +63,7 @@ func (s *Step) Line(order string, gone func(sku string) bool) string {
 			marks[i] = markGone
 		}
 	}
-	return order + " " + s.Word + " " + string(marks) + " " + s.Event() + " " + s.After.String()
+	return order + " " + s.Word + " " + cmp.Or(string(marks), "-") + " " + s.Event() + " " + s.After.String()
 }
 
 // ReturnRequest is what is remembered of a return, so that a resend can be told from a conflict.

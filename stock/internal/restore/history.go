@@ -17,7 +17,7 @@ type history struct {
 	moves    map[string]pastMove    // by field
 	leftOut  []int64                // the positions of the events that are not played
 	late     *lateEvents
-	sales    []string // the lines of new events, which carry out verdicts and late sales
+	sales    []string // the lines of new events, which carry out verdicts and late calls
 }
 
 type skuHistory struct {

@@ -19,8 +19,8 @@ import (
 type lateEvents struct {
 	retention time.Duration
 	withdrawn map[int64]bool // by position
-	// sales has the withdrawn events of the orders that they had left sold.
-	sales []record.Entry
+	// owed has the withdrawn events of orders, whose callers were told that they are done.
+	owed []record.Entry
 	// unbooked has the records of each thing's last events, as far back as the database lacks them.
 	unbooked map[string][]string
 }
@@ -82,10 +82,12 @@ func (l *lateEvents) withdrawBefore(e *record.Entry, thing string) {
 		if !next.beginsAt(c.from) {
 			continue
 		}
+		// An order that was placed again after it had ended is a new promise to its buyer.
+		owed := e.OrderID != "" && (sold || c.from != stage{})
 		for _, p := range slices.Backward(passed) {
 			l.withdrawn[p.Position] = true
-			if sold {
-				l.sales = append(l.sales, p)
+			if owed {
+				l.owed = append(l.owed, p)
 			}
 		}
 		l.unbooked[thing] = records[:i]

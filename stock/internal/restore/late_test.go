@@ -3,6 +3,7 @@ package restore
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 var lateLines = map[string]string{
 	"held":        "ada:1 held + = - H 1 900 0 + cake:2 -",
 	"extended":    "ada:1 extended + = - H 1 950 0 + cake:2 -",
+	"pinned":      "ada:1 pinned - - - H 1 900 0 + cake:2 - pin=open",
 	"amended":     "ada:1 amended + cake:2 more H 2 900 0 + cake:5 -",
 	"confirmed":   "ada:1 confirmed + = - S 1 900 100 + cake:2 -",
 	"confirmed5":  "ada:1 confirmed + = - S 2 900 100 + cake:5 -",
@@ -64,6 +66,11 @@ func TestWhichLateEventsAreWithdrawn(t *testing.T) {
 		"held !amended !confirmed5 expired":       "sold",
 		"!held !confirmed retaken":                "",
 		"!held !expired held":                     "",
+		"held !cancelled extended":                "cancelled",
+		"held !cancelled pinned":                  "",
+		"sold !returnA !undone1 returnA":          "undone",
+		"sold !returnA !undone1 returnB":          "restocked undone",
+		"!sold !undone sold":                      "",
 		"!sold sold":                              "",
 		"!sold barred":                            "",
 		"sold !undone undone":                     "",
@@ -89,36 +96,9 @@ func TestWhichLateEventsAreWithdrawn(t *testing.T) {
 		"?created ?sent ?delivered ?received":               "",
 	} {
 		t.Run(story, func(t *testing.T) {
-			var booked, kept []record.Entry
-			var want []int64
-			at := 1
-			for i, word := range strings.Fields(story) {
-				if word == "later" {
-					at = 100
-					continue
-				}
-				name := strings.TrimLeft(word, "?!")
-				e, err := record.ParseEntry(fmt.Sprintf("v1 abc 1 1 0 %d %d %s", 10+i, at, lateLines[name]))
-				require.NoError(t, err)
-				if name == word {
-					booked = append(booked, e)
-				}
-				e.Kept = true // as if some other consumer lacked them all
-				kept = append(kept, e)
-				if word[0] == '!' {
-					want = append(want, e.Position)
-				}
-			}
-
-			set := &shard.Set{Identity: record.Identity{ID: "abc", Shards: 1, Journal: true}}
-			set.All = []*shard.Shard{{Set: set, Config: &shard.Config{Retention: 99 * time.Millisecond}}}
-			histories, err := readHistories(set, nil, merge([]entries{listOf(booked), listOf(kept)}), set.All, 0)
-			require.NoError(t, err)
-			h := histories[set.All[0]]
-			assert.Equal(t, want, slices.Sorted(maps.Keys(h.late.withdrawn)))
-			assert.Equal(t, want, h.leftOut)
-
-			require.NoError(t, h.playLateSales(set.All[0], 1))
+			h, marked := playStory(t, strings.Fields(story))
+			assert.Equal(t, marked, slices.Sorted(maps.Keys(h.late.withdrawn)))
+			assert.Equal(t, marked, h.leftOut)
 			var again []string
 			for _, line := range h.sales {
 				again = append(again, strings.Fields(line)[1])
@@ -126,6 +106,55 @@ func TestWhichLateEventsAreWithdrawn(t *testing.T) {
 			assert.Equal(t, wantAgain, strings.Join(again, " "))
 		})
 	}
+}
+
+// A restore that fails keeps its shard closed, so none may, whatever is missing or comes twice.
+func TestEveryStoryIsPlayedAndNothingBookedIsWithdrawn(t *testing.T) {
+	random, names := rand.New(rand.NewPCG(1, 2)), slices.Sorted(maps.Keys(lateLines))
+	for range 5000 {
+		story := make([]string, 2+random.IntN(7))
+		for i := range story {
+			story[i] = []string{"", "?", "?"}[random.IntN(3)] + names[random.IntN(len(names))]
+		}
+		h, _ := playStory(t, story)
+		for position := range h.late.withdrawn {
+			require.Contains(t, story[position-firstPosition], "?", story)
+		}
+	}
+}
+
+const firstPosition = 10
+
+// playStory also returns the positions that have a "!".
+func playStory(t *testing.T, story []string) (h *history, marked []int64) {
+	t.Helper()
+	var booked, kept []record.Entry
+	at := 1
+	for i, word := range story {
+		if word == "later" {
+			at = 100
+			continue
+		}
+		name := strings.TrimLeft(word, "?!")
+		e, err := record.ParseEntry(fmt.Sprintf("v1 abc 1 1 0 %d %d %s", firstPosition+i, at, lateLines[name]))
+		require.NoError(t, err)
+		if name == word {
+			booked = append(booked, e)
+		}
+		e.Kept = true // as if some other consumer lacked them all
+		kept = append(kept, e)
+		if word[0] == '!' {
+			marked = append(marked, e.Position)
+		}
+	}
+
+	set := &shard.Set{Identity: record.Identity{ID: "abc", Shards: 1, Journal: true}}
+	home := &shard.Shard{Set: set, Config: &shard.Config{Retention: 99 * time.Millisecond}}
+	set.All = []*shard.Shard{home}
+	histories, err := readHistories(set, nil, merge([]entries{listOf(booked), listOf(kept)}), set.All, 0)
+	require.NoError(t, err, story)
+	require.NoError(t, histories[home].playOwed(home, 1), story)
+	return histories[home], marked
 }
 
 func listOf(events []record.Entry) entries {

@@ -9,7 +9,7 @@ import (
 )
 
 // playSales carries out the committed verdicts in the histories of the lost shards, and then
-// the sales whose events came late.
+// what is owed for events that came late.
 //
 // A transaction commits, and then its instance dies with Redis. No event tells of the pin, and
 // perhaps none of the hold. If the verdict were carried only after the shard had opened, the
@@ -24,7 +24,7 @@ func (r *restoration) playSales(sales []order.Verdict) error {
 		}
 	}
 	for home, h := range r.histories {
-		if err := h.playLateSales(home, r.now); err != nil {
+		if err := h.playOwed(home, r.now); err != nil {
 			return err
 		}
 		if len(h.sales) > 0 {
@@ -34,21 +34,13 @@ func (r *restoration) playSales(sales []order.Verdict) error {
 	return nil
 }
 
-// playLateSales makes withdrawn sales and returns again, on the orders as they stand now.
-// A buyer was told yes, so the sale stands unless the order has been cancelled since.
-func (h *history) playLateSales(home *shard.Shard, now int64) error {
-	for _, e := range h.late.sales {
-		var steps []*record.Step
-		switch known := h.order(e.Subject); {
-		case e.Kind == record.KindReturned:
-			if _, sentAgain := h.requests[home.Keys.Returned(e.Subject, record.Escape(e.RequestID))]; !sentAgain {
-				steps = order.ReturnAgain(known, &e)
-			}
-		case record.States[e.Order.State] != record.Sold:
-		case known.State == record.OrderHeld, known.State == record.OrderExpired:
-			steps = order.Verdict{Pinned: order.Pinned{Name: e.Subject, Hold: e.Order}, State: record.Sold}.Steps(home, known, now)
+// playOwed makes the calls of withdrawn events again, on the orders as they stand now.
+func (h *history) playOwed(home *shard.Shard, now int64) error {
+	for _, e := range h.late.owed {
+		if _, sentAgain := h.requests[home.Keys.Returned(e.Subject, record.Escape(e.RequestID))]; sentAgain {
+			continue
 		}
-		if err := h.playSteps(home, e.Subject, steps, now); err != nil {
+		if err := h.playSteps(home, e.Subject, order.Again(home, &e, h.order(e.Subject), now), now); err != nil {
 			return err
 		}
 	}
