@@ -246,9 +246,10 @@ func checkCache(r *report) {
 			goOn.judge(load.M <= maxLoads, false, "%v", load)
 			if load.Result == ok && load.N < confirmed.before(load.End) {
 				// An instance that is cut off keeps what it loads in its own memory, as promise 4 allows.
+				// It finds itself cut off when it asks for the lease, which is after the caller arrived.
 				late := slices.DeleteFunc(served[load.ID], func(read op) bool { return read.Start <= load.End })
 				spread := slices.ContainsFunc(late, func(read op) bool { return read.Proc != load.Proc })
-				excused := !spread && r.unanswered(load.Proc, slot, load.span, cacheUnwell)
+				excused := !spread && r.unanswered(load.Proc, slot, span{load.Inner.Start, load.End}, cacheUnwell)
 				beats.judge(len(late) == 0, excused, "%v was served to %v", load, late)
 			}
 		}
