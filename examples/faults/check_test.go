@@ -298,7 +298,10 @@ func TestFaultsExcuseNothingThatTheyDoNotVoid(t *testing.T) {
 			"cache 5", []op{change(ms(0, 10), "row0"), read(cacheStrict, 2, ms(11, 12), "row0")}, orphaning(cacheSlot("row0"), ms(0, 15)),
 		},
 		"a loss, for a refusal that no unknown order explains": {"stock 4", sale(placed("1", "ada", 0, 1, overLimit, noOrder)), forgetful(home)},
-		"an outage that began after a Block":                   {"gate: every", obeying(blocked, ok), &fault{span: ms(2, 9), Slots: allSlots}},
+		"a lost Block, for an instance that had heard of it": {
+			"gate: every", obeying(blocked, ok), &fault{span: ms(0, 1), Slots: allSlots, Lost: ms(0, 1), Mended: ms(9, 9).End},
+		},
+		"an outage that began after a Block": {"gate: every", obeying(blocked, ok), &fault{span: ms(2, 9), Slots: allSlots}},
 		"an outage, for a load that another instance serves": {
 			"cache 1", []op{load(2, ms(0, 30)), change(ms(10, 20), "row0"), read(cacheGet, 3, ms(40, 41), "row0")}, &fault{span: ms(0, 50), Slots: allSlots},
 		},

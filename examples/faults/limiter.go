@@ -107,6 +107,10 @@ func checkBlocks(r *report) {
 			cutOff := func(s span) bool { return r.unanswered(ask.Proc, blocksSlot, s, limiterUnwell) }
 			obeyed := slices.ContainsFunc(last, func(c op) bool { return c.Who == ask.Result })
 			excused := !obeyed && cutOff(ask.span) && slices.ContainsFunc(last, func(c op) bool { return c.Start < began[ask.Proc] || cutOff(c.span) })
+			// One that has missed a change, which Redis then lost, learns of it when that is mended.
+			excused = excused || !obeyed && slices.ContainsFunc(last, func(c op) bool {
+				return r.reported(ask.Proc, c.span, limiterUnwell) && r.mending(blocksSlot, c.span, ask.Start)
+			})
 			promise.judge(obeyed, excused, "%v came after %v", ask, last)
 		}
 	}

@@ -51,6 +51,13 @@ func (h *history) lost(slot uint16, s span, by instant) bool {
 	return slices.ContainsFunc(h.faults, func(f fault) bool { return f.Slots.has(slot) && f.Lost.overlaps(s) && f.Lost.End <= by })
 }
 
+// mending reports whether what was written to a slot during s was lost, and not yet mended, at some time.
+func (h *history) mending(slot uint16, s span, at instant) bool {
+	return slices.ContainsFunc(h.faults, func(f fault) bool {
+		return f.Slots.has(slot) && f.Lost.overlaps(s) && f.Lost.End <= at && at < f.Mended
+	})
+}
+
 // forgets reports whether a fault during s may have made a slot lose writes.
 func (h *history) forgets(slot uint16, s span) bool {
 	return slices.ContainsFunc(h.faults, func(f fault) bool { return f.Forgets && f.Slots.has(slot) && f.overlaps(s) })

@@ -96,6 +96,8 @@ func (l *Limiter) Allow(ctx context.Context, caller string) error {
 // Block refuses a caller for d, from a millisecond to ten years, in place of any earlier block.
 // Once it has returned nil, the block holds on every instance that can reach Redis, and on those
 // that lose Redis later. That takes a few round trips, or up to two seconds if an instance has just died.
+// An instance that was cut off at the time learns of the block when it is back or, if Redis
+// has lost the block by then, when another instance hands it back. Allow does not wait for that.
 //
 // The list holds 100,000 callers, counting those whose block was lifted or shortened in the
 // last day. Past that, Block fails with ErrUnavailable.

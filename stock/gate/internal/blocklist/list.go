@@ -127,6 +127,7 @@ func (l *List) lookUp(ctx context.Context, caller string) error {
 		return err
 	}
 	// This instance is new, and Redis may have lost blocks that the others are about to hand back.
+	// One that has a copy does not wait, or each failover would hold up every request at the door.
 	if l.awaitRoll(ctx) != nil {
 		return nil
 	}
