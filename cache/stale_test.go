@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shopcache/shopcache/cache"
+	"github.com/shopcache/shopcache/internal/testkit/redistest"
 )
 
 func TestStaleValueIsServedDuringOneRefresh(t *testing.T) {
@@ -141,6 +142,42 @@ func TestInvalidatedValueIsNotServedAfterFailure(t *testing.T) {
 		load.open()
 		assert.ErrorIs(f, first.failure(), errSource)
 	})
+}
+
+// A reader has seen a stale value, and waits for another's load when a Clear comes.
+func TestStaleValueOfAWaiterDoesNotOutliveAClear(t *testing.T) {
+	for name, readable := range map[string]bool{"the log is read": true, "the log cannot be read": false} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(f *fixture) {
+				f.leaveStale()
+				var refuse atomic.Bool
+				refusal := f.redis("INCRBY", 0, "no number").Error()
+				waiter := f.instanceOn(redistest.Tap(f.srv.Client(f), func(_ context.Context, cmds [][]string, send func()) error {
+					if refuse.Load() && mentions(cmds, "}:log") && !mentions(cmds, f.id(1)) {
+						return refusal
+					}
+					send()
+					return nil
+				}), staleIfError)
+				holder := f.instance(staleIfError)
+				f.db.fail(errSource)
+				f.pausedGet(holder.Get, 1)
+				first := f.get(waiter.Get, 1)
+				f.awaitWaiter()
+				f.awaitRoll()
+
+				load := f.db.pause()
+				refuse.Store(!readable)
+				require.NoError(f, holder.Clear(f.Context()))
+				load.await()
+				refuse.Store(false)
+				later := f.get(waiter.Get, 1)
+				load.open()
+				assert.ErrorIs(f, first.failure(), errSource)
+				assert.ErrorIs(f, later.failure(), errSource)
+			})
+		})
+	}
 }
 
 func TestStaleValueIsNotServedBehindPendingInvalidation(t *testing.T) {

@@ -80,7 +80,8 @@ type job struct {
 
 type staleRow struct {
 	entry.Row
-	since int64 // Redis time at which it stopped being fresh
+	since int64  // Redis time at which it stopped being fresh
+	mark  string // of the view that it was judged by; the job's own moves on while it waits
 }
 
 func appendFlights(flights []*flight.Flight, jobs []*job) []*flight.Flight {

@@ -62,7 +62,7 @@ func (f *Fetcher) useEntry(ctx context.Context, j *job, e coding.Stored, due *[]
 	case ok && fresh:
 		f.useFresh(j, e.Entry, row, verdict, left, due)
 	case ok:
-		j.stale = &staleRow{Row: row, since: e.FreshUntil}
+		j.stale = &staleRow{Row: row, since: e.FreshUntil, mark: j.view.Mark()}
 		f.staleTrip.Store(int64(f.cfg.Memory.Now() - j.asked.at))
 		if j.Mode == flight.Plain && -left < f.cfg.Coder.StaleWhileRevalidate {
 			f.finish(j, j.stale.outcome(j.asked))

@@ -242,7 +242,7 @@ func (f *Fetcher) concludeFailure(ctx context.Context, j *job, r *loaded, stillT
 		allowed = f.cfg.Coder.StaleFor(true) // a plain read would have had it without waiting
 	}
 	servesStale := stillThere && j.stale != nil && f.cfg.Redis.TimeIn(0)-j.stale.since < allowed.Milliseconds()
-	servesStale = servesStale && f.check(ctx, j, j.stale.Basis, r.sent, true).Cause == peers.None
+	servesStale = servesStale && j.view.Covers(j.stale.mark) && f.check(ctx, j, j.stale.Basis, r.sent, true).Cause == peers.None
 	if servesStale || j.purpose == background {
 		f.cfg.Report.HiddenFailure(ctx, j.ID, r.err)
 	}

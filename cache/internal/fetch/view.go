@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -43,7 +44,7 @@ func (f *Fetcher) prepare(jobs []*job) {
 		}
 	}
 	for _, j := range jobs {
-		j.heldUp, j.view = false, view
+		j.heldUp, j.view = false, cmp.Or(view, j.view) // one that has seen a stale entry may yet need it
 		if err != nil {
 			f.cfg.Report.Refused(f.svc.Closing, j.ID, err)
 			f.withoutLease(j, loadLocally, errs.Wrap(cacheerr.ErrUnavailable, err))
