@@ -142,8 +142,9 @@ const anyProc = -1
 // shows in the process's own reports of one of the given kinds.
 func (h *history) unanswered(proc int, slot uint16, s span, reports ...string) bool {
 	return h.reported(proc, s, reports...) || slices.ContainsFunc(h.faults, func(f fault) bool {
-		killed := f.Died != 0 && (proc == anyProc || proc == f.Died) // which ends its work on every slot
-		return f.overlaps(s) && (killed || f.Slots.has(slot) && (proc == anyProc || f.Procs == nil || slices.Contains(f.Procs, proc)))
+		killed := f.Died != 0 && (proc == anyProc || proc == f.Died)          // which ends its work on every slot
+		unreported := killed && f.overlaps(span{s.Start, s.End + watchEvery}) // its last report died with it
+		return unreported || f.overlaps(s) && f.Slots.has(slot) && (proc == anyProc || f.Procs == nil || slices.Contains(f.Procs, proc))
 	})
 }
 
