@@ -6,7 +6,7 @@ require (
 	github.com/go-mysql-org/go-mysql v1.16.1-0.20260731133054-6f853f178dc3
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/redis/rueidis v1.0.80
-	github.com/shopcache/shopcache v0.0.0-20270101000505-cecc4d0197e2
+	github.com/shopcache/shopcache v0.0.0-20270101003522-3f497b0f76ed
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/text v0.44.0
 )

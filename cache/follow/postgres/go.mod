@@ -6,7 +6,7 @@ require (
 	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/rueidis v1.0.80
-	github.com/shopcache/shopcache v0.0.0-20270101000505-cecc4d0197e2
+	github.com/shopcache/shopcache v0.0.0-20270101003522-3f497b0f76ed
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 )
