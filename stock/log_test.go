@@ -111,8 +111,9 @@ func TestLateConsumerIsToldWhatItMissed(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: 1, Journal: true}, func(t *testing.T, s *shop) {
 		store, log := s.logged(s.client)
 		s.create(stock.Item{SKU: "tv"})
-		go func() { _ = store.Relay(s.ctx, "db", new(ledgerDB).record) }()
-		waitUntil(t, "the event is relayed", func() bool { return store.Stats().Relayed == 1 })
+		// Another instance relays, or its poll could register the consumer first, and log that later.
+		go func() { _ = s.Relay(s.ctx, "db", new(ledgerDB).record) }()
+		waitUntil(t, "the event is relayed", func() bool { return s.Stats().Relayed == 1 })
 		require.NoError(t, store.AddConsumer(s.ctx, "mail"))
 		assert.Len(t, log.lines("consumer=mail", "events=1"), 1)
 	})
