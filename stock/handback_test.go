@@ -129,13 +129,7 @@ func handsBackLate(t *testing.T) {
 	s := stage(t, redistest.Flush, stock.Config{Journal: true})
 	require.ErrorIs(t, s.prepare()(), context.Canceled)
 	var reachable atomic.Bool
-	late := s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
-		if ledgerMentions(cmds, ":lost:") && !reachable.Load() {
-			return errNeverLeft
-		}
-		send()
-		return nil
-	}))
+	late := s.latecomer(&reachable)
 	s.ok(late.Deduct(s.ctx, s.next("cake", 5)))
 	s.scene.Strike(t)
 

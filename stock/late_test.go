@@ -13,6 +13,17 @@ import (
 	"github.com/shopcache/shopcache/stock"
 )
 
+// latecomer starts an instance that can hand nothing back until it is reachable.
+func (s *lossScene) latecomer(reachable *atomic.Bool) *stock.Store {
+	return s.instance(redistest.Tap(s.scene.Client(s.t), func(_ context.Context, cmds [][]string, send func()) error {
+		if ledgerMentions(cmds, ":lost:") && !reachable.Load() {
+			return errNeverLeft
+		}
+		send()
+		return nil
+	}))
+}
+
 // lateScene has an instance that is away while its changes are lost, and restored without them.
 type lateScene struct {
 	*lossScene
@@ -29,13 +40,7 @@ func stageLate(t *testing.T) *lateScene {
 	s.agree("cake", stock.Level{Available: 98, Held: 2})
 	require.ErrorIs(t, stop(), context.Canceled)
 	require.NoError(t, s.Close())
-	s.late = s.instance(redistest.Tap(s.scene.Client(t), func(_ context.Context, cmds [][]string, send func()) error {
-		if ledgerMentions(cmds, ":lost:") && !s.reachable.Load() {
-			return errNeverLeft
-		}
-		send()
-		return nil
-	}))
+	s.late = s.latecomer(&s.reachable)
 	s.ok(s.late.Lookup(s.ctx, "ada", "1"))
 	return s
 }
