@@ -19,10 +19,9 @@ import (
 
 // Detector counts hits by key. It is safe for concurrent use.
 //
-// Counts can be too low, and light keys lose most. Hits in the first moment after the
-// process was frozen count for the slice in which it froze. In a slice it counts
-// 16,384 keys, remembers 2,048 and reports 256. It takes about 1.4 MB, or 30 MB with the
-// longest keys, plus the keys that it remembers.
+// Counts can be too low, and light keys lose most. In a slice it counts 16,384 keys,
+// remembers 2,048 and reports 256. It takes about 1.4 MB, or 30 MB with the longest
+// keys, plus the keys that it remembers. When a frozen process wakes, its first hits may be missed.
 type Detector struct {
 	sketch  *sketch // the present slice
 	verdict atomic.Pointer[verdict]

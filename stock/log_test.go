@@ -111,7 +111,7 @@ func TestLateConsumerIsToldWhatItMissed(t *testing.T) {
 	eachRealShop(t, stock.Config{Shards: 1, Journal: true}, func(t *testing.T, s *shop) {
 		store, log := s.logged(s.client)
 		s.create(stock.Item{SKU: "tv"})
-		// Another instance relays, or its poll could register the consumer first, and log that later.
+		// A relay on the same Store could register "mail" first, and log that after AddConsumer has returned.
 		go func() { _ = s.Relay(s.ctx, "db", new(ledgerDB).record) }()
 		waitUntil(t, "the event is relayed", func() bool { return s.Stats().Relayed == 1 })
 		require.NoError(t, store.AddConsumer(s.ctx, "mail"))

@@ -72,8 +72,8 @@ func (s *Store) Repair(ctx context.Context, difference Difference) error {
 // or a failover that an instance did not survive: the records may then prove a loss.
 //
 // Restore adds the events and dead letters that are still in Redis, and the events that
-// running instances have handed back, and delivers all those to the consumers again. It leaves
-// out one that the database lacks, if the same was done again after an earlier restore.
+// running instances have handed back, and delivers all those to the consumers again. If a
+// lost change was repeated after an earlier restore, only the repeat is delivered.
 // A change is gone only if it had not been relayed, and its instance has stopped or has
 // since made some 150,000 more on that primary. A Create or a change of rules that is
 // gone is taken from a surviving shard, if one knows of it. Send an Adjust that is gone
